@@ -1,0 +1,1 @@
+"""Whole Beam jobs, and running them."""

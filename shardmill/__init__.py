@@ -1,0 +1,65 @@
+"""Shardmill: labelled images in, verified TFRecord shards out.
+
+Names are imported on first use, so that importing the package loads neither Beam nor TensorFlow.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from shardmill.errors import DataError, EnvironmentFailure, ShardmillError, UsageError
+from shardmill.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from shardmill.api import build, diff, validate
+    from shardmill.options import ImageOptions
+    from shardmill.reading.dataset import open as open
+    from shardmill.reading.inspection import inspect
+    from shardmill.reading.loader import load, load_numpy
+    from shardmill.transforms import PrepareImages, ReadManifest, ToExamples, WriteShards
+
+_HOMES = {
+    "build": "api",
+    "diff": "api",
+    "validate": "api",
+    "ImageOptions": "options",
+    "open": "reading.dataset",
+    "inspect": "reading.inspection",
+    "load": "reading.loader",
+    "load_numpy": "reading.loader",
+    "PrepareImages": "transforms",
+    "ReadManifest": "transforms",
+    "ToExamples": "transforms",
+    "WriteShards": "transforms",
+}
+
+# `open` is left out so that a star import does not hide the built-in.
+__all__ = [
+    "DataError",
+    "EnvironmentFailure",
+    "ImageOptions",
+    "PrepareImages",
+    "ReadManifest",
+    "ShardmillError",
+    "ToExamples",
+    "UsageError",
+    "WriteShards",
+    "__version__",
+    "build",
+    "diff",
+    "inspect",
+    "load",
+    "load_numpy",
+    "validate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'shardmill' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"shardmill.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_HOMES})

@@ -1,0 +1,75 @@
+"""The names of everything in an OUTPUT. No other module spells one."""
+
+from __future__ import annotations
+
+import re
+
+LATEST = "latest"
+PRIVATE = ".shardmill"  # the lock, and the work of builds that have not published
+
+METADATA = "dataset.json"
+INDEX = "index"
+REJECTS = "rejects.jsonl"
+DUPLICATES = "duplicates.jsonl"
+DROPPED = "dropped.parquet"  # index entries of the copies that --dedupe left out
+PROBLEMS = "annotation_problems.jsonl"
+LABELS = "labels.txt"
+LABEL_MAP = "label_map.pbtxt"
+REPORT = "report.html"
+TRANSFORM = "transform"
+TFDS_INFO = "dataset_info.json"
+TFDS_FEATURES = "features.json"
+DALI = "dali"
+
+_VERSION = re.compile(r"v(\d{4,})")
+_SHARD = re.compile(r"(.+-\d{5,}-of-\d{5,})\.tfrecord(\.gz)?")
+
+
+def version_name(number: int) -> str:
+    return f"v{number:04d}"
+
+
+def version_number(name: str) -> int | None:
+    """Returns None unless `name` is that of a version's folder."""
+    match = _VERSION.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def shard_suffix(compression: str) -> str:
+    return ".tfrecord.gz" if compression == "gzip" else ".tfrecord"
+
+
+def shard_name(split: str, number: int, count: int, compression: str) -> str:
+    return f"{split}-{number:05d}-of-{count:05d}{shard_suffix(compression)}"
+
+
+def looks_like_shard(name: str) -> bool:
+    """Whether a reader's glob for shards would pick up a file of this name."""
+    return ".tfrecord" in name and not name.startswith(".")
+
+
+def _stem(shard: str) -> str:
+    match = _SHARD.fullmatch(shard)
+    if match is None:
+        raise ValueError(f"{shard!r} is not the name of a shard")
+    return match[1]
+
+
+def index_name(shard: str) -> str:
+    """Returns the path of a shard's part of the index, within its version."""
+    return f"{INDEX}/{_stem(shard)}.parquet"
+
+
+def dali_name(shard: str) -> str:
+    """Returns the path of a shard's offset file, within its version."""
+    return f"{DALI}/{_stem(shard)}.idx"
+
+
+def staged_name(shard: str) -> str:
+    """Returns what a shard is called until it is published, so that no reader's glob finds it."""
+    return f"{_stem(shard)}.staged"
+
+
+def receipt_name(shard: str) -> str:
+    """Returns the name of the file that says that a staged shard is complete."""
+    return f"{_stem(shard)}.receipt"

@@ -1,0 +1,39 @@
+"""A limit on a number of rows, given as a count or as a share."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Limit:
+    """`5%` or `12`."""
+
+    amount: float
+    percent: bool
+
+    @staticmethod
+    def parse(value: Any) -> Limit:
+        written = str(value).strip()
+        if written.isdecimal():
+            return Limit(int(written), percent=False)
+        digits = written.removesuffix("%").strip()
+        if (
+            written.endswith("%")
+            and digits.replace(".", "", 1).isdecimal()
+            and float(digits) <= 100
+        ):
+            return Limit(float(digits), percent=True)
+        raise ValueError("give a count such as 12, or a share such as 5%")
+
+    def of(self, total: int) -> int:
+        """Returns how many of `total` rows are allowed."""
+        if self.percent:
+            return math.floor(Fraction(str(self.amount)) * total / 100)
+        return int(self.amount)
+
+    def __str__(self) -> str:
+        return f"{self.amount:.10f}".rstrip("0").rstrip(".") + ("%" if self.percent else "")

@@ -1,0 +1,1 @@
+"""Reading records: the loader, random access, inspection and the tf.data check."""

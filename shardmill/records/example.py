@@ -1,0 +1,80 @@
+"""`tf.train.Example` without TensorFlow: the same message on the wire, in a package of our own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from shardmill.records.features import DType
+
+Values = list[int] | list[float] | list[bytes]
+
+_LISTS: dict[DType, str] = {"bytes": "bytes_list", "float": "float_list", "int64": "int64_list"}
+_DTYPES = {field: dtype for dtype, field in _LISTS.items()}
+
+
+def _example_class() -> Any:
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="example", package="shardmill", syntax="proto3")
+    feature = file.message_type.add(name="Feature")
+    feature.oneof_decl.add(name="kind")
+    for number, (dtype, name) in enumerate(_LISTS.items(), start=1):
+        file.message_type.add(name=dtype.title()).field.add(
+            name="value", number=1, label=field.LABEL_REPEATED, type=f"TYPE_{dtype.upper()}"
+        )
+        feature.field.add(name=name, number=number, type_name=dtype.title(), oneof_index=0)
+    # On the wire a map is a list of entries. As a list it keeps our order, so the bytes do not
+    # depend on how a protobuf release sorts maps.
+    entry = file.message_type.add(name="Entry")
+    entry.field.add(name="key", number=1, type=field.TYPE_STRING)
+    entry.field.add(name="value", number=2, type_name="Feature")
+    file.message_type.add(name="Features").field.add(
+        name="feature", number=1, label=field.LABEL_REPEATED, type_name="Entry"
+    )
+    file.message_type.add(name="Example").field.add(name="features", number=1, type_name="Features")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("shardmill.Example"))
+
+
+_Example = _example_class()
+
+
+def serialize_example(features: Iterable[tuple[str, DType, Sequence[Any]]]) -> bytes:
+    """Returns the serialized Example of (key, dtype, values), the same bytes for the same input."""
+    example = _Example()
+    add = example.features.feature.add
+    for key, dtype, values in features:
+        holder = getattr(add(key=key).value, _LISTS[dtype])
+        if values:
+            holder.value.extend(values)
+        else:
+            holder.SetInParent()
+    serialized: bytes = example.SerializeToString()
+    return serialized
+
+
+def parse_typed_example(serialized: bytes) -> dict[str, tuple[DType | None, Values]]:
+    """Returns each feature's dtype (None if it has none) and values.
+
+    Raises `ValueError` if the bytes are no Example.
+    """
+    try:
+        example = _Example.FromString(serialized)
+    except DecodeError as error:
+        raise ValueError(f"not a tf.train.Example ({error})") from None
+    features: dict[str, tuple[DType | None, Values]] = {}
+    for entry in example.features.feature:
+        kind = entry.value.WhichOneof("kind")
+        features[entry.key] = (
+            (_DTYPES[kind], getattr(entry.value, kind).value[:]) if kind else (None, [])
+        )
+    return features
+
+
+def parse_example(serialized: bytes) -> dict[str, Any]:
+    """Returns each feature's list of values. Raises `ValueError` if the bytes are no Example."""
+    return {key: values for key, (_, values) in parse_typed_example(serialized).items()}

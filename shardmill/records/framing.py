@@ -1,0 +1,82 @@
+"""Reading the TFRecord container without Beam or TensorFlow, with the place of any damage."""
+
+from __future__ import annotations
+
+import gzip
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, cast
+
+import google_crc32c
+
+from shardmill.storage import Location
+
+OVERHEAD = 16  # the length and its checksum before a record, and its own checksum after it
+_HEADER = struct.Struct("<QI")
+_MAX_RECORD = 2**31  # protobuf's own limit
+
+
+class DamagedRecord(Exception):
+    """A record cannot be read. Its offset counts uncompressed bytes."""
+
+    def __init__(self, offset: int, cause: str) -> None:
+        super().__init__(offset, cause)
+        self.offset = offset
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"at byte {self.offset:,}: {self.cause}"
+
+
+def _masked_crc(data: bytes) -> int:
+    crc: int = google_crc32c.value(data)
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def starts_a_record(head: bytes) -> bool:
+    """Whether `head` begins with a record's length and that length's checksum."""
+    return len(head) >= _HEADER.size and _HEADER.unpack_from(head)[1] == _masked_crc(head[:8])
+
+
+def read_record(file: BinaryIO, offset: int) -> bytes | None:
+    """Returns the checked record at `offset`, where `file` must stand; None at the end."""
+    try:
+        header = file.read(_HEADER.size)
+        if not header:
+            return None
+        if len(header) < _HEADER.size:
+            raise DamagedRecord(offset, "the file ends inside a record")
+        length = _HEADER.unpack(header)[0]
+        if not starts_a_record(header) or length > _MAX_RECORD:
+            raise DamagedRecord(offset, "the record's length fails its checksum")
+        record, checksum = file.read(length), file.read(4)
+    except EOFError:
+        raise DamagedRecord(offset, "the compressed file ends early") from None
+    except (zlib.error, gzip.BadGzipFile) as error:
+        raise DamagedRecord(offset, f"the compressed data is damaged ({error})") from None
+    if len(checksum) < 4:
+        raise DamagedRecord(offset, "the file ends inside a record")
+    if int.from_bytes(checksum, "little") != _masked_crc(record):
+        raise DamagedRecord(offset, "the record fails its checksum")
+    return record
+
+
+def read_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Yields each record of a file after its offset. Raises `DamagedRecord` at the first bad one."""
+    offset = 0
+    while (record := read_record(file, offset)) is not None:
+        yield offset, record
+        offset += len(record) + OVERHEAD
+
+
+@contextmanager
+def open_shard(shard: Location, compression: str) -> Iterator[BinaryIO]:
+    """Opens a shard as its uncompressed bytes. `compression` is `none` or `gzip`."""
+    with shard.open() as file:
+        if compression == "none":
+            yield file
+        else:
+            with gzip.GzipFile(fileobj=file) as unpacked:
+                yield cast(BinaryIO, unpacked)

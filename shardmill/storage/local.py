@@ -1,0 +1,172 @@
+"""Locations on a mounted file system."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import BinaryIO, Self, TypeVar
+
+from shardmill.errors import EnvironmentFailure
+from shardmill.storage.location import Child, FileInfo, Lease, Location
+from shardmill.storage.retry import with_retries
+
+T = TypeVar("T")
+
+# Faults of the mount or the machine. Any other error is the fault of the one file.
+_TRANSIENT = {
+    errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ETIMEDOUT, errno.ENOTCONN,
+    errno.ECONNRESET, errno.ECONNABORTED, errno.ECONNREFUSED, errno.EHOSTDOWN, errno.EHOSTUNREACH,
+    errno.ENETDOWN, errno.ENETUNREACH, errno.ENODEV, errno.ENOMEM, errno.EMFILE, errno.ENFILE,
+}  # fmt: skip
+
+
+def _is_transient(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in _TRANSIENT
+
+
+def sync(path: str) -> None:
+    """Waits until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts cannot sync folders
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _info(status: os.stat_result) -> FileInfo:
+    return FileInfo(status.st_size, f"{status.st_size}:{status.st_mtime_ns}")
+
+
+class _FileLock(Lease):
+    def confirm(self) -> None:
+        """The kernel keeps the lock for as long as this process lives."""
+
+
+class LocalLocation(Location):
+    """An absolute path on this machine."""
+
+    is_local = True
+
+    def _retried(self, action: Callable[[], T]) -> T:
+        return with_retries(action, _is_transient, self.path)
+
+    def _status(self) -> os.stat_result | None:
+        try:
+            return self._retried(lambda: os.stat(self.path))
+        except (OSError, ValueError):  # ValueError: a NUL in the path
+            return None
+
+    def info(self) -> FileInfo | None:
+        status = self._status()
+        return _info(status) if status and stat.S_ISREG(status.st_mode) else None
+
+    def is_dir(self) -> bool:
+        status = self._status()
+        return status is not None and stat.S_ISDIR(status.st_mode)
+
+    def children(self) -> Iterator[Child]:
+        try:
+            entries = self._retried(lambda: os.scandir(self.path))
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        with entries:
+            for entry in entries:
+                # Unlike the entry's own test, isdir does not raise on a link that loops.
+                is_dir = os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
+                yield Child(entry.name, is_dir)
+
+    def walk(self) -> Iterator[tuple[str, FileInfo]]:
+        for folder, _, names in os.walk(self.path):
+            for name in names:
+                path = os.path.join(folder, name)
+                yield os.path.relpath(path, self.path), _info(os.lstat(path))
+
+    def open(self) -> BinaryIO:
+        return self._retried(lambda: open(self.path, "rb"))  # noqa: SIM115
+
+    def read_bytes(self, limit: int | None = None) -> bytes:
+        def read() -> bytes:
+            # O_NONBLOCK, or a named pipe would wait for a writer for ever.
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                status = os.fstat(descriptor)
+                if not stat.S_ISREG(status.st_mode):
+                    raise OSError(errno.EINVAL, "Not an ordinary file", self.path)
+                if limit is not None and status.st_size > limit:
+                    raise OSError(errno.EFBIG, f"{status.st_size:,} bytes", self.path)
+                with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                    return file.readall()
+            finally:
+                os.close(descriptor)
+
+        return self._retried(read)
+
+    def local_copy(self) -> AbstractContextManager[str]:
+        return nullcontext(self.path)
+
+    @contextmanager
+    def _temporary(self) -> Iterator[str]:
+        os.makedirs(self.parent.path, exist_ok=True)
+        temporary = (self.parent / f".{uuid.uuid4().hex}.tmp").path
+        try:
+            yield temporary
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(temporary)
+
+    @contextmanager
+    def writing(self) -> Iterator[str]:
+        with self._temporary() as temporary:
+            yield temporary
+            sync(temporary)
+            os.replace(temporary, self.path)
+
+    def create(self, data: bytes) -> None:
+        # Not one atomic step, which only hard links would give and not every mount has. The lock
+        # on OUTPUT keeps other builds out.
+        if os.path.lexists(self.path):
+            raise FileExistsError(errno.EEXIST, "File exists", self.path)
+        self.write_bytes(data)
+
+    def copy_to(self, target: Self, *, link: bool = False) -> None:
+        with target.writing() as temporary:
+            if link:
+                with suppress(OSError):  # not every file system has hard links
+                    os.link(self.path, temporary)
+                    return
+            shutil.copyfile(self.path, temporary)
+
+    def delete(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+    def delete_tree(self) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.path)
+
+    @contextmanager
+    def lease(self, holder: str) -> Iterator[Lease]:
+        os.makedirs(self.parent.path, exist_ok=True)
+        # The file stays: if it were removed, two builds could each lock a file of this name.
+        with open(self.path, "a+", encoding="utf-8", errors="replace") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                file.seek(0)
+                raise EnvironmentFailure(
+                    f"Another build holds the lock {self.path}: {file.read() or 'just starting'}. "
+                    "Wait for it, or stop it. The lock ends with its process."
+                ) from None
+            file.truncate(0)
+            file.write(holder)
+            file.flush()
+            yield _FileLock()

@@ -1,0 +1,38 @@
+"""Wording shared by messages: counts, sizes, suggestions, and users' text made safe to print."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """Returns `text` with control characters escaped, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """Returns "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def byte_size(number: float) -> str:
+    """Returns a size in decimal units, such as "12.3 MB"."""
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if number < 1000:
+            return f"{number:,.{0 if unit == 'bytes' else 1}f} {unit}"
+        number /= 1000
+    return f"{number:,.1f} TB"
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """Returns the first few of `names`, and how many more there are."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Returns " Did you mean 'x'?" for the nearest known word, or nothing if none is near."""
+    near = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""
