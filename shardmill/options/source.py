@@ -3,8 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from shardmill.options.declare import OptionGroup, names, one_of, option, pairs, path, switch, text
+
+
+_TYPES = {
+    **dict.fromkeys(("int64", "int"), "int64"),
+    **dict.fromkeys(("float", "float32"), "float"),
+    **dict.fromkeys(("bytes", "string", "str", "text"), "bytes"),
+}
+
+
+def _column_types(value: Any) -> tuple[tuple[str, str], ...]:
+    given = pairs(value)
+    if not all(kind.lower() in _TYPES for _, kind in given):
+        raise ValueError("the types are int64, float and bytes")
+    return tuple((name, _TYPES[kind.lower()]) for name, kind in given)
+
+
+def _text_encoding(value: Any) -> str:
+    try:
+        "a".encode(text(value))
+    except LookupError:
+        raise ValueError("give an encoding such as utf-8, cp1251 or shift_jis") from None
+    return str(value)
+
+
+def _character(value: Any) -> str:
+    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, text(value))
+    if len(character) != 1 or character in '"\r\n':
+        raise ValueError("give one character, or tab or space")
+    return character
 
 
 @dataclass(frozen=True)
@@ -23,7 +53,9 @@ class SourceOptions(OptionGroup):
     image_root: str | None = option(None, "the folder that image paths start from", path, "DIR")
     masks: str | None = option(None, "a folder of class masks, named like the images", path, "DIR")
     path_column: str | None = option(None, "the column of image paths", text, "COLUMN")
-    label_column: str | None = option(None, "the column of labels", text, "COLUMN")
+    label_column: str | None = option(
+        None, "the column of labels, several one-hot columns, or none", text, "COLUMN"
+    )
     split_column: str | None = option(None, "the column of splits", text, "COLUMN")
     id_column: str | None = option(None, "the column that names a row for good", text, "COLUMN")
     group_by: str | None = option(None, "keep rows that share it in one split", text, "COLUMN")
@@ -33,5 +65,18 @@ class SourceOptions(OptionGroup):
         None, "the other columns to store (default: all)", names, "A,B"
     )
     column_type: tuple[tuple[str, str], ...] = option(
-        (), "store a column as int64, float or bytes", pairs, "NAME=TYPE", repeatable=True
+        (), "store a column as int64, float or bytes", _column_types, "NAME=TYPE", repeatable=True
+    )
+    label_separator: str | None = option(
+        None, "what stands between the labels of one cell", _character, "CHAR"
+    )
+    header: str | None = option(
+        None, "whether a table's first row names its columns", one_of("yes", "no"), "yes|no"
+    )
+    delimiter: str | None = option(None, "what stands between a table's cells", _character, "CHAR")
+    decimal_mark: str | None = option(
+        None, "how a table writes fractions", one_of("point", "comma"), "point|comma"
+    )
+    text_encoding: str | None = option(
+        None, "a manifest's encoding, unless Unicode or Windows-1252", _text_encoding, "NAME"
     )
