@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,21 @@ def _size(value: Any) -> str:
 
 def _channels(value: Any) -> int:
     return int(one_of("1", "3")(str(value)))
+
+
+_COLOURS = {"black": "#000000", "white": "#ffffff", "grey": "#808080", "gray": "#808080"}
+
+
+def _colour(value: Any) -> str:
+    """Returns `#rrggbb`."""
+    parts = value if isinstance(value, tuple | list) else str(value).split(",")
+    levels = [str(part).strip().lower() for part in parts]
+    if len(levels) in (1, 3) and all(re.fullmatch(r"[0-9]{1,3}", level) for level in levels):
+        if max(map(int, levels)) <= 255:
+            return "#" + bytes(map(int, levels * (3 // len(levels)))).hex()
+    elif len(levels) == 1 and re.fullmatch(r"#?[0-9a-f]{6}", _COLOURS.get(levels[0], levels[0])):
+        return "#" + _COLOURS.get(levels[0], levels[0]).lstrip("#")
+    raise ValueError("give black, white, grey, a level from 0 to 255, R,G,B or #rrggbb")
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,13 @@ class ImageOptions(OptionGroup):
     )
     quality: int = option(90, "JPEG quality (default: 90)", whole(1, 100), "N")
     channels: int = option(3, "grey or RGB (default: 3)", _channels, "1|3")
+    background: str | int | tuple[int, int, int] | None = option(
+        None,
+        "behind transparency and in padding (default: white behind transparency, black padding)",
+        _colour,
+        "COLOUR",
+    )
+    mask_ignore: int = option(255, "mask value of padding (default: 255)", whole(0, 255), "N")
     min_size: int = option(1, "reject images with a shorter side than this", whole(1), "N")
     max_pixels: int = option(
         250_000_000, "reject larger images unread (default: 250000000)", whole(1), "N"
@@ -73,6 +96,16 @@ class ImageOptions(OptionGroup):
             return None
         width, height = str(self.size).split("x")
         return int(width), int(height)
+
+    @property
+    def alpha_colour(self) -> bytes:
+        """The R, G and B behind transparent pixels."""
+        return bytes.fromhex(str(self.background or "#ffffff")[1:])
+
+    @property
+    def pad_colour(self) -> bytes:
+        """The R, G and B of padding."""
+        return bytes.fromhex(str(self.background or "#000000")[1:])
 
     def resolved(self, *, annotated: bool = False, arrays: bool = False) -> ImageOptions:
         """Returns these options with `fit` and `encoding` chosen."""

@@ -1,0 +1,1 @@
+"""Pixels: decoding, fitting and encoding images, and moving boxes and masks with them."""

@@ -1,0 +1,127 @@
+"""Moves a source's boxes to where their objects are in the stored image. Needs no pixels."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from dataclasses import dataclass
+
+from shardmill.annotations import Box, Fault, Objects, Problem
+from shardmill.imaging.geometry import (
+    Geometry,
+    Rectangle,
+    Size,
+    clip,
+    fit_geometry,
+    to_upright,
+    turned,
+)
+from shardmill.imaging.prepared import ImageFacts
+from shardmill.options.image import ImageOptions
+
+# In pixels. Files round their coordinates, so a box that ends at the edge may pass it by this much.
+_ROUNDING = 0.02
+
+
+@dataclass(frozen=True, slots=True)
+class _Frame:
+    """The picture that the boxes were drawn on, and the orientation that makes it upright."""
+
+    size: Size
+    orientation: int = 1
+
+
+def place_boxes(
+    row_id: str, objects: Objects, facts: ImageFacts, options: ImageOptions
+) -> tuple[list[Box], list[Problem]]:
+    """Returns the boxes to store, and a problem for each that was clipped or dropped.
+
+    Stored boxes are relative, within 0 to 1 and not empty as float32, with `area` in stored pixels.
+    """
+    geometry = fit_geometry((facts.source_width, facts.source_height), options.target, options.fit)
+    frame, mismatch = _frame(objects, geometry.source, facts.orientation)
+    boxes = []
+    problems = [Problem(row_id, Fault.SIZE_MISMATCH, mismatch)] if mismatch else []
+    for number, box in enumerate(objects.boxes, 1):
+        placed, fault, cause = _place(box, frame, geometry)
+        if placed:
+            boxes.append(placed)
+        if fault:
+            corners = f"x {box.xmin:g} to {box.xmax:g}, y {box.ymin:g} to {box.ymax:g}"
+            outcome = "clipped" if placed else "dropped"
+            detail = f"box {number} ({box.label}; {corners}) {cause}, and was {outcome}"
+            problems.append(Problem(row_id, fault, detail))
+    return boxes, problems
+
+
+def _frame(objects: Objects, upright: Size, orientation: int) -> tuple[_Frame, str]:
+    """Returns what the boxes refer to, and a note if the stated size is none of the image's."""
+    stated, in_file = objects.stated_size, turned(upright, orientation)
+    if stated is None or min(stated) <= 0 or stated == upright:
+        return _Frame(upright), ""
+    if stated == in_file:
+        return _Frame(in_file, orientation), ""
+    note = (
+        f"the annotation states {stated[0]}x{stated[1]} but the image is {upright[0]}x{upright[1]}"
+    )
+    within_stated, within_image = _within(objects, stated), _within(objects, upright)
+    as_upright, as_in_file = _same_shape(stated, upright), _same_shape(stated, in_file)
+    # Where the boxes fit only one of the two sizes they settle it. Otherwise the shape does.
+    if within_stated if within_stated != within_image else as_upright or as_in_file:
+        frame = _Frame(stated, orientation if as_in_file and not as_upright else 1)
+        return frame, f"{note}; its boxes were scaled from the stated size to the image"
+    return _Frame(upright), f"{note}; the stated size was ignored"
+
+
+def _within(objects: Objects, size: Size) -> bool:
+    # One pixel spare, for files that count from 1.
+    return not any(
+        not box.relative and (box.xmax > size[0] + 1 or box.ymax > size[1] + 1)
+        for box in objects.boxes
+    )
+
+
+def _same_shape(one: Size, other: Size) -> bool:
+    return math.isclose(one[0] * other[1], one[1] * other[0], rel_tol=0.01)
+
+
+def _area(rectangle: Rectangle) -> float:
+    return (rectangle[2] - rectangle[0]) * (rectangle[3] - rectangle[1])
+
+
+def _place(box: Box, frame: _Frame, geometry: Geometry) -> tuple[Box | None, Fault | None, str]:
+    width, height = frame.size
+    x, y = frame.size if box.relative else (1, 1)
+    drawn = (box.xmin * x, box.ymin * y, box.xmax * x, box.ymax * y)
+    if not all(map(math.isfinite, drawn)):
+        return None, Fault.MALFORMED, "has a coordinate that is no finite number"
+    if drawn[0] > drawn[2] or drawn[1] > drawn[3]:
+        return None, Fault.INVERTED, "ends before it starts"
+    if not _area(drawn) > 0:
+        return None, Fault.EMPTY, "has no area"
+    inside = clip(drawn, (0, 0, width, height))
+    if not _area(inside) > 0:
+        return None, Fault.OUTSIDE, f"lies outside the {width}x{height} image"
+
+    left, top, right, bottom = to_upright(inside, frame.size, frame.orientation)
+    upright = turned(frame.size, frame.orientation)
+    across, down = geometry.source[0] / upright[0], geometry.source[1] / upright[1]
+    stored = geometry.place((left * across, top * down, right * across, bottom * down))
+    if not _area(stored) > 0:
+        return None, Fault.CROPPED_AWAY, "lies outside the centre crop"
+    x, y = geometry.size
+    shares = clip((stored[0] / x, stored[1] / y, stored[2] / x, stored[3] / y), (0, 0, 1, 1))
+    xmin, ymin, xmax, ymax = array("f", shares)
+    if xmin >= xmax or ymin >= ymax:
+        return None, Fault.EMPTY, "is too thin to store"
+
+    area = _area(stored)
+    if box.area is not None and 0 < box.area < math.inf:
+        # The object keeps the share of its box that it had.
+        area *= box.area / _area(inside)
+    placed = Box(
+        box.label, xmin, ymin, xmax, ymax, True, area, box.is_crowd, box.difficult, box.truncated
+    )
+    if inside != drawn and max(abs(a - b) for a, b in zip(drawn, inside, strict=True)) > _ROUNDING:
+        return placed, Fault.CLIPPED, f"passes the edge of the {width}x{height} image"
+    return placed, None, ""
