@@ -1,0 +1,140 @@
+"""What a YOLO dataset says of itself: Ultralytics' YAML, or Darknet's names and lists."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from shardmill.errors import UsageError
+from shardmill.sources.detection.files import endings, plain_path, suffix
+from shardmill.sources.detection.survey import Glance, Survey
+from shardmill.sources.detection.values import MAX_CLASS_ID, class_name, read_lines, read_text
+from shardmill.splits import STANDARD_SPLITS
+from shardmill.storage import Location, locate
+
+_LARGEST_YAML = 4_000_000
+_USUAL_YAML = ("data.yaml", "dataset.yaml")
+_NAME_FILES = ("classes.txt", "_darknet.labels", "labels.txt")
+
+
+@dataclass
+class YoloConfig:
+    """`splits` has each split's folders and list files, as they are written."""
+
+    root: Location
+    file: Location | None = None
+    names: dict[int, str] = field(default_factory=dict)
+    splits: dict[str, list[str]] = field(default_factory=dict)
+    keypoints: bool = False
+
+
+def find_yaml(survey: Survey) -> YoloConfig | None:
+    """Returns the dataset's YAML file, which is the source or lies in it."""
+    if survey.location.is_file():
+        is_yaml = suffix(survey.location.name) in (".yaml", ".yml")
+        return _read_yaml(survey.location, strict=True) if is_yaml else None
+    for seen in survey.glances:
+        files = seen.files(".yaml", ".yml")[:20]
+        configs = [c for f in files if (c := _read_yaml(f, strict=f.name in _USUAL_YAML))]
+        usual = [c for c in configs if c.file and c.file.name in _USUAL_YAML]
+        if len(usual or configs) > 1:
+            names = " and ".join(c.file.name for c in (usual or configs) if c.file)
+            raise UsageError(f"{seen.folder} has {names}. Give the one to read as SOURCE.")
+        if configs:
+            return (usual or configs)[0]
+    return None
+
+
+def _read_yaml(file: Location, *, strict: bool) -> YoloConfig | None:
+    """Returns None for YAML about something else. `strict` makes an error of what is no YAML."""
+    info = file.info()
+    if info is None or info.size > _LARGEST_YAML:
+        return None
+    try:
+        # This loader leaves all as text, so that classes named `no`, `null` or `007` stay so.
+        stored = yaml.load(read_text(file), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        if strict:
+            raise UsageError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+        return None
+    if not isinstance(stored, dict) or not stored.keys() & {"names", "nc"}:
+        return None
+    config = YoloConfig(file.parent, file, keypoints="kpt_shape" in stored)
+    config.names = _names(file, stored.get("names"))
+    for key, value in stored.items():
+        paths = [p for p in (value if isinstance(value, list) else [value]) if isinstance(p, str)]
+        paths = [plain_path(path) for path in paths if path.lower() not in ("", "null", "~")]
+        if paths and (split := STANDARD_SPLITS.get(key.lower())):
+            config.splits.setdefault(split, []).extend(paths)
+    if isinstance(stated := stored.get("path"), str) and stated:
+        config.root = _root(file, plain_path(stated), config)
+    return config
+
+
+def _root(file: Location, stated: str, config: YoloConfig) -> Location:
+    """Returns the folder that `path:` means here. It was often written for another machine."""
+    home = file.parent
+    candidates = [home / ending for ending in endings(stated)]
+    candidates.append(home)
+    if stated.startswith("/") and home.is_local:
+        candidates.append(locate(stated))
+    elif not stated.startswith("/"):
+        above, rest = home, stated
+        while rest.startswith("../") or rest == "..":
+            above, rest = above.parent, rest[3:]
+        candidates.insert(0, above / rest if rest.strip("./") else above)
+    wanted = [e for paths in config.splits.values() for p in paths for e in list(endings(p))[:1]]
+    for folder in candidates:
+        if any((folder / path).is_dir() or (folder / path).is_file() for path in wanted):
+            return folder
+    return home
+
+
+def _names(file: Location, stored: Any) -> dict[int, str]:
+    if not stored:
+        return {}
+    if isinstance(stored, str) and (file.parent / stored).is_file():
+        return read_names(file.parent / stored)
+    if isinstance(stored, list):
+        stored = {str(index): name for index, name in enumerate(stored)}
+    if not isinstance(stored, dict) or not all(
+        key.isdecimal() and int(key[:9]) < MAX_CLASS_ID and isinstance(name, str)
+        for key, name in stored.items()
+    ):
+        raise UsageError(f"{file}: 'names' must be a list of names, or lines such as '0: person'.")
+    return _distinct({int(key): class_name(name) or key for key, name in stored.items()})
+
+
+def read_names(file: Location) -> dict[int, str]:
+    """Reads a name for each line. An empty line within the file keeps its number."""
+    lines = read_text(file).strip().splitlines()
+    return _distinct({index: class_name(line) for index, line in enumerate(lines) if line.strip()})
+
+
+def _distinct(names: dict[int, str]) -> dict[int, str]:
+    first = {name: index for index, name in sorted(names.items(), reverse=True)}
+    return {n: name if first[name] == n else f"{name} ({n})" for n, name in names.items()}
+
+
+def is_names_file(name: str) -> bool:
+    return name.lower() in _NAME_FILES or suffix(name) == ".names"
+
+
+def darknet_config(root: Location, glances: list[Glance]) -> YoloConfig:
+    """Returns what files such as `classes.txt` and `train.txt` say, which may be nothing."""
+    config = YoloConfig(root)
+    for seen in glances:
+        for file in (seen.folder / name for name in seen.others if is_names_file(name)):
+            names = read_names(file)
+            if config.file and names != config.names:
+                raise UsageError(
+                    f"{config.file} and {file} name the classes differently. Keep one of them."
+                )
+            config.file, config.names = config.file or file, names
+        for file in seen.files(".txt") if not seen.images or not seen.parts else ():
+            split = STANDARD_SPLITS.get(file.name[:-4].lower())
+            if split and any("." in line and " 0." not in line for line in read_lines(file)[:1]):
+                config.splits.setdefault(split, []).append("/".join((*seen.parts, file.name)))
+    return config
