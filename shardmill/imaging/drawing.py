@@ -1,0 +1,125 @@
+"""Boxes, their names and a class mask, drawn over a picture for people to look at."""
+
+from __future__ import annotations
+
+import colorsys
+import math
+import zlib
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from shardmill.annotations import Box
+from shardmill.text import printable
+
+Colour = tuple[int, int, int]
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+
+_GOLDEN = 0.618033988749895  # steps of it keep any run of hues far apart
+_MASK_OPACITY = 0.5
+
+
+def class_colour(key: int | str) -> Colour:
+    """Returns the colour of a class id, or of a name without one. Black is legible on it."""
+    number = key if isinstance(key, int) else zlib.crc32(key.encode(errors="replace"))
+    red, green, blue = colorsys.hsv_to_rgb(number * _GOLDEN % 1, 0.65, 1)
+    return round(red * 255), round(green * 255), round(blue * 255)
+
+
+@cache
+def font(size: int) -> Font:
+    """Returns Pillow's own typeface, which every installation has."""
+    return ImageFont.load_default(size)
+
+
+def fitted_text(text: str, typeface: Font, width: float, *, keep_end: bool = False) -> str:
+    """Returns `text` on one line, cut with an ellipsis to `width` pixels."""
+    line = printable(text).replace("\n", " ")
+    if len(line) <= 200 and typeface.getlength(line) <= width:
+        return line
+    for length in range(min(len(line), int(width) // 2), 0, -1):
+        cut = f"...{line[-length:]}" if keep_end else f"{line[:length]}..."
+        if typeface.getlength(cut) <= width:
+            return cut
+    return ""
+
+
+def annotated(
+    picture: Image.Image,
+    boxes: Iterable[Box] = (),
+    mask: NDArray[Any] | Image.Image | None = None,
+    *,
+    side: int | None = None,
+    class_ids: Mapping[str, int] | None = None,
+    mask_ignore: int | None = 255,
+) -> Image.Image:
+    """Returns an RGB copy of `picture` with its mask, boxes and their names drawn over it.
+
+    Args:
+        picture: It is not changed.
+        boxes: In pixels of `picture`, or from 0 to 1 where a box is `relative`.
+        mask: The class id of each pixel. Class 0 and `mask_ignore` are left clear.
+        side: The longer side of the result. The picture is scaled first, so lines stay sharp.
+        class_ids: With it, a class has the same colour in boxes and masks, and neighbouring
+            classes differ most.
+        mask_ignore: The mask's value for padding.
+    """
+    canvas = picture.convert("RGB")
+    if side is not None:
+        scale = side / max(picture.size)
+        size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
+        # Enlarged pixels stay square, so that a tiny image shows what it really holds.
+        method = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC
+        canvas = canvas.resize(size, method)
+    if mask is not None:
+        canvas = _with_mask(canvas, np.asarray(mask), mask_ignore)
+    _draw_boxes(canvas, boxes, picture.size, class_ids or {})
+    return canvas
+
+
+def _with_mask(canvas: Image.Image, mask: NDArray[Any], ignore: int | None) -> Image.Image:
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip((canvas.height, canvas.width), mask.shape, strict=False)
+    )
+    ids = np.atleast_3d(mask)[..., 0][np.ix_(rows, columns)].astype(np.int64)
+    present, places = np.unique(ids, return_inverse=True)
+    colours = np.array([class_colour(int(id)) for id in present])[places.reshape(ids.shape)]
+    opacity = ((ids != 0) & (ids != ignore))[..., None] * _MASK_OPACITY
+    blended = np.asarray(canvas) * (1 - opacity) + colours * opacity
+    return Image.fromarray(np.rint(blended).astype(np.uint8))
+
+
+def _draw_boxes(
+    canvas: Image.Image, boxes: Iterable[Box], size: tuple[int, int], class_ids: Mapping[str, int]
+) -> None:
+    pen, longer = ImageDraw.Draw(canvas), max(canvas.size)
+    text_size = max(10, longer // 40)
+    typeface, tags = font(text_size), []
+    for box in boxes:
+        if not all(map(math.isfinite, (box.xmin, box.ymin, box.xmax, box.ymax))):
+            continue
+        width, height = (1, 1) if box.relative else size
+        left, right = _span(box.xmin / width, box.xmax / width, canvas.width)
+        top, bottom = _span(box.ymin / height, box.ymax / height, canvas.height)
+        colour = class_colour(class_ids.get(box.label, box.label))
+        pen.rectangle((left, top, right, bottom), outline=colour, width=max(1, round(longer / 160)))
+        tags.append((fitted_text(box.label, typeface, canvas.width - 4), left, top, colour))
+    # Names come last, so that no line crosses one.
+    for name, left, top, colour in tags:
+        if name:
+            length, line = math.ceil(typeface.getlength(name)) + 3, text_size + 2
+            x, y = max(0, min(left, canvas.width - length)), top - line if top >= line else top
+            pen.rectangle((x, y, x + length - 1, y + line - 1), fill=colour)
+            pen.text((x + 2, y - 1), name, fill="black", font=typeface)
+
+
+def _span(start: float, end: float, pixels: int) -> tuple[int, int]:
+    """Returns the first and last pixel between two shares of a side."""
+    low, high = sorted(round(min(max(share, 0), 1) * pixels) for share in (start, end))
+    first = min(low, pixels - 1)
+    return first, max(first, high - 1)
