@@ -1,0 +1,228 @@
+"""Other people's TFRecords: understanding them from their bytes, reading and checking them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+from shardmill.errors import DataError, EnvironmentFailure
+from shardmill.reading.findings import Finding, ValidationResult
+from shardmill.reading.foreign_files import (
+    Paths,
+    RecordFile,
+    as_locations,
+    find_files,
+    missing_shards,
+)
+from shardmill.reading.foreign_image import SeenShape, find_image, likely_pixels, seen_shape
+from shardmill.reading.foreign_schema import Survey, TypedFeatures, find_classes, infer_schema
+from shardmill.reading.pixels import Features, ImageStorage, parse_shape
+from shardmill.reading.record import Record, RecordFormat
+from shardmill.records.example import parse_typed_example
+from shardmill.records.features import Schema
+from shardmill.records.framing import OVERHEAD, DamagedRecord, read_records
+from shardmill.text import count
+
+# The sample comes from the starts of files that are spread over the whole set.
+_SAMPLE_FILES = 16
+_SAMPLE_RECORDS = 1024
+_SAMPLE_BYTES = 32 * 2**20
+_MOST_FINDINGS = 100  # about the contents of records; damage to a file is always listed
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """One sound record: its number and offset in its file, and its features."""
+
+    file: RecordFile
+    number: int
+    offset: int
+    size: int
+    features: TypedFeatures
+
+
+@dataclass(frozen=True)
+class ForeignRecords:
+    """TFRecord files, and what a sample of their records shows.
+
+    Attributes:
+        path: What was asked for.
+        files: In order of name, each with its own compression and split.
+        schema: Every feature. A standard `name` maps to the `key` found; the rest are columns.
+        image: How the image is stored. None if no feature is known to be one.
+        shape: The height, width and channels of the sampled images, each None where they differ.
+        unshaped: Where `image` is None, the feature that looks like pixels without a shape.
+        classes: The names of class ids, as far as the sample and files beside it give them.
+        counts: The records in each file, if the sample was all of them; else None.
+        damage: What could not be read while sampling.
+    """
+
+    path: str
+    files: tuple[RecordFile, ...]
+    schema: Schema
+    image: ImageStorage | None = None
+    shape: SeenShape = (None, None, None)
+    unshaped: str | None = None
+    classes: dict[int, str] = field(default_factory=dict)
+    counts: tuple[int, ...] | None = None
+    damage: tuple[Finding, ...] = ()
+
+    @property
+    def compression(self) -> str:
+        """`none`, `gzip` or `zlib`; `mixed` where the files differ."""
+        kinds = {file.compression for file in self.files}
+        return kinds.pop() if len(kinds) == 1 else "mixed"
+
+    @property
+    def no_image(self) -> str:
+        """Says why `image` is None, and what to do."""
+        if self.unshaped is None:
+            return f"No feature of the records at {self.path} holds an image."
+        return (
+            f"The feature {self.unshaped!r} holds no image file, and the records state no shape "
+            "that fits it. If it holds pixels, give their height, width and channels, as in "
+            "--shape 28,28,1, or shape=(28, 28, 1) in Python."
+        )
+
+    def scan(self) -> Iterator[Scanned | Finding]:
+        """Streams every record, and a finding for each that cannot be read."""
+        for file in self.files:
+            yield from _scan(file)
+
+    def record(self, scanned: Scanned) -> Record:
+        """Returns a scanned record, without any feature that is not of the schema's type."""
+        strays = self.mistyped(scanned)
+        features = {key: list(v) for key, (_, v) in scanned.features.items() if key not in strays}
+        place = f"{scanned.file.name}, record {scanned.number}"
+        return Record(features, scanned.file.split, place, self._format)
+
+    def mistyped(self, scanned: Scanned) -> dict[str, str]:
+        """Returns a message for each feature whose type is not that of the other records."""
+        return {
+            key: f"the feature {key!r} is {dtype}, and {self._dtypes[key]} in other records"
+            for key, (dtype, values) in scanned.features.items()
+            if values and self._dtypes.get(key, dtype) != dtype
+        }
+
+    @cached_property
+    def _dtypes(self) -> dict[str, str]:
+        return {feature.key: feature.dtype for feature in self.schema}
+
+    @cached_property
+    def _format(self) -> RecordFormat:
+        return RecordFormat(self.schema, self.image, self.classes)
+
+
+def infer_records(path: Paths, *, shape: str | Sequence[int] | None = None) -> ForeignRecords:
+    """Understands a TFRecord file, a folder, a glob, or a list of these, from a sample of records.
+
+    `shape` is the (height, width, channels) of raw pixels that do not state their own. Raises
+    `UsageError` where there are no TFRecord files, and `DataError` where no record is sound.
+    """
+    records = _infer(path, shape)
+    if records.damage and not records.schema.features:
+        raise DataError(f"No record can be read at {records.path}. {describe(records.damage[0])}.")
+    return records
+
+
+def validate_records(path: Paths, *, shape: str | Sequence[int] | None = None) -> ValidationResult:
+    """Reads every record and decodes every image and mask.
+
+    The findings name each file's first damaged record, records whose image is empty or cannot be
+    decoded, and the shards that a folder's numbered series lacks.
+    """
+    records = _infer(path, shape)
+    findings: list[Finding] = []
+    read = faulty = 0
+    for item in records.scan():
+        if isinstance(item, Finding):
+            findings.append(item)
+            continue
+        read += 1
+        if fault := _fault(records, item):
+            faulty += 1
+            if faulty <= _MOST_FINDINGS:
+                findings.append(Finding(item.file.name, item.number, item.offset, fault))
+    if faulty > _MOST_FINDINGS:
+        more = count(faulty - _MOST_FINDINGS, "more record has", "more records have")
+        findings.append(Finding(records.path, None, None, f"{more} faults that are not listed"))
+    # A file or a glob may well be meant as a part.
+    if all(location.is_dir() for location in as_locations(path)):
+        for name in islice(missing_shards(records.files), _MOST_FINDINGS):
+            findings.append(Finding(name, None, None, "this shard of its series is missing"))
+    if not read and not findings:
+        findings.append(Finding(records.path, None, None, "there is no record in any file"))
+    return ValidationResult(records.path, len(records.files), read, findings)
+
+
+def describe(finding: Finding) -> str:
+    """Returns a finding about a record as one line."""
+    return f"{finding.file}, record {finding.record} at byte {finding.offset:,}: {finding.message}"
+
+
+def _fault(records: ForeignRecords, scanned: Scanned) -> str | None:
+    if mistyped := records.mistyped(scanned):
+        return next(iter(mistyped.values()))
+    record = records.record(scanned)
+    try:
+        _ = (record.pixels if records.image else None), record.boxes, record.mask
+    except DataError as error:
+        return str(error).removeprefix(f"{record.place}: ").removesuffix(".")
+    return None
+
+
+def _scan(file: RecordFile) -> Iterator[Scanned | Finding]:
+    """Ends at the first damage, after which the places of records are unknown."""
+    number = 0
+    try:
+        with file.open() as opened:
+            for offset, serialized in read_records(opened):
+                try:
+                    features = parse_typed_example(serialized)
+                except ValueError:
+                    raise DamagedRecord(offset, "the record is not a tf.train.Example") from None
+                yield Scanned(file, number, offset, len(serialized) + OVERHEAD, features)
+                number += 1
+    except DamagedRecord as damage:
+        yield Finding(file.name, number, damage.offset, damage.cause)
+    except OSError as error:
+        raise EnvironmentFailure(f"Cannot read {file.location}: {error}. Try again.") from None
+
+
+def _infer(path: Paths, shape: str | Sequence[int] | None) -> ForeignRecords:
+    sides = None if shape is None else parse_shape(shape)
+    files = find_files(path)
+    survey, sample, damage, counts = Survey(), list[Features](), [], {}
+    step = math.ceil(len(files) / _SAMPLE_FILES)
+    shares = len(files[::step])
+    # Where the spread files are empty, the next of each stretch is tried.
+    for file in (file for start in range(step) if not sample for file in files[start::step]):
+        taken = size = 0
+        for item in _scan(file):
+            if isinstance(item, Finding):
+                damage.append(item)
+                continue
+            if taken * shares >= _SAMPLE_RECORDS or size * shares >= _SAMPLE_BYTES:
+                break
+            survey.add(item.features)
+            sample.append({key: values for key, (_, values) in item.features.items()})
+            taken, size = taken + 1, size + item.size
+        else:
+            counts[file] = taken
+    complete = len(counts) == len(files) and not damage
+    image = find_image(survey.dtypes(), sample, sides)
+    schema = infer_schema(survey, sample, image)
+    return ForeignRecords(
+        path=", ".join(map(str, as_locations(path))),
+        files=tuple(files),
+        schema=schema,
+        image=image,
+        shape=seen_shape(image, sample) if image else (None, None, None),
+        unshaped=None if image else likely_pixels(survey.dtypes(), sample),
+        classes=find_classes(schema, sample, files[0].location.parent),
+        counts=tuple(counts[file] for file in files) if complete else None,
+        damage=tuple(damage),
+    )
