@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 
 from shardmill.errors import UsageError
 from shardmill.storage.local import LocalLocation
 from shardmill.storage.location import Child, FileInfo, Lease, Location
+from shardmill.storage.secrets import without_secrets
 
 __all__ = ["Child", "FileInfo", "Lease", "Location", "locate"]
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
+_SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 
 
 def locate(path: str | os.PathLike[str] | Location) -> Location:
@@ -16,6 +21,24 @@ def locate(path: str | os.PathLike[str] | Location) -> Location:
     if isinstance(path, Location):
         return path
     text = os.fspath(path).removeprefix("file://")
-    if text.startswith("/") or "://" not in text:
+    url = _URL.fullmatch(text)
+    if url is None:
+        if text.startswith(("s3:/", "gs:/")):
+            raise UsageError(
+                f"{without_secrets(text.replace(':/', '://', 1))} needs both of its slashes. "
+                "In Python give a URL as a string, because pathlib drops one."
+            )
         return LocalLocation(os.path.abspath(os.path.expanduser(text)))
-    raise UsageError(f"Cannot read {text}: only local paths are supported.")
+    scheme = url[1].lower()
+    if scheme in ("s3", "gs"):
+        from shardmill.storage.objects import ObjectLocation
+
+        return ObjectLocation.parse(scheme, url[2])
+    remedy = (
+        f"Write it as {_SPELLINGS[scheme]}://."
+        if scheme in _SPELLINGS
+        else "Mount it, or copy the files to one of those."
+    )
+    raise UsageError(
+        f"Cannot use {without_secrets(text)}: it is no local path, s3:// or gs:// URL. {remedy}"
+    )

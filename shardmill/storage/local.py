@@ -57,12 +57,14 @@ class LocalLocation(Location):
     is_local = True
 
     def _retried(self, action: Callable[[], T]) -> T:
+        if "\0" in self.path:  # Python would raise ValueError
+            raise FileNotFoundError(errno.ENOENT, "No file can have this name", self.path)
         return with_retries(action, _is_transient, self.path)
 
     def _status(self) -> os.stat_result | None:
         try:
             return self._retried(lambda: os.stat(self.path))
-        except (OSError, ValueError):  # ValueError: a NUL in the path
+        except (OSError, UnicodeEncodeError):
             return None
 
     def info(self) -> FileInfo | None:
@@ -91,7 +93,7 @@ class LocalLocation(Location):
                 yield os.path.relpath(path, self.path), _info(os.lstat(path))
 
     def open(self) -> BinaryIO:
-        return self._retried(lambda: open(self.path, "rb"))  # noqa: SIM115
+        return self._retried(lambda: open(self.path, "rb"))
 
     def read_bytes(self, limit: int | None = None) -> bytes:
         def read() -> bytes:

@@ -78,7 +78,7 @@ class Location(ABC):
 
     @abstractmethod
     def walk(self) -> Iterator[tuple[str, FileInfo]]:
-        """Streams every file below a folder, by relative path. Links to folders are not followed."""
+        """Streams every file below a folder, by relative path. Follows no link to a folder."""
 
     @abstractmethod
     def open(self) -> BinaryIO:

@@ -6,16 +6,28 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from shardmill.errors import EnvironmentFailure
+from shardmill.storage.secrets import without_secrets
 
 T = TypeVar("T")
 
-RETRIES = 5  # after waits of 0, 0.25, 0.5, 1 and 2 seconds
+RETRIES = 5  # after waits of about 0, 0.25, 0.5, 1 and 2 seconds
+PATIENCE = 15  # seconds of retrying; what stops first when each attempt runs into a timeout
+
+
+def keeps_failing(place: str, error: BaseException | None) -> EnvironmentFailure:
+    return EnvironmentFailure(
+        f"Storage keeps failing at {place}: {without_secrets(str(error)).rstrip('.')}. "
+        "Run the same command again when it is back."
+    )
 
 
 def with_retries(
-    action: Callable[[], T], is_transient: Callable[[BaseException], bool], place: str
+    action: Callable[[], T],
+    is_transient: Callable[[BaseException], bool],
+    place: str,
+    retries: int = RETRIES,
 ) -> T:
-    """Returns `action()`. A transient fault that outlasts the retries is an `EnvironmentFailure`."""
+    """Returns `action()`. A transient fault that outlasts retries is an `EnvironmentFailure`."""
     try:
         return action()
     except Exception as error:
@@ -26,13 +38,11 @@ def with_retries(
 
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(is_transient),
-        wait=tenacity.wait_exponential(multiplier=0.25),
-        stop=tenacity.stop_after_attempt(RETRIES),
+        # The random part keeps workers that were throttled together from returning together.
+        wait=tenacity.wait_exponential(multiplier=0.25) + tenacity.wait_random(0, 0.1),
+        stop=tenacity.stop_after_attempt(retries) | tenacity.stop_after_delay(PATIENCE),
     )
     try:
         return retrying(action)
     except tenacity.RetryError as gave_up:
-        raise EnvironmentFailure(
-            f"Storage keeps failing at {place}: {gave_up.last_attempt.exception()}. "
-            "Run the same command again when it is back."
-        ) from None
+        raise keeps_failing(place, gave_up.last_attempt.exception()) from None
