@@ -2,79 +2,63 @@
 
 from __future__ import annotations
 
-import hashlib
-import io
+from hashlib import sha256
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
+from shardmill.imaging.decode import decode
+from shardmill.imaging.encode import check_storable, encode
 from shardmill.imaging.geometry import fit_geometry
+from shardmill.imaging.masks import prepare_mask
+from shardmill.imaging.perceptual import is_blank, perceptual_hash
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
-from shardmill.imaging.recipe import check_size
+from shardmill.imaging.resample import resample
 from shardmill.options.image import ImageOptions
-from shardmill.rejections import Reason, Rejected
+
+# glibc hands freed blocks back to the system unless it has seen a larger one freed, so each image
+# would fault its buffers in afresh, at up to half the cost of decoding. This block is never touched.
+np.empty(24 << 20, np.uint8)
 
 
-def content_hash(data: bytes | NDArray[np.uint8]) -> bytes:
-    """Returns the SHA-256 of a file's bytes, or of an array's shape, type and values."""
+def content_hash(data: bytes | NDArray[Any]) -> bytes:
+    """Returns the SHA-256 of a file's bytes, or of an array's type, shape and values."""
     if isinstance(data, np.ndarray):
         data = f"{data.dtype.str}{data.shape}".encode() + data.tobytes()
-    return hashlib.sha256(data).digest()
-
-
-def _open(data: bytes | NDArray[np.uint8]) -> Image.Image:
-    if isinstance(data, np.ndarray):
-        return Image.fromarray(data[..., 0] if data.shape[2:] == (1,) else data)
-    if not data:
-        raise Rejected(Reason.EMPTY, "the file has no bytes")
-    try:
-        image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "GIF", "BMP", "WEBP"))
-        image.load()
-    except (OSError, SyntaxError, ValueError) as error:
-        reason = Reason.TRUNCATED if "truncated" in str(error) else Reason.UNDECODABLE
-        raise Rejected(reason, "the file cannot be decoded") from None
-    return image
-
-
-def _save(image: Image.Image, encoding: str, quality: int) -> bytes:
-    if encoding == "raw":
-        return image.tobytes()
-    image.save(file := io.BytesIO(), encoding, quality=quality)
-    return file.getvalue()
+    return sha256(data).digest()
 
 
 def prepare_image(
     data: bytes | NDArray[np.uint8],
     options: ImageOptions,
-    mask: bytes | NDArray[np.uint8] | None = None,
+    mask: bytes | NDArray[Any] | None = None,
 ) -> PreparedImage:
-    """Returns the image as it is stored. Raises `Rejected` for a bad image or mask."""
-    source = _open(data)
-    orientation = source.getexif().get(274) or 1
-    image = ImageOps.exif_transpose(source).convert("RGB" if options.channels == 3 else "L")
-    check_size(image.size, options)
-    geometry = fit_geometry(image.size, options.target, options.fit)
-    stored = Image.new(image.mode, geometry.size)
-    stored.paste(image.resize(geometry.content, 3, geometry.window), geometry.offset)
-    encoded = _save(stored, options.encoding or "jpeg", options.quality)
-    stored_mask = None
+    """Returns the image and its mask as they are stored: upright, in sRGB, fitted and encoded.
+
+    The result depends on nothing but the arguments and `pixel_recipe`, and TensorFlow can decode
+    it. `options` are resolved. Raises `Rejected` for a bad image or mask, and never prints.
+    """
+    picture = decode(data, options)
+    geometry = fit_geometry(picture.size, options.target, options.fit)
+    check_storable(geometry.size, options)
     if mask is not None:
-        ids = Image.fromarray(np.asarray(_open(mask), np.uint8))
-        if ids.size != image.size:
-            raise Rejected(Reason.MASK_SIZE, f"the mask is {ids.size}, the image {image.size}")
-        canvas = Image.new("L", geometry.size, options.mask_ignore)
-        canvas.paste(ids.resize(geometry.content, 0, geometry.window), geometry.offset)
-        stored_mask = _save(canvas, "png", 0)
-    small = image.convert("L").resize((8, 8))
+        mask = prepare_mask(mask, geometry, picture.orientation, options)
+    source_hash = content_hash(data)
+    hashed = perceptual_hash(picture)
+    if picture.storable and isinstance(data, bytes):
+        encoded, stored_hash = data, source_hash
+    else:
+        encoded = encode(resample(picture, geometry), geometry, options)
+        stored_hash = sha256(encoded).digest()
     facts = ImageFacts(
-        *stored.size,
-        content_hash(encoded),
-        *image.size,
-        orientation,
-        (source.format or "array").lower(),
-        content_hash(data),
-        small.tobytes(),
-        bool(np.ptp(np.asarray(small)) < 3),
+        *geometry.size,
+        stored_hash,
+        *picture.size,
+        picture.orientation,
+        picture.format,
+        source_hash,
+        hashed,
+        is_blank(picture, hashed),
     )
-    return PreparedImage(encoded, facts, stored_mask)
+    return PreparedImage(encoded, facts, mask)

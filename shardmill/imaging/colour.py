@@ -1,0 +1,84 @@
+"""Brings any of Pillow's modes to 8-bit sRGB or grey, as a viewer would show it."""
+
+from __future__ import annotations
+
+import io
+from functools import lru_cache
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
+
+_GREY = frozenset(("1", "L", "LA", "La"))
+# Sensors of these depths all write 16-bit files, and seldom say which they are.
+_FULL_SCALES = (255, 1023, 4095, 65535)
+# Copies of the sRGB profile differ from each other by this many levels.
+_SAME_COLOUR = 2
+
+
+def flatten(image: Image.Image, background: bytes) -> Image.Image:
+    """Returns an `L` or `RGB` image: scaled to 8 bits, in sRGB, and blended on `background`."""
+    profile = image.info.get("icc_profile")
+    alpha = None
+    if image.mode[0] in "IF":
+        image, alpha = _eight_bits(image)
+    elif image.has_transparency_data:
+        image = image.convert("LA" if image.mode in _GREY else "RGBA")
+        alpha = image.getchannel("A")
+    if image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("L" if image.mode in _GREY else "RGB")
+    if isinstance(profile, bytes) and (transform := srgb_transform(profile, image.mode)):
+        image = transform.apply(image)
+    elif image.mode == "CMYK":
+        image = image.convert("RGB")
+    if alpha is None or alpha.getextrema()[0] == 255:
+        return image
+    canvas = Image.new("RGB", image.size, tuple(background))
+    canvas.paste(image, mask=alpha)
+    return canvas
+
+
+def _eight_bits(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
+    """Returns deep grey as 8 bits, and its alpha if one value stands for transparent."""
+    values = np.asarray(image)
+    key = image.info.get("transparency")
+    alpha = Image.fromarray(values != key).convert("L") if isinstance(key, int) else None
+    known = values[np.isfinite(values)] if image.mode == "F" else values
+    low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
+    scales = (1, *_FULL_SCALES) if image.mode == "F" else _FULL_SCALES
+    if low >= 0 and high <= scales[-1]:
+        low, high = 0, next(scale for scale in scales if high <= scale)
+    levels = values.astype(np.float32)
+    np.nan_to_num(levels, copy=False, nan=low, neginf=low, posinf=high)
+    # Each term is scaled alone, since their difference may be beyond a float32.
+    gain = 255 / ((high - low) or max(abs(high), 1))
+    levels *= gain
+    levels -= low * gain - 0.5
+    return Image.fromarray(levels.clip(0, 255, out=levels).astype(np.uint8)), alpha
+
+
+@lru_cache(maxsize=32)
+def srgb_transform(profile: bytes, mode: str) -> ImageCmsTransform | None:
+    """Returns the conversion of `mode` pixels to sRGB, or None where they are shown as they are.
+
+    That is so for sRGB under any name, and for a profile that is damaged or for other channels.
+    """
+    # Most datasets have no profile, and never pay for this import.
+    from PIL import ImageCms
+
+    try:
+        transform = ImageCms.buildTransform(
+            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"
+        )
+    except ImageCms.PyCMSError:
+        return None
+    if mode == "CMYK":
+        return transform
+    probe = Image.fromarray(np.array([[*product(range(0, 256, 51), repeat=3)]], np.uint8))
+    probe = probe.convert(mode)
+    moved = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
+    return transform if np.abs(moved).max() > _SAME_COLOUR else None

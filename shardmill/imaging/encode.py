@@ -1,0 +1,67 @@
+"""Pads and encodes pixels, within what TensorFlow can decode."""
+
+from __future__ import annotations
+
+import io
+import zlib
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from shardmill.imaging.geometry import Geometry, Size
+from shardmill.imaging.picture import Pixels
+from shardmill.options.image import ImageOptions
+from shardmill.rejections import Reason, Rejected
+
+# TensorFlow's decoders refuse an image of this many bytes.
+_TOO_MANY_BYTES = 1 << 29
+# The limits of libjpeg and of libpng.
+_LONGEST_SIDE = {"jpeg": 65_500, "png": 1_000_000}
+
+
+def check_storable(size: Size, options: ImageOptions) -> None:
+    """Raises `Rejected` if TensorFlow could not decode an image stored at this size."""
+    width, height = size
+    longest = _LONGEST_SIDE.get(options.encoding or "", _TOO_MANY_BYTES)
+    if width * height * options.channels >= _TOO_MANY_BYTES or max(size) > longest:
+        raise Rejected(
+            Reason.TOO_MANY_PIXELS,
+            f"it would be stored at {width}x{height}, which is more than TensorFlow decodes; "
+            "give a --size, with a --fit other than shortest",
+        )
+
+
+def pad(pixels: Pixels, geometry: Geometry, colour: bytes) -> Pixels:
+    """Returns `pixels` in their place on a canvas of `colour`, which has a byte for each channel."""
+    if geometry.content == geometry.size:
+        return pixels
+    (width, height), (x, y) = geometry.size, geometry.offset
+    shape = (height, width, *pixels.shape[2:])
+    canvas: Pixels = np.ndarray(shape, np.uint8, bytearray(colour) * (width * height))
+    canvas[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
+    return canvas
+
+
+def encode(pixels: Pixels, geometry: Geometry, options: ImageOptions) -> bytes:
+    """Returns the stored bytes of the resized pixels."""
+    if options.channels == 3 and pixels.ndim == 2:
+        pixels = np.stack((pixels, pixels, pixels), axis=2)
+    if geometry.content != geometry.size:
+        colour = Image.new("RGB", (1, 1), tuple(options.pad_colour))
+        pixels = pad(pixels, geometry, colour.convert("L" if pixels.ndim == 2 else "RGB").tobytes())
+    if options.encoding == "raw":
+        return pixels.tobytes()
+    if options.encoding == "png":
+        return encode_png(pixels)
+    pixels = np.ascontiguousarray(pixels)
+    if pixels.ndim == 2:
+        return simplejpeg.encode_jpeg(pixels[:, :, None], options.quality, "GRAY", "Gray", False)
+    return simplejpeg.encode_jpeg(pixels, options.quality, "RGB", "420", False)
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    file = io.BytesIO()
+    # After PNG's row filters, searching for longer matches costs much and finds little.
+    Image.fromarray(pixels).save(file, "PNG", compress_type=zlib.Z_RLE)
+    return file.getvalue()

@@ -1,0 +1,199 @@
+"""Opens any supported file with Pillow: in silence, within the limits, or not at all."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import struct
+import threading
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+
+from PIL import Image, UnidentifiedImageError
+
+from shardmill.imaging.geometry import turned
+from shardmill.imaging.recipe import check_size
+from shardmill.options.image import ImageOptions
+from shardmill.rejections import Reason, Rejected
+
+# Raster formats only: Pillow hands EPS to Ghostscript. The first few need no further import, and
+# TGA, which has no signature, comes last.
+_FORMATS = (
+    *("PNG", "JPEG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000"),
+    *("ICO", "PSD", "QOI", "PCX", "SGI", "SUN", "DDS", "TGA"),
+)
+# What Pillow's readers raise on a damaged file. Only calls into Pillow are guarded by it.
+_DAMAGE = (
+    *(OSError, SyntaxError, ValueError, EOFError, struct.error),
+    *(LookupError, TypeError, ArithmeticError, RuntimeError),
+)
+_PNG = b"\x89PNG\r\n\x1a\n"
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_HEIF = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,48}avi[fs]))", re.DOTALL)
+_OTHER_FILES = (
+    (rb"%PDF", Reason.UNSUPPORTED_FORMAT, "a PDF document"),
+    (rb"%!PS|\xc5\xd0\xd3\xc6", Reason.UNSUPPORTED_FORMAT, "PostScript"),
+    (rb"\xff\x0a|....JXL ", Reason.UNSUPPORTED_FORMAT, "a JPEG XL image"),
+    (rb".{128}DICM", Reason.UNSUPPORTED_FORMAT, "a DICOM image"),
+    (rb"v/1\x01", Reason.UNSUPPORTED_FORMAT, "an OpenEXR image"),
+    (rb"(?i)\s*<(!doctype html|html)", Reason.UNDECODABLE, "a web page, not an image"),
+    (rb"\s*(<.*)?<svg", Reason.UNSUPPORTED_FORMAT, "an SVG drawing"),
+    (rb"version \S+git-lfs", Reason.UNDECODABLE, "a Git LFS pointer; run `git lfs pull`"),
+)
+_ORIENTATION, _SUBFILE_TYPE, _SUB_IMAGES = 274, 254, 330
+_ORIENTATION_KEYS = frozenset(("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"))
+
+# Pillow's pixel limit, the warning filters and standard error all belong to the whole process.
+_LOCK = threading.Lock()
+
+
+@dataclass(slots=True)
+class Opened:
+    """The first frame of a file. `orientation` and `turn` are those of `Picture`."""
+
+    image: Image.Image
+    format: str
+    orientation: int
+    turn: int
+
+
+def open_image(data: bytes, options: ImageOptions) -> Opened:
+    """Decodes the first frame. Raises `Rejected`, before decoding where the size is at fault."""
+    if not data:
+        raise Rejected(Reason.EMPTY, "the file has no bytes")
+    if data.startswith(_PNG):
+        chunks = _sound_png_chunks(data)
+        try:
+            return _open(b"".join([_PNG, *chunks]), options)
+        except Rejected as rejected:
+            # Pillow refuses a whole file for one oversized or malformed note in it.
+            needed = [chunk for chunk in chunks if chunk[4] < ord("a") or chunk[4:8] == b"tRNS"]
+            if rejected.reason != Reason.UNDECODABLE or len(needed) == len(chunks):
+                raise
+            return _open(b"".join([_PNG, *needed]), options)
+    if data.startswith(b"RIFF") and int.from_bytes(data[4:8], "little") > len(data):
+        raise Rejected(Reason.TRUNCATED, "the file is shorter than its header says")
+    return _open(data, options)
+
+
+def _open(data: bytes, options: ImageOptions) -> Opened:
+    formats = _heif_formats() if _HEIF.match(data) else _FORMATS
+    with _guarded(data, options.max_pixels):
+        image = Image.open(io.BytesIO(data), formats=formats)
+        name = "jpeg" if image.format == "MPO" else str(image.format).lower()
+        if name == "tiff":
+            orientation, turn = _orientation(image), 1  # Pillow turns a TIFF as it loads it.
+            tags = image.getexif()
+            if tags.get(_SUBFILE_TYPE) == 1 and _SUB_IMAGES in tags:
+                detail = "the file is a camera's raw image, of which only a preview can be read"
+                raise Rejected(Reason.UNSUPPORTED_FORMAT, detail)
+        elif name == "heif":
+            orientation, turn = _valid(image.info.get("original_orientation")), 1
+        if image.width * image.height > options.max_pixels:
+            check_size(image.size, options)
+        image.load()
+        if name not in ("tiff", "heif"):
+            orientation = turn = (
+                1 if _ORIENTATION_KEYS.isdisjoint(image.info) else _orientation(image)
+            )
+    check_size(turned(image.size, turn), options)
+    return Opened(image, name, orientation, turn)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return _valid(image.getexif().get(_ORIENTATION))
+    except _DAMAGE:
+        return 1
+
+
+def _valid(orientation: object) -> int:
+    return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
+
+
+@cache
+def _heif_formats() -> tuple[str, ...]:
+    try:
+        import pi_heif
+    except ImportError:
+        detail = "HEIC images need an extra: pip install 'shardmill[heic]'"
+        raise Rejected(Reason.UNSUPPORTED_FORMAT, detail) from None
+    # Each worker has one core.
+    pi_heif.register_heif_opener(decode_threads=1)
+    return ("HEIF",)
+
+
+@contextmanager
+def _guarded(data: bytes, max_pixels: int) -> Iterator[None]:
+    """Keeps Pillow quiet and within our pixel limit, and makes its complaints `Rejected`."""
+    with _LOCK, warnings.catch_warnings(action="ignore"):
+        # Pillow refuses at twice this, also within files that it decodes as it opens them.
+        usual_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, max_pixels
+        # libtiff prints its errors.
+        standard_error = _mute() if data.startswith(_TIFF) else None
+        try:
+            yield
+        except Image.DecompressionBombError:
+            detail = f"the image has more than twice the limit of {max_pixels:,} pixels"
+            raise Rejected(Reason.TOO_MANY_PIXELS, detail) from None
+        except UnidentifiedImageError:
+            raise _unidentified(data) from None
+        except MemoryError:
+            raise Rejected(Reason.DECODER_CRASHED, "memory ran out while decoding") from None
+        except _DAMAGE as error:
+            message = re.sub(r" at 0x[0-9a-fA-F]+", "", " ".join(str(error).split()))[:200]
+            if re.search("truncated|not enough|end of file", message, re.IGNORECASE):
+                raise Rejected(Reason.TRUNCATED, "the image's pixels end early") from None
+            raise Rejected(Reason.UNDECODABLE, f"the image is damaged ({message})") from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = usual_limit
+            if standard_error is not None:
+                os.dup2(standard_error, 2)
+                os.close(standard_error)
+
+
+def _mute() -> int:
+    """Points standard error at nothing, and returns a descriptor of what it was."""
+    with open(os.devnull, "wb") as nothing:
+        before = os.dup(2)
+        os.dup2(nothing.fileno(), 2)
+    return before
+
+
+def _unidentified(data: bytes) -> Rejected:
+    for signature, reason, what in _OTHER_FILES:
+        if re.match(signature, data[:1024], re.DOTALL):
+            return Rejected(reason, f"the file is {what}")
+    detail = f"the file has no sound header of a known image format; it starts with {data[:12]!r}"
+    return Rejected(Reason.UNDECODABLE, detail)
+
+
+def _sound_png_chunks(data: bytes) -> list[memoryview]:
+    """Returns the chunks whose checksums hold. Pillow checks none over the pixels."""
+    view, chunks, at = memoryview(data), [], len(_PNG)
+    kind, has_pixels = b"", False
+    while kind != b"IEND" and at + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, at)
+        end = at + 12 + length
+        needed = kind in (b"IHDR", b"PLTE", b"IDAT", b"tRNS")
+        if end > len(data):
+            if needed or not has_pixels:
+                raise Rejected(Reason.TRUNCATED, "the PNG ends in the middle of a chunk")
+            break
+        if zlib.crc32(view[at + 4 : end - 4]) == int.from_bytes(view[end - 4 : end]):
+            chunks.append(view[at:end])
+        elif needed:
+            raise Rejected(
+                Reason.UNDECODABLE, f"the PNG's {kind.decode()} chunk fails its checksum"
+            )
+        has_pixels |= kind == b"IDAT"
+        at = end
+    if not has_pixels:
+        reason = Reason.UNDECODABLE if kind == b"IEND" else Reason.TRUNCATED
+        raise Rejected(reason, "the PNG holds no pixels")
+    return chunks

@@ -1,0 +1,163 @@
+"""The fast path for JPEG: a scaled, strict decode straight into an array."""
+
+from __future__ import annotations
+
+import re
+import struct
+from dataclasses import dataclass, field
+
+import simplejpeg
+from PIL import Image
+
+from shardmill.imaging.colour import srgb_transform
+from shardmill.imaging.geometry import Size, fit_geometry, turned
+from shardmill.imaging.picture import Picture, Pixels, to_pixels
+from shardmill.imaging.recipe import check_size
+from shardmill.imaging.resample import reduction_for
+from shardmill.options.image import ImageOptions
+from shardmill.rejections import Reason, Rejected
+
+JPEG_START = b"\xff\xd8\xff"
+_END = b"\xff\xd9"
+_APP1, _APP2, _START_OF_SCAN = 0xE1, 0xE2, 0xDA
+# Baseline, extended and progressive, all with Huffman coding: the frames that every decoder reads.
+_COMMON_FRAMES = frozenset((0xC0, 0xC1, 0xC2))
+_FRAME = struct.Struct(">BHHB")
+_XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
+_ORIENTATION_TAG = 0x0112
+# Enough for a perceptual hash, when nothing else needs the pixels.
+_HASHED_SIDE = 48
+
+
+@dataclass(slots=True)
+class _Header:
+    size: Size = (0, 0)
+    components: int = 0
+    orientation: int = 0
+    profile: list[bytes] = field(default_factory=list)
+    more_pictures: bool = False
+
+
+def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
+    """Returns the picture, no larger than `options` need, or None to leave the file to Pillow.
+
+    Raises `Rejected` where pixels are missing or damaged, which Pillow would paint over.
+    """
+    header = _read_header(data)
+    if header is None:
+        return None
+    orientation = header.orientation or 1
+    size = turned(header.size, orientation)
+    check_size(size, options)
+    if header.components == 4:
+        _decode(data, "CMYK", header.size, 8)
+        return None
+
+    grey = header.components == 1
+    transform = None
+    if header.profile:
+        profile = b"".join(part[2:] for part in sorted(header.profile))
+        transform = srgb_transform(profile, "L" if grey else "RGB")
+    geometry = fit_geometry(size, options.target, options.fit)
+    storable = (
+        geometry.unchanged
+        and options.encoding == "jpeg"
+        and header.components == options.channels
+        and not (orientation != 1 or transform or header.more_pictures)
+    )
+    reduction = _hashing_reduction(size) if storable else reduction_for(geometry)
+    colours = "GRAY" if grey or (options.channels == 1 and not transform) else "RGB"
+    try:
+        pixels = _decode(data, colours, header.size, reduction)
+    except Rejected as rejected:
+        if rejected.reason != Reason.TRUNCATED or data.endswith(_END):
+            raise
+        # Some cameras leave out the end marker alone. If more is missing, this fails too.
+        storable, reduction = False, reduction_for(geometry)
+        pixels = _decode(data + _END, colours, header.size, reduction)
+    if pixels is None:
+        return None
+    if transform:
+        pixels = to_pixels(transform.apply(Image.fromarray(pixels)))
+    return Picture(pixels, size, "jpeg", orientation, orientation, reduction, storable)
+
+
+def _hashing_reduction(size: Size) -> int:
+    room = min(size) // _HASHED_SIDE
+    return 8 if room >= 8 else 4 if room >= 4 else 2 if room >= 2 else 1
+
+
+def _decode(data: bytes, colours: str, size: Size, reduction: int) -> Pixels | None:
+    """Reads every coefficient. Returns None for a harmless flaw or an unusual kind of JPEG."""
+    width, height = -(-size[0] // reduction), -(-size[1] // reduction)
+    try:
+        if reduction == 1:
+            pixels: Pixels = simplejpeg.decode_jpeg(data, colours)
+        else:
+            pixels = simplejpeg.decode_jpeg(data, colours, min_width=width, min_height=height)
+    except ValueError as error:
+        message = str(error)
+        if "premature end" in message.lower():
+            raise Rejected(Reason.TRUNCATED, "the JPEG's pixels end early") from None
+        if any(damage in message for damage in ("bad Huffman code", "instead of RST")):
+            raise Rejected(Reason.UNDECODABLE, f"the JPEG is damaged ({message})") from None
+        return None
+    if pixels.shape[:2] != (height, width):
+        return None
+    return pixels[:, :, 0] if colours == "GRAY" else pixels
+
+
+def _read_header(data: bytes) -> _Header | None:
+    """Walks the segments before the pixels, in a tenth of the time that Pillow takes."""
+    header = _Header()
+    xmp_orientation = 0
+    at, last = 2, len(data) - 4
+    while at <= last:
+        if data[at] != 0xFF or data[at + 1] in (0, 0xFF):
+            # Padding or stray bytes, which decoders step over.
+            at = data.find(b"\xff", at + 1)
+            if at < 0:
+                return None
+            continue
+        marker, start = data[at + 1], at + 4
+        if marker == _START_OF_SCAN:
+            header.orientation = header.orientation or xmp_orientation
+            return header if min(header.size) and header.components in (1, 3, 4) else None
+        at += 2 + (data[at + 2] << 8 | data[at + 3])
+        if marker in _COMMON_FRAMES and start + _FRAME.size <= len(data):
+            bits, height, width, header.components = _FRAME.unpack_from(data, start)
+            if bits != 8:
+                raise Rejected(Reason.UNSUPPORTED_FORMAT, f"the JPEG has {bits} bits a sample")
+            header.size = width, height
+        elif marker == _APP1:
+            if data.startswith(b"Exif\0", start):
+                header.orientation = header.orientation or _exif_orientation(data[start + 6 : at])
+            elif found := _XMP_ORIENTATION.search(data, start, at):
+                xmp_orientation = int(found[1])
+        elif marker == _APP2:
+            if data.startswith(b"ICC_PROFILE\0", start):
+                header.profile.append(data[start + 12 : at])
+            elif data.startswith(b"MPF\0", start):
+                header.more_pictures = True
+    if data.endswith(_END):
+        return None
+    raise Rejected(Reason.TRUNCATED, "the JPEG ends before its pixels start")
+
+
+def _exif_orientation(tiff: bytes) -> int:
+    """Returns 1 to 8, or 0 for none. Damage elsewhere in the EXIF block does not matter."""
+    order = "<" if tiff.startswith(b"II") else ">"
+    try:
+        (directory,) = struct.unpack_from(order + "I", tiff, 4)
+        (entries,) = struct.unpack_from(order + "H", tiff, directory)
+        for at in range(directory + 2, directory + 2 + 12 * entries, 12):
+            tag, kind = struct.unpack_from(order + "HH", tiff, at)
+            if tag == _ORIENTATION_TAG:
+                # The standard asks for a SHORT; some writers use a LONG.
+                (value,) = struct.unpack_from(
+                    order + ("I" if kind in (4, 9) else "H"), tiff, at + 8
+                )
+                return int(value) if value <= 8 else 0
+    except struct.error:
+        pass
+    return 0

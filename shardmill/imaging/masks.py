@@ -1,0 +1,102 @@
+"""Class masks: read as ids, never as colours, and moved with their image."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shardmill.imaging.encode import encode_png, pad
+from shardmill.imaging.formats import open_image
+from shardmill.imaging.geometry import Geometry, turned
+from shardmill.imaging.picture import Pixels, to_pixels, upright
+from shardmill.options.image import ImageOptions
+from shardmill.rejections import Reason, Rejected
+
+# The offsets in a PNG of its bit depth and colour type, and what Pillow multiplies shallow grey by.
+_PNG_DEPTH = slice(24, 26)
+_PNG_GAINS = {b"\2\0": 85, b"\4\0": 17}
+
+
+def prepare_mask(
+    mask: bytes | NDArray[Any], geometry: Geometry, orientation: int, options: ImageOptions
+) -> bytes:
+    """Returns a one-channel PNG of the stored size that holds only the mask's ids and padding.
+
+    `orientation` is that of the image. Raises `Rejected` rather than change an id.
+    """
+    values, turn = (mask, 1) if isinstance(mask, np.ndarray) else _read(mask, options)
+    ids = _class_ids(values)
+    size = turned((ids.shape[1], ids.shape[0]), turn)
+    if size != geometry.source:
+        if turn != 1 or turned(size, orientation) != geometry.source:
+            image = "x".join(map(str, geometry.source))
+            raise Rejected(Reason.MASK_SIZE, f"the mask is {size[0]}x{size[1]}, the image {image}")
+        turn = orientation  # It was drawn on the pixels as the image's file holds them.
+    if turn != 1:
+        ids = to_pixels(upright(Image.fromarray(ids), turn))
+    if not geometry.unchanged:
+        (left, top, right, bottom), (width, height) = geometry.window, geometry.content
+        ids = ids.take(_nearest(top, bottom, height), 0).take(_nearest(left, right, width), 1)
+    return encode_png(pad(ids, geometry, bytes([options.mask_ignore])))
+
+
+def _nearest(low: float, high: float, length: int) -> NDArray[np.intp]:
+    """Returns the source pixel under the centre of each output pixel."""
+    return (low + (np.arange(length) + 0.5) * ((high - low) / length)).astype(np.intp)
+
+
+@lru_cache(maxsize=8)
+def _any_size(options: ImageOptions) -> ImageOptions:
+    return replace(options, min_size=1)
+
+
+def _read(data: bytes, options: ImageOptions) -> tuple[NDArray[Any], int]:
+    try:
+        opened = open_image(data, _any_size(options))
+    except Rejected as rejected:
+        raise Rejected(Reason.BAD_MASK, f"the mask cannot be read: {rejected.detail}") from None
+    if opened.format == "jpeg":
+        detail = "the mask is a JPEG, whose compression changes class ids; save it as a PNG"
+        raise Rejected(Reason.BAD_MASK, detail)
+    values = np.asarray(opened.image)
+    if opened.format == "png":
+        depth = data[_PNG_DEPTH]
+        if depth[0] == 16 and values.ndim == 3:
+            raise Rejected(Reason.BAD_MASK, "the mask has several 16-bit channels, not one")
+        if depth in _PNG_GAINS:
+            values = values // _PNG_GAINS[depth]
+    return values, opened.turn
+
+
+def _class_ids(values: NDArray[Any]) -> Pixels:
+    channels = values.shape[2] if values.ndim == 3 else 1
+    if (
+        values.ndim not in (2, 3)
+        or values.dtype.kind not in "buif"
+        or not values.size
+        or channels > 4
+    ):
+        detail = f"an array of {values.dtype} and shape {values.shape} is no mask"
+        raise Rejected(Reason.BAD_MASK, detail)
+    if values.ndim == 3:
+        if channels > 2 and (values[:, :, 1:3] != values[:, :, :1]).any():
+            detail = "the mask holds colours, not class ids; save it as a grey or palette PNG"
+            raise Rejected(Reason.BAD_MASK, detail)
+        if channels in (2, 4) and np.ptp(values[:, :, -1] * 1) and not np.ptp(values[:, :, 0] * 1):
+            detail = "the mask is drawn in its alpha channel; save it as a grey or palette PNG"
+            raise Rejected(Reason.BAD_MASK, detail)
+        values = values[:, :, 0]
+    if values.dtype.kind == "b":
+        # Pillow's booleans are bytes of 0 and 255.
+        return np.minimum(values.view(np.uint8), 1)
+    if values.dtype != np.uint8:
+        wrong = values[~((values >= 0) & (values <= 255) & (values == np.floor(values)))]
+        if wrong.size:
+            detail = f"the mask holds {wrong[0]}, but class ids are whole numbers from 0 to 255"
+            raise Rejected(Reason.BAD_MASK, detail)
+    return values.astype(np.uint8, copy=False)
