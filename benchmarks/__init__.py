@@ -1,0 +1,1 @@
+"""Measurements of Shardmill, alone and beside other tools."""
