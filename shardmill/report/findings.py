@@ -1,0 +1,112 @@
+"""The first few rejections, annotation problems and duplicates of each kind, from their files."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from shardmill.annotations import Fault
+from shardmill.dataset import layout
+from shardmill.dataset.version import Version
+from shardmill.rejections import REMEDIES
+
+_EXAMPLES = 5
+_GROUPS = 12
+_MEMBERS = 4
+_MOST_LINES = 50_000  # looked through for examples; the counts come from the metadata
+
+_OUTCOMES = {
+    Fault.CLIPPED: "The box passed the edge of its image, and was cut to it.",
+    Fault.INVERTED: "The box ends before it starts, and was dropped. Check the order of corners.",
+    Fault.EMPTY: "The box has no area, and was dropped. It is often a stray click.",
+    Fault.OUTSIDE: "The box lies outside its image, and was dropped.",
+    Fault.CROPPED_AWAY: "The crop left nothing of the box. --fit pad keeps the whole image.",
+    Fault.MALFORMED: "The annotation cannot be read, and was dropped. Correct it.",
+    Fault.REPEATED: "It is listed twice, and was kept once.",
+    Fault.UNKNOWN_CLASS: "The box was dropped. Correct its class, or add that to the classes.",
+    Fault.NO_IMAGE: "The annotation has no image. Restore the image or remove the annotation.",
+    Fault.NOT_LISTED: "The image was left out. Annotate it, or add it to a split's list.",
+    Fault.SIZE_MISMATCH: "The annotation states another size than the image has. Check its boxes.",
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One reason or problem. An example is an id and its detail."""
+
+    code: str
+    count: int
+    remedy: str
+    examples: list[tuple[str, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    split: str
+    label: str
+    dropped: bool
+
+
+@dataclass(frozen=True)
+class Group:
+    """`members` are the first few of `size` copies."""
+
+    kind: str
+    size: int
+    leaks: bool
+    label_conflict: bool
+    members: list[Member]
+
+
+def rejections(version: Version) -> list[Kind]:
+    remedies = {str(reason): remedy for reason, remedy in REMEDIES.items()}
+    return _kinds(version, layout.REJECTS, "reason", version.metadata.rejections, remedies)
+
+
+def annotation_problems(version: Version) -> list[Kind]:
+    outcomes = {str(fault): outcome for fault, outcome in _OUTCOMES.items()}
+    counts = version.metadata.annotation_problems
+    return _kinds(version, layout.PROBLEMS, "problem", counts, outcomes)
+
+
+def _kinds(
+    version: Version, file: str, key: str, counts: Mapping[str, int], remedies: Mapping[str, str]
+) -> list[Kind]:
+    kinds = {code: Kind(code, n, remedies.get(code, "")) for code, n in counts.items() if n}
+    wanted = sum(min(kind.count, _EXAMPLES) for kind in kinds.values())
+    for line in islice(version.lines(file), _MOST_LINES if wanted else 0):
+        kind = kinds.get(line[key])
+        if kind and len(kind.examples) < _EXAMPLES:
+            kind.examples.append((line["id"], line["detail"]))
+            if not (wanted := wanted - 1):
+                break
+    return sorted(kinds.values(), key=lambda kind: (-kind.count, kind.code))
+
+
+def duplicate_groups(version: Version) -> list[Group]:
+    """Returns the groups that matter most: leaks, then label conflicts."""
+    lines = islice(version.lines(layout.DUPLICATES), _MOST_LINES)
+    gravest = heapq.nlargest(_GROUPS, lines, lambda g: (g["crosses_splits"], g["label_conflict"]))
+    return [_group(line) for line in gravest]
+
+
+def _group(line: dict[str, Any]) -> Group:
+    dropped = set(line.get("dropped") or ())
+    members = [
+        Member(id, split, _label(labels), id in dropped)
+        for id, split, labels in zip(line["ids"], line["splits"], line["labels"], strict=True)
+    ]
+    # Of many copies, show those that differ in split or label, and the one that was kept.
+    members.sort(key=lambda member: member.dropped)
+    distinct = {(member.split, member.label): member for member in reversed(members)}
+    members.sort(key=lambda member: distinct[member.split, member.label] is not member)
+    flags = line["crosses_splits"], line["label_conflict"]
+    return Group(line["kind"], len(members), *flags, members[:_MEMBERS])
+
+
+def _label(labels: str | list[str] | None) -> str:
+    return ", ".join(dict.fromkeys(labels)) if isinstance(labels, list) else labels or ""

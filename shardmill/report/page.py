@@ -1,0 +1,85 @@
+"""Gathers the parts of the report and renders them."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import jinja2
+from markupsafe import Markup
+
+from shardmill.dataset import layout
+from shardmill.dataset.version import Version
+from shardmill.report import attention, charts, findings, snippets
+from shardmill.report.samples import choose_samples
+from shardmill.splits import split_order
+from shardmill.text import byte_size, count, printable
+from shardmill.version import VERSION
+
+
+def write_report(version: Version, output: str) -> None:
+    """Writes the report into the version's folder. `output` is the path that its code loads.
+
+    Its size, and the records read for it, are bounded however large the dataset is.
+    """
+    metadata = version.metadata
+    classes = charts.class_rows(metadata)
+    shown = charts.shown_classes(classes)
+    groups = findings.duplicate_groups(version)
+    samples = choose_samples(
+        version,
+        [row.name for row in shown if row.total],
+        [member.id for group in groups for member in group.members],
+    )
+    page = _template().render(
+        name=output.rstrip("/").rpartition("/")[2] or output,
+        metadata=metadata,
+        statistics=metadata.statistics,
+        splits=sorted(metadata.splits, key=split_order),
+        stored_bytes=sum(shard.bytes for shard in metadata.shards),
+        notices=attention.notices(metadata, classes),
+        classes=classes,
+        shown_classes=shown,
+        histograms=charts.histograms(metadata.statistics),
+        samples=samples,
+        groups=groups,
+        rejections=findings.rejections(version),
+        problems=findings.annotation_problems(version),
+        snippets=snippets.loading_code(metadata, output),
+        layout=layout,
+        release=VERSION,
+    )
+    (version.folder / layout.REPORT).write_bytes(page.encode())
+
+
+def _as_text(value: object) -> object:
+    """Control characters, and file names that are not UTF-8, are shown as their escapes."""
+    if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
+        return printable(value)
+    return value
+
+
+def _clip(text: object, most: int = 80) -> str:
+    """Shortens in the middle, as the end of a path says the most."""
+    line = printable(str(text))
+    return line if len(line) <= most else f"{line[: most // 2 - 1]}…{line[-most // 2 :]}"
+
+
+def _percent(part: float, whole: float) -> str:
+    share = 100 * part / (whole or 1)
+    return "<0.1%" if 0 < share < 0.1 else f"{share:.1f}".removesuffix(".0") + "%"
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("shardmill.report"),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        number="{:,}".format, counted=count, byte_size=byte_size, clip=_clip, percent=_percent
+    )
+    return environment.get_template("report.html")
