@@ -7,7 +7,7 @@ from PIL import Image
 
 from shardmill.imaging.colour import flatten
 from shardmill.imaging.formats import open_image
-from shardmill.imaging.geometry import fit_geometry, turned
+from shardmill.imaging.geometry import turned
 from shardmill.imaging.jpeg import JPEG_START, decode_jpeg
 from shardmill.imaging.picture import Picture, Pixels, to_pixels
 from shardmill.imaging.recipe import check_size
@@ -17,10 +17,11 @@ from shardmill.rejections import Reason, Rejected
 
 # Above this many pixels, copies cost more than averaging blocks first.
 _LARGE = 4_000_000
+_CHANNELS = ((), (1,), (2,), (3,), (4,))
 
 
 def decode(data: bytes | Pixels, options: ImageOptions) -> Picture:
-    """Returns the picture, grey if the source is or if `options` ask for that. Raises `Rejected`."""
+    """Returns the picture, grey if the source is or `options` ask for it. Raises `Rejected`."""
     if isinstance(data, np.ndarray):
         picture = _from_array(data, options)
     else:
@@ -34,20 +35,14 @@ def decode(data: bytes | Pixels, options: ImageOptions) -> Picture:
 def _from_file(data: bytes, options: ImageOptions) -> Picture:
     opened = open_image(data, options)
     image = flatten(opened.image, options.alpha_colour)
-    size = turned(image.size, opened.turn)
-    reduction = 1
-    if size[0] * size[1] > _LARGE:
-        reduction = reduction_for(fit_geometry(size, options.target, options.fit))
+    geometry = check_size(turned(image.size, opened.turn), options)
+    reduction = reduction_for(geometry) if image.width * image.height > _LARGE else 1
     pixels = to_pixels(image.reduce(reduction) if reduction > 1 else image)
-    return Picture(pixels, size, opened.format, opened.orientation, opened.turn, reduction)
+    return Picture(pixels, geometry, opened.format, opened.orientation, opened.turn, reduction)
 
 
 def _from_array(array: Pixels, options: ImageOptions) -> Picture:
-    if (
-        array.dtype != np.uint8
-        or array.ndim < 2
-        or array.shape[2:] not in ((), (1,), (2,), (3,), (4,))
-    ):
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in _CHANNELS:
         raise Rejected(
             Reason.UNDECODABLE,
             f"an array of {array.dtype} and shape {array.shape} is no image; "
@@ -55,10 +50,9 @@ def _from_array(array: Pixels, options: ImageOptions) -> Picture:
         )
     if not array.size:
         raise Rejected(Reason.EMPTY, f"an array of shape {array.shape} has no pixels")
-    size = array.shape[1], array.shape[0]
-    check_size(size, options)
+    geometry = check_size((array.shape[1], array.shape[0]), options)
     if array.shape[2:] == (1,):
         array = array[:, :, 0]
     elif array.shape[2:] in ((2,), (4,)):
         array = to_pixels(flatten(Image.fromarray(array), options.alpha_colour))
-    return Picture(array, size, "array")
+    return Picture(array, geometry, "array")

@@ -9,31 +9,13 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from shardmill.imaging.geometry import Geometry, Size
+from shardmill.imaging.geometry import Geometry
 from shardmill.imaging.picture import Pixels
 from shardmill.options.image import ImageOptions
-from shardmill.rejections import Reason, Rejected
-
-# TensorFlow's decoders refuse an image of this many bytes.
-_TOO_MANY_BYTES = 1 << 29
-# The limits of libjpeg and of libpng.
-_LONGEST_SIDE = {"jpeg": 65_500, "png": 1_000_000}
-
-
-def check_storable(size: Size, options: ImageOptions) -> None:
-    """Raises `Rejected` if TensorFlow could not decode an image stored at this size."""
-    width, height = size
-    longest = _LONGEST_SIDE.get(options.encoding or "", _TOO_MANY_BYTES)
-    if width * height * options.channels >= _TOO_MANY_BYTES or max(size) > longest:
-        raise Rejected(
-            Reason.TOO_MANY_PIXELS,
-            f"it would be stored at {width}x{height}, which is more than TensorFlow decodes; "
-            "give a --size, with a --fit other than shortest",
-        )
 
 
 def pad(pixels: Pixels, geometry: Geometry, colour: bytes) -> Pixels:
-    """Returns `pixels` in their place on a canvas of `colour`, which has a byte for each channel."""
+    """Returns `pixels` in their place on a canvas of `colour`: a byte for each channel."""
     if geometry.content == geometry.size:
         return pixels
     (width, height), (x, y) = geometry.size, geometry.offset

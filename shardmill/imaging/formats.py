@@ -16,8 +16,7 @@ from functools import cache
 
 from PIL import Image, UnidentifiedImageError
 
-from shardmill.imaging.geometry import turned
-from shardmill.imaging.recipe import check_size
+from shardmill.imaging.recipe import check_size, too_many_pixels
 from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
 
@@ -33,6 +32,8 @@ _DAMAGE = (
     *(LookupError, TypeError, ArithmeticError, RuntimeError),
 )
 _PNG = b"\x89PNG\r\n\x1a\n"
+# Where a PNG states its bits for each sample. Its colour type follows.
+PNG_DEPTH = 24
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,48}avi[fs]))", re.DOTALL)
 _OTHER_FILES = (
@@ -83,29 +84,49 @@ def open_image(data: bytes, options: ImageOptions) -> Opened:
 
 def _open(data: bytes, options: ImageOptions) -> Opened:
     formats = _heif_formats() if _HEIF.match(data) else _FORMATS
-    with _guarded(data, options.max_pixels):
+    with _guarded(data, options):
         image = Image.open(io.BytesIO(data), formats=formats)
         name = "jpeg" if image.format == "MPO" else str(image.format).lower()
-        if name == "tiff":
-            orientation, turn = _orientation(image), 1  # Pillow turns a TIFF as it loads it.
-            tags = image.getexif()
-            if tags.get(_SUBFILE_TYPE) == 1 and _SUB_IMAGES in tags:
-                detail = "the file is a camera's raw image, of which only a preview can be read"
-                raise Rejected(Reason.UNSUPPORTED_FORMAT, detail)
-        elif name == "heif":
-            orientation, turn = _valid(image.info.get("original_orientation")), 1
-        if image.width * image.height > options.max_pixels:
-            check_size(image.size, options)
+        orientation = _applied_orientation(image)
+        check_size(image.size, options)
         image.load()
-        if name not in ("tiff", "heif"):
-            orientation = turn = (
-                1 if _ORIENTATION_KEYS.isdisjoint(image.info) else _orientation(image)
-            )
-    check_size(turned(image.size, turn), options)
-    return Opened(image, name, orientation, turn)
+        turn = 1 if orientation else _orientation(image)
+    if name == "png" and "transparency" in image.info:
+        _scale_transparent_colour(image, data)
+    return Opened(image, name, orientation or turn, turn)
+
+
+def _applied_orientation(image: Image.Image) -> int | None:
+    """Returns the orientation of a format whose reader turns the pixels itself."""
+    if image.format == "HEIF":
+        return _valid(image.info.get("original_orientation"))
+    if image.format != "TIFF":
+        return None
+    tags = image.getexif()
+    if tags.get(_SUBFILE_TYPE) == 1 and _SUB_IMAGES in tags:
+        detail = "the file is a camera's raw image, of which only a preview can be read"
+        raise Rejected(Reason.UNSUPPORTED_FORMAT, detail)
+    return _valid(tags.get(_ORIENTATION))
+
+
+def png_gain(data: bytes) -> int:
+    """Returns what Pillow multiplies a PNG's samples by: 2- and 4-bit grey is spread to 255."""
+    depth, colour_type = data[PNG_DEPTH], data[PNG_DEPTH + 1]
+    return {2: 85, 4: 17}.get(depth, 1) if colour_type == 0 else 1
+
+
+def _scale_transparent_colour(image: Image.Image, data: bytes) -> None:
+    """Pillow brings a PNG's pixels to 8 bits, but not the colour that stands for transparent."""
+    colour = image.info["transparency"]
+    if image.mode == "L" and colour < 1 << data[PNG_DEPTH]:
+        image.info["transparency"] = colour * png_gain(data)
+    elif image.mode == "RGB" and data[PNG_DEPTH] == 16:
+        image.info["transparency"] = tuple(level >> 8 for level in colour)
 
 
 def _orientation(image: Image.Image) -> int:
+    if _ORIENTATION_KEYS.isdisjoint(image.info):
+        return 1
     try:
         return _valid(image.getexif().get(_ORIENTATION))
     except _DAMAGE:
@@ -129,18 +150,17 @@ def _heif_formats() -> tuple[str, ...]:
 
 
 @contextmanager
-def _guarded(data: bytes, max_pixels: int) -> Iterator[None]:
+def _guarded(data: bytes, options: ImageOptions) -> Iterator[None]:
     """Keeps Pillow quiet and within our pixel limit, and makes its complaints `Rejected`."""
     with _LOCK, warnings.catch_warnings(action="ignore"):
         # Pillow refuses at twice this, also within files that it decodes as it opens them.
-        usual_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, max_pixels
+        usual_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, options.max_pixels
         # libtiff prints its errors.
         standard_error = _mute() if data.startswith(_TIFF) else None
         try:
             yield
-        except Image.DecompressionBombError:
-            detail = f"the image has more than twice the limit of {max_pixels:,} pixels"
-            raise Rejected(Reason.TOO_MANY_PIXELS, detail) from None
+        except Image.DecompressionBombError as error:
+            raise too_many_pixels(int(re.findall(r"\d+", str(error))[0]), options) from None
         except UnidentifiedImageError:
             raise _unidentified(data) from None
         except MemoryError:
@@ -169,7 +189,9 @@ def _unidentified(data: bytes) -> Rejected:
     for signature, reason, what in _OTHER_FILES:
         if re.match(signature, data[:1024], re.DOTALL):
             return Rejected(reason, f"the file is {what}")
-    detail = f"the file has no sound header of a known image format; it starts with {data[:12]!r}"
+    if data.startswith((_PNG, b"\xff\xd8", b"GIF8", *_TIFF)):
+        return Rejected(Reason.UNDECODABLE, "the image's header is damaged or of an unknown kind")
+    detail = f"the file is in no known image format; it starts with {data[:12]!r}"
     return Rejected(Reason.UNDECODABLE, detail)
 
 

@@ -10,7 +10,7 @@ import simplejpeg
 from PIL import Image
 
 from shardmill.imaging.colour import srgb_transform
-from shardmill.imaging.geometry import Size, fit_geometry, turned
+from shardmill.imaging.geometry import Size, turned
 from shardmill.imaging.picture import Picture, Pixels, to_pixels
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
@@ -48,7 +48,7 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
         return None
     orientation = header.orientation or 1
     size = turned(header.size, orientation)
-    check_size(size, options)
+    geometry = check_size(size, options)
     if header.components == 4:
         _decode(data, "CMYK", header.size, 8)
         return None
@@ -58,7 +58,6 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
     if header.profile:
         profile = b"".join(part[2:] for part in sorted(header.profile))
         transform = srgb_transform(profile, "L" if grey else "RGB")
-    geometry = fit_geometry(size, options.target, options.fit)
     storable = (
         geometry.unchanged
         and options.encoding == "jpeg"
@@ -79,7 +78,7 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
         return None
     if transform:
         pixels = to_pixels(transform.apply(Image.fromarray(pixels)))
-    return Picture(pixels, size, "jpeg", orientation, orientation, reduction, storable)
+    return Picture(pixels, geometry, "jpeg", orientation, orientation, reduction, storable)
 
 
 def _hashing_reduction(size: Size) -> int:

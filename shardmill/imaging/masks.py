@@ -11,15 +11,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shardmill.imaging.encode import encode_png, pad
-from shardmill.imaging.formats import open_image
+from shardmill.imaging.formats import PNG_DEPTH, open_image, png_gain
 from shardmill.imaging.geometry import Geometry, turned
 from shardmill.imaging.picture import Pixels, to_pixels, upright
 from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
-
-# The offsets in a PNG of its bit depth and colour type, and what Pillow multiplies shallow grey by.
-_PNG_DEPTH = slice(24, 26)
-_PNG_GAINS = {b"\2\0": 85, b"\4\0": 17}
 
 
 def prepare_mask(
@@ -65,11 +61,10 @@ def _read(data: bytes, options: ImageOptions) -> tuple[NDArray[Any], int]:
         raise Rejected(Reason.BAD_MASK, detail)
     values = np.asarray(opened.image)
     if opened.format == "png":
-        depth = data[_PNG_DEPTH]
-        if depth[0] == 16 and values.ndim == 3:
+        if data[PNG_DEPTH] == 16 and values.ndim == 3:
             raise Rejected(Reason.BAD_MASK, "the mask has several 16-bit channels, not one")
-        if depth in _PNG_GAINS:
-            values = values // _PNG_GAINS[depth]
+        if png_gain(data) > 1:
+            values = values // png_gain(data)
     return values, opened.turn
 
 

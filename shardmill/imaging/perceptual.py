@@ -20,7 +20,7 @@ _BLANK_RANGE = 12
 def perceptual_hash(picture: Picture) -> bytes:
     """Returns `HASH_LENGTH` bytes that hardly depend on the scale at which it was decoded."""
     pixels = picture.pixels
-    width, height = picture.size
+    width, height = picture.geometry.source
     if width % picture.reduction or height % picture.reduction:
         # The last row or column stands for less than a whole one. Pillow can allow for that.
         _, _, right, bottom = window_in(picture, (0, 0, width, height))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from shardmill.imaging.geometry import Size
+from shardmill.imaging.geometry import Geometry
 
 # Height x width for grey, height x width x 3 for sRGB.
 Pixels = NDArray[np.uint8]
@@ -31,7 +31,7 @@ class Picture:
     Attributes:
         pixels: The source at 1/`reduction` of its size. The last row and column stand for what
             is left over, so they may cover less of the source than the others.
-        size: Of the upright source.
+        geometry: How the upright source is to be stored.
         format: Lower case.
         orientation: The source's EXIF orientation.
         turn: The orientation that `pixels` still need. Turning is cheaper after resizing.
@@ -40,7 +40,7 @@ class Picture:
     """
 
     pixels: Pixels
-    size: Size
+    geometry: Geometry
     format: str
     orientation: int = 1
     turn: int = 1

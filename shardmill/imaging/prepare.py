@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.imaging.decode import decode
-from shardmill.imaging.encode import check_storable, encode
-from shardmill.imaging.geometry import fit_geometry
+from shardmill.imaging.encode import encode
 from shardmill.imaging.masks import prepare_mask
 from shardmill.imaging.perceptual import is_blank, perceptual_hash
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
@@ -18,7 +17,7 @@ from shardmill.imaging.resample import resample
 from shardmill.options.image import ImageOptions
 
 # glibc hands freed blocks back to the system unless it has seen a larger one freed, so each image
-# would fault its buffers in afresh, at up to half the cost of decoding. This block is never touched.
+# would fault its buffers in afresh, which can cost as much as decoding. This one is never touched.
 np.empty(24 << 20, np.uint8)
 
 
@@ -40,8 +39,7 @@ def prepare_image(
     it. `options` are resolved. Raises `Rejected` for a bad image or mask, and never prints.
     """
     picture = decode(data, options)
-    geometry = fit_geometry(picture.size, options.target, options.fit)
-    check_storable(geometry.size, options)
+    geometry = picture.geometry
     if mask is not None:
         mask = prepare_mask(mask, geometry, picture.orientation, options)
     source_hash = content_hash(data)
@@ -49,12 +47,12 @@ def prepare_image(
     if picture.storable and isinstance(data, bytes):
         encoded, stored_hash = data, source_hash
     else:
-        encoded = encode(resample(picture, geometry), geometry, options)
+        encoded = encode(resample(picture), geometry, options)
         stored_hash = sha256(encoded).digest()
     facts = ImageFacts(
         *geometry.size,
         stored_hash,
-        *picture.size,
+        *geometry.source,
         picture.orientation,
         picture.format,
         source_hash,

@@ -9,15 +9,19 @@ import hashlib
 import json
 from functools import cache
 
-from shardmill.imaging.geometry import Size
+from shardmill.imaging.geometry import Geometry, Size, fit_geometry
 from shardmill.imaging.prepared import ImageFacts
 from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
 
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
-REVISION = 2
+REVISION = 3
 
 _LIBRARIES = ("numpy", "pi-heif", "pic-scale", "pillow", "simplejpeg")
+# TensorFlow's decoders refuse an image of this many bytes.
+_TOO_MANY_BYTES = 1 << 29
+# The limits of libjpeg and of libpng.
+_LONGEST_SIDE: dict[str | None, int] = {"jpeg": 65_500, "png": 1_000_000}
 
 
 @cache
@@ -56,18 +60,28 @@ def pixel_recipe(options: ImageOptions) -> str:
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def check_size(size: Size, options: ImageOptions) -> None:
-    """Raises `Rejected` if an image of this upright size is beyond the limits."""
-    width, height = size
-    if width * height > options.max_pixels:
+def too_many_pixels(pixels: int, options: ImageOptions) -> Rejected:
+    detail = f"the image has {pixels:,} pixels; the limit is {options.max_pixels:,}"
+    return Rejected(Reason.TOO_MANY_PIXELS, detail)
+
+
+def check_size(size: Size, options: ImageOptions) -> Geometry:
+    """Returns how an image of this upright size is stored. Raises `Rejected` beyond the limits."""
+    if size[0] * size[1] > options.max_pixels:
+        raise too_many_pixels(size[0] * size[1], options)
+    if min(size) < options.min_size:
+        detail = f"its shorter side has {min(size)} pixels; the least is {options.min_size}"
+        raise Rejected(Reason.TOO_SMALL, detail)
+    geometry = fit_geometry(size, options.target, options.fit)
+    width, height = geometry.size
+    longest = _LONGEST_SIDE.get(options.encoding, _TOO_MANY_BYTES)
+    if width * height * options.channels >= _TOO_MANY_BYTES or width > longest or height > longest:
         raise Rejected(
             Reason.TOO_MANY_PIXELS,
-            f"{width}x{height} is {width * height:,} pixels; the limit is {options.max_pixels:,}",
+            f"it would be stored at {width}x{height}, which is more than TensorFlow decodes; "
+            "give a --size, with a --fit other than shortest",
         )
-    if width < options.min_size or height < options.min_size:
-        raise Rejected(
-            Reason.TOO_SMALL, f"{width}x{height} has a side under {options.min_size} pixels"
-        )
+    return geometry
 
 
 def check_limits(facts: ImageFacts, options: ImageOptions) -> None:

@@ -17,8 +17,9 @@ from PIL import Image
 from shardmill.imaging.geometry import Geometry, Rectangle, Size, from_upright, to_upright, turned
 from shardmill.imaging.picture import Picture, Pixels, to_pixels, upright
 
-# In output pixels: how far an end may be from where it belongs, and how far it may be widened.
-_MISPLACED = 0.04
+# In output pixels: how far an end may be from its place (by choice, and at worst), and how far
+# it may be widened.
+_MISPLACED = (0.015, 0.04)
 _WIDENING = 24
 
 
@@ -35,7 +36,7 @@ class _Source:
 
 @dataclass(frozen=True, slots=True)
 class _Span:
-    """Along one axis: source `start` to `stop` becomes `length` pixels, kept from `first` to `last`.
+    """On one axis: source `start` to `stop` becomes `length` pixels, kept from `first` to `last`.
 
     `start` and `stop` may lie beyond the source. Where no widening fits, the span is not `scaled`,
     and `first` and `last` are the window's own fractional ends.
@@ -65,14 +66,14 @@ def reduction_for(geometry: Geometry) -> int:
 
 def window_in(picture: Picture, window: Rectangle) -> Rectangle:
     """Returns where a window of the upright source lies in `picture.pixels`."""
-    left, top, right, bottom = from_upright(window, picture.size, picture.turn)
+    left, top, right, bottom = from_upright(window, picture.geometry.source, picture.turn)
     by = picture.reduction
     return left / by, top / by, right / by, bottom / by
 
 
-def resample(picture: Picture, geometry: Geometry) -> Pixels:
-    """Returns the upright `geometry.window` of the picture at the size `geometry.content`."""
-    pixels, turn = picture.pixels, picture.turn
+def resample(picture: Picture) -> Pixels:
+    """Returns the `window` of the picture's geometry, upright and at the size of its `content`."""
+    pixels, geometry, turn = picture.pixels, picture.geometry, picture.turn
     if geometry.unchanged:
         return pixels if turn == 1 else to_pixels(upright(Image.fromarray(pixels), turn))
     left, top, right, bottom = window_in(picture, geometry.window)
@@ -113,8 +114,10 @@ def _span(low: float, high: float, length: int, available: int) -> _Span:
 def _widening(margin: float, step: float) -> int | None:
     """Returns how many output pixels to add at an end that has `margin` source pixels beyond it."""
     # The filter reaches two pixels past the end, so those are taken where the source has them.
-    for extra in range(min(2, int(margin / step)), _WIDENING):
-        end = margin - extra * step
-        if abs(end - round(end)) <= _MISPLACED * step:
-            return extra
+    extras = range(min(2, int(margin / step)), _WIDENING)
+    for tolerance in _MISPLACED:
+        for extra in extras:
+            end = margin - extra * step
+            if abs(end - round(end)) <= tolerance * step:
+                return extra
     return None
