@@ -1,0 +1,54 @@
+"""Stored images and masks as pixels, in TensorFlow's graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from shardmill.reading.pixels import ImageStorage, decode_file
+from shardmill.reading.runtime import import_tensorflow
+
+tf = import_tensorflow()
+
+
+def flat_pixels(stored: Any, storage: ImageStorage) -> Any:
+    """Returns the values of one image that is no image file, or of a batch of equal ones."""
+    if storage.kind == "numbers":
+        return tf.cast(stored, storage.dtype)
+    data = tf.io.decode_base64(stored) if storage.kind == "base64" else stored
+    return tf.io.decode_raw(data, storage.dtype)
+
+
+def decode_image(data: Any, encoding: str, channels: int) -> Any:
+    """Returns the uint8 pixels of an image file."""
+
+    def jpeg() -> Any:
+        # TensorFlow's default DCT is a fast approximation. This one gives Pillow's pixels.
+        return tf.io.decode_jpeg(data, channels, dct_method="INTEGER_ACCURATE")
+
+    if encoding == "png":
+        return tf.io.decode_png(data, channels)
+    if encoding == "jpeg":
+        return jpeg()
+    is_jpeg = tf.strings.substr(data, 0, 2) == b"\xff\xd8"
+    pixels = tf.cond(
+        is_jpeg, jpeg, lambda: tf.io.decode_image(data, channels, expand_animations=False)
+    )
+    return tf.ensure_shape(pixels, [None, None, channels])
+
+
+def decode_mask(data: Any, *, foreign: bool) -> Any:
+    """Returns the class id of each pixel, as height x width x 1."""
+    if not foreign:
+        return tf.io.decode_png(data, channels=1)
+    # Other people's masks may have a palette, whose colours TensorFlow would return.
+    mask = tf.numpy_function(_class_ids, [data], tf.uint8, stateful=False)
+    return tf.ensure_shape(mask, [None, None, 1])
+
+
+def _class_ids(data: bytes) -> Any:
+    ids = np.asarray(decode_file(data))
+    if ids.ndim != 2 or ids.max() > 255:
+        raise ValueError("A mask is no one-channel image of ids to 255. Leave it out with keys=.")
+    return ids.astype(np.uint8)[..., None]
