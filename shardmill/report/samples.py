@@ -68,7 +68,8 @@ def choose_samples(version: Version, classes: Sequence[str], ids: Sequence[str])
     ]
     places = _affordable(version, rows)
     painter = Painter(metadata, len(places))
-    dataset, painted = Dataset(version), {}
+    dataset = Dataset(version)
+    painted: dict[int, Thumbnail] = {}
     for _, inside in groupby(sorted(places), lambda place: place.shard):
         positions = [place.position for place in inside]
         painted |= dict(zip(positions, map(painter.paint, dataset.fetch(positions)), strict=True))

@@ -1,4 +1,4 @@
-"""Sources of boxes and masks: COCO, Pascal VOC, YOLO, and folders of masks."""
+"""Sources of boxes and masks: COCO, Pascal VOC, YOLO, folders of masks, and tables."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from shardmill.sources.base import Source
 from shardmill.sources.detection.coco import open_coco
 from shardmill.sources.detection.masks import open_mask_folders, with_masks
 from shardmill.sources.detection.survey import Survey
+from shardmill.sources.detection.tables import claim_columns
 from shardmill.sources.detection.voc import open_voc
 from shardmill.sources.detection.yolo import open_yolo
 from shardmill.storage import Location
 
-__all__ = ["FORMATS", "open_annotated", "with_masks"]
+__all__ = ["FORMATS", "claim_columns", "open_annotated", "with_masks"]
 
 # Each format's reader and what it looks for, in the order in which they are tried.
 _READERS = {

@@ -12,14 +12,12 @@ from shardmill.sources.detection.coco_file import CocoFile
 from shardmill.sources.detection.files import (
     ANNOTATION_FOLDERS,
     IMAGE_FOLDERS,
-    IMAGE_SUFFIXES,
     MASK_FOLDERS,
     File,
     endings,
     entries,
     plain_path,
     split_named,
-    suffix,
 )
 from shardmill.splits import STANDARD_SPLITS
 from shardmill.storage import Location, locate
@@ -105,7 +103,7 @@ class ImageFinder:
 
     def _real(self, folder: Location, name: str) -> str | None:
         file = self.find(folder, name)
-        return file and os.path.realpath(file.location.path)
+        return os.path.realpath(file.location.path) if file else None
 
     def _candidates(self, file: Location, split: str | None) -> list[list[Location]]:
         """Returns the folders that could hold the images, in tiers from the likeliest down."""
@@ -158,7 +156,7 @@ class ImageFinder:
                     continue
                 file = File(name, folder / child.name, child.info.stamp if child.info else None)
                 known.files[name] = file
-                if suffix(name) in IMAGE_SUFFIXES:
+                if file.is_image:
                     for key in (name.lower(), file.stem.lower()):
                         known.loosely[key] = None if key in known.loosely else file
         return self._listings[folder]

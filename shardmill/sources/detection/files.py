@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,35 +11,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
+from shardmill.sources.names import is_image_name, is_junk, row_id
+from shardmill.sources.walk import Walker
 from shardmill.splits import STANDARD_SPLITS
 from shardmill.storage import Child, Location
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-IMAGE_SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".avif",
-        ".heic",
-        ".heif",
-        ".ppm",
-        ".pgm",
-        ".pbm",
-        ".pnm",
-        ".jp2",
-        ".mpo",
-    ]
-)
 # Folders whose name says what they hold, and nothing of which image it is.
 IMAGE_FOLDERS = frozenset({"images", "image", "imgs", "img", "jpegimages", "pngimages", "img_dir"})
 ANNOTATION_FOLDERS = frozenset({"annotations", "annotation", "labels", "label", "xmls", "xml"})
@@ -57,13 +35,12 @@ def suffix(name: str) -> str:
 
 def plain_path(path: str) -> str:
     """Returns a path as ids spell it: with `/`, in NFC, and with no leading `./`."""
-    return unicodedata.normalize("NFC", path.strip().replace("\\", "/")).removeprefix("./")
+    return row_id(path.strip().replace("\\", "/")).removeprefix("./")
 
 
 def without_image_suffix(name: str) -> str:
     """Returns `name` less an image's extension. Other dots stay, as in `a.rf.31ab`."""
-    stem, extension = os.path.splitext(name)
-    return stem if extension.lower() in IMAGE_SUFFIXES else name
+    return name.rpartition(".")[0] if is_image_name(name) else name
 
 
 def split_named(folder: str) -> str | None:
@@ -83,7 +60,7 @@ def entries(folder: Location, exclude: Location | None) -> Iterator[Child]:
     """Streams a folder's entries, less hidden ones and `exclude`."""
     skipped = exclude.name if exclude and exclude.parent == folder else None
     for child in folder.children():
-        if not child.name.startswith(".") and child.name not in ("__MACOSX", skipped):
+        if not is_junk(child.name) and child.name != skipped:
             yield child
 
 
@@ -113,7 +90,7 @@ class File:
 
     @property
     def is_image(self) -> bool:
-        return suffix(self.relative) in IMAGE_SUFFIXES
+        return is_image_name(self.relative)
 
     def is_within(self, names: frozenset[str]) -> bool:
         return any(folder.lower() in names for folder in self.folders)
@@ -123,20 +100,18 @@ class File:
 
 
 def walk(root: Location, exclude: Location | None) -> list[File]:
-    """Returns every file below `root`, by path. Links are followed, unless they lead back up."""
+    """Returns every file below `root`, by path."""
+    walker = Walker(root, exclude)
 
-    def below(folder: Location, prefix: str, above: tuple[str, ...]) -> Iterator[File]:
-        real = os.path.realpath(folder.path) if folder.is_local else folder.path
-        if real in above:
-            return
-        for child in entries(folder, exclude):
-            relative = prefix + unicodedata.normalize("NFC", child.name)
+    def below(folder: str) -> Iterator[File]:
+        for child in walker.children(folder):
+            path = folder + child.name
             if child.is_dir:
-                yield from below(folder / child.name, f"{relative}/", (*above, real))
+                yield from below(f"{path}/")
             else:
-                yield File(relative, folder / child.name, child.info.stamp if child.info else None)
+                yield File(row_id(path), root / path, child.info.stamp if child.info else None)
 
-    return sorted(below(root, "", ()), key=lambda file: file.relative)
+    return sorted(below(""), key=lambda file: file.relative)
 
 
 def grouped(files: Iterable[File], key: Callable[[File], str]) -> dict[str, list[File]]:

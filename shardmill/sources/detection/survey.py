@@ -12,12 +12,12 @@ from shardmill.options.source import SourceOptions
 from shardmill.sources.detection.files import (
     ANNOTATION_FOLDERS,
     IMAGE_FOLDERS,
-    IMAGE_SUFFIXES,
     MASK_FOLDERS,
     entries,
     split_named,
     suffix,
 )
+from shardmill.sources.names import is_image_name
 from shardmill.storage import Location
 
 _TELLING = IMAGE_FOLDERS | ANNOTATION_FOLDERS | MASK_FOLDERS
@@ -68,7 +68,7 @@ class Survey:
         seen = Glance(folder, parts)
         most = None if folder.is_local else _REMOTE_ENTRIES
         for child in islice(entries(folder, self.exclude), most):
-            is_image = suffix(child.name) in IMAGE_SUFFIXES
+            is_image = is_image_name(child.name)
             kind = seen.folders if child.is_dir else seen.images if is_image else seen.others
             kind.append(child.name)
         if len(seen.folders) + len(seen.images) + len(seen.others) == most:

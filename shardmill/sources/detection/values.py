@@ -5,11 +5,11 @@ from __future__ import annotations
 import codecs
 import errno
 import math
-import unicodedata
 from collections.abc import Sequence
 
 from shardmill.errors import UsageError
 from shardmill.rejections import Reason, Rejected
+from shardmill.sources.names import row_id
 from shardmill.storage import Location
 
 MAX_ANNOTATION_BYTES = 32_000_000  # of one image's annotation file
@@ -68,7 +68,7 @@ def flag(value: object) -> bool:
 
 
 def class_name(value: object) -> str:
-    return unicodedata.normalize("NFC", "" if value is None else str(value)).strip()
+    return row_id("" if value is None else str(value)).strip()
 
 
 def stated_size(width: object, height: object) -> tuple[int, int] | None:
