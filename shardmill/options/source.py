@@ -67,6 +67,12 @@ class SourceOptions(OptionGroup):
     column_type: tuple[tuple[str, str], ...] = option(
         (), "store a column as int64, float or bytes", _column_types, "NAME=TYPE", repeatable=True
     )
+    box_format: str | None = option(
+        None,
+        "what a table's four box values are",
+        one_of("xyxy", "xywh", "cxcywh"),
+        "xyxy|xywh|cxcywh",
+    )
     label_separator: str | None = option(
         None, "what stands between the labels of one cell", _character, "CHAR"
     )

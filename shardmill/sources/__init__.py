@@ -1,48 +1,103 @@
-"""Reading what users have, as a stream of rows."""
+"""Reading what users have, as a stream of rows.
+
+A file is read into a `Table` by `formats`, and a Python object by `memory`. `manifest` turns any
+table into rows, `folders` does the same for folders, and `detection` for boxes and masks.
+"""
 
 from __future__ import annotations
 
-import csv
-import io
-from collections.abc import Iterator
+import os
+from itertools import islice
 
 from shardmill.errors import UsageError
 from shardmill.options.source import SourceOptions
-from shardmill.rows import Row
+from shardmill.sources import detection, formats
 from shardmill.sources.base import Source
-from shardmill.splits import canonical_split
+from shardmill.sources.folders import FOLDER_FORMATS, open_folder
+from shardmill.sources.manifest import manifest_source
+from shardmill.sources.memory import memory_table
+from shardmill.sources.names import is_image_name
+from shardmill.sources.parts import Part, is_glob, is_part, match_glob, open_parts, split_glob
+from shardmill.sources.walk import Walker
 from shardmill.storage import Location, locate
+from shardmill.text import did_you_mean
 
-__all__ = ["Source", "open_source"]
+__all__ = ["FORMATS", "Source", "open_source"]
+
+FORMATS = (*FOLDER_FORMATS, *formats.FORMATS, *detection.FORMATS)
 
 
 def open_source(
     source: object, options: SourceOptions, *, exclude: Location | None = None
 ) -> Source:
-    """Opens a folder of class folders, or a CSV file with a header."""
-    location = locate(str(source))
-    if location.is_dir():
-        return Source("folders", lambda: _folder_rows(location, exclude))
-    if not location.is_file():
-        raise UsageError(f"{location} does not exist.")
-    return Source("csv", lambda: _csv_rows(location, options))
+    """Detects what `source` is, and returns its rows as a stream.
+
+    Args:
+        source: A path, URL or glob, a DataFrame, arrays, or an iterable of dicts.
+        exclude: A folder that is never read, as no output of Shardmill is.
+
+    Raises:
+        UsageError: The source is missing, empty or ambiguous, or lacks a named column.
+    """
+    named = options.source_format
+    if named is not None and named not in FORMATS:
+        raise UsageError(
+            f"--source-format cannot be {named!r}.{did_you_mean(named, FORMATS)} "
+            f"Choose one of {', '.join(FORMATS)}."
+        )
+    if isinstance(source, str | os.PathLike | Location):
+        opened = _open_path(source, options, exclude)
+    else:
+        opened = manifest_source([Part(memory_table(source, options))], options, exclude)
+    if options.masks:
+        opened = detection.with_masks(opened, options)
+    if options.task not in (None, "classify") and not (opened.has_boxes or opened.has_masks):
+        lacks = "boxes" if options.task == "detect" else "masks (name their folder with --masks)"
+        raise UsageError(f"The source has no {lacks}. Leave out --task {options.task}.")
+    return opened
 
 
-def _folder_rows(root: Location, exclude: Location | None) -> Iterator[Row]:
-    number = 0
-    for folder in root.children():
-        if folder.is_dir and root / folder.name != exclude:
-            for file in (root / folder.name).children():
-                name = f"{folder.name}/{file.name}"
-                number += 1
-                yield Row(name, number, (root / name).path, name, (folder.name,))
+def _open_path(
+    source: str | os.PathLike[str] | Location, options: SourceOptions, exclude: Location | None
+) -> Source:
+    if source == "":
+        raise UsageError("The source is an empty text. Give a folder or a manifest.")
+    location, named = locate(source), options.source_format
+    is_file = location.is_file()
+    if not is_file and not location.is_dir():
+        if is_glob(location.path):
+            return _open_glob(location.path, options, exclude)
+        raise UsageError(_missing(location))
+    if named in (None, *detection.FORMATS) and (
+        annotated := detection.open_annotated(location, options, exclude)
+    ):
+        return annotated
+    if not is_file:
+        return open_folder(location, options, exclude)
+    if named in FOLDER_FORMATS:
+        raise UsageError(f"--source-format {named} needs a folder, and {location} is a file.")
+    return manifest_source([Part(formats.read_table(location, options))], options, exclude)
 
 
-def _csv_rows(manifest: Location, options: SourceOptions) -> Iterator[Row]:
-    with io.TextIOWrapper(manifest.open(), "utf-8-sig", newline="") as file:
-        for number, cells in enumerate(csv.DictReader(file), 2):
-            name = cells.pop(options.path_column or "path")
-            label = cells.pop(options.label_column or "label", "")
-            split = canonical_split(cells.pop(options.split_column or "split", ""))
-            image = name if name.startswith("/") else (manifest.parent / name).path
-            yield Row(name, number, image, name, (label,) if label else (), split, None, cells)
+def _missing(location: Location) -> str:
+    if not location.is_local:
+        return f"{location} does not exist. Check the path."
+    if os.path.exists(location.path):
+        return f"{location} is no ordinary file. A manifest is read twice: save it to a file."
+    beside = islice(Walker(location.parent, None, strict=False).children(""), 1000)
+    near = did_you_mean(location.name, (child.name for child in beside))
+    return f"{location} does not exist.{near or ' Check the path.'}"
+
+
+def _open_glob(pattern: str, options: SourceOptions, exclude: Location | None) -> Source:
+    root, rest = split_glob(pattern)
+    paths = match_glob(root, rest, exclude)
+    paths = [path for path in paths if is_part(path)] or paths
+    if not paths:
+        raise UsageError(f"No file matches {pattern}. Check the pattern.")
+    if any(map(is_image_name, paths)):
+        raise UsageError(
+            f"{pattern} matches images, and a glob is for the parts of a manifest. "
+            f"Give their folder, {root}, as the source."
+        )
+    return manifest_source(open_parts(root, paths, options), options, exclude)

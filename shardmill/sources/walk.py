@@ -40,15 +40,19 @@ class Walker:
     """Lists below `root`. Paths are relative to it; a folder's is empty or ends with `/`.
 
     Args:
-        exclude: A folder that is never entered.
+        exclude: Folders that are never entered.
         sniff: Whether to open files of unknown extension, to see if they are images.
+        strict: Whether a folder that cannot be listed is an error, or is taken as empty.
     """
 
-    def __init__(self, root: Location, exclude: Location | None, *, sniff: bool = True) -> None:
+    def __init__(
+        self, root: Location, *exclude: Location | None, sniff: bool = True, strict: bool = True
+    ) -> None:
         self.root = root
-        self._sniff = sniff
+        self._sniff, self._strict = sniff, strict
         self._real_root = _real(root)
-        self._exclude = _real(exclude) if exclude else None
+        self._exclude = [_real(folder) for folder in exclude if folder]
+        self._exclude = [f for f in self._exclude if not _within(self._real_root, f)]
         self._passed_over = 0
         self._examples: list[str] = []
         self._loops: list[str] = []
@@ -66,6 +70,8 @@ class Walker:
                 elif not child.is_dir or self._may_enter(folder, child.name):
                     yield child
         except OSError as error:
+            if not self._strict:
+                return
             raise UsageError(
                 f"Cannot list {self.at(folder)}: {error.strerror or error}. "
                 "Make it readable, or move it out of the source."
@@ -74,7 +80,7 @@ class Walker:
     def _may_enter(self, folder: str, name: str) -> bool:
         location = self.at(folder + name)
         real = _real(location)
-        if self._exclude and _within(real, self._exclude):
+        if any(_within(real, folder) for folder in self._exclude):
             return False
         if location.is_local and os.path.islink(location.path) and self._leads_back(folder, real):
             self._loops.append(folder + name)
@@ -82,7 +88,7 @@ class Walker:
         return not (location / OUTPUT_MARK).is_dir()
 
     def _leads_back(self, folder: str, target: str) -> bool:
-        """Whether a link in `folder` goes to a folder above it, or up to one that is read anyway."""
+        """Whether a link in `folder` goes to a folder above it, or up to one read anyway."""
         steps = folder.split("/")
         above = (self.at("/".join(steps[:n])) for n in range(len(steps)))
         if any(_within(_real(location), target) for location in above):

@@ -1,0 +1,249 @@
+"""From the records of any table to rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from shardmill.annotations import Problem
+from shardmill.errors import UsageError
+from shardmill.options.source import SourceOptions
+from shardmill.rejections import Reason, Rejected, Rejection
+from shardmill.rows import Row
+from shardmill.sources import pixels
+from shardmill.sources.base import Source
+from shardmill.sources.cells import fold, text_of, typed
+from shardmill.sources.detection import claim_columns
+from shardmill.sources.identity import ContentIds
+from shardmill.sources.label_cells import HOT, LabelReader
+from shardmill.sources.names import row_id
+from shardmill.sources.parts import Part, joined
+from shardmill.sources.resolve import Resolver, image_root, path_of
+from shardmill.sources.roles import NO_SPLIT, Roles
+from shardmill.sources.table import Claim, Record
+from shardmill.splits import TRAIN, VALIDATION, canonical_split
+from shardmill.storage import Location
+
+
+def manifest_source(
+    parts: list[Part], options: SourceOptions, exclude: Location | None, *, guess_label: bool = True
+) -> Source:
+    """Returns the source of a table. With `guess_label`, a column of any name may be the label."""
+    return _Manifest(parts, options, exclude, guess_label).source
+
+
+class _Manifest:
+    def __init__(
+        self, parts: list[Part], options: SourceOptions, exclude: Location | None, guess_label: bool
+    ) -> None:
+        self._parts, self._options, self._exclude = parts, options, exclude
+        self._table = table = joined(parts)
+        if not table.sample:
+            first = next((r for _, r in table.records() if isinstance(r, Rejected)), None)
+            cause = f" that can be read: {first.detail}" if first else ""
+            raise UsageError(f"{table.name} has no rows{cause}. Give one row for each example.")
+        self._root = image_root(options.image_root)
+        self._resolvers: dict[tuple[object, ...], Resolver] = {}
+        self._splits: dict[str, str | None] = {}
+        self._content_id = ContentIds()
+        claim = None if options.no_image else claim_columns(table, options)
+        self._claim = claim = claim or Claim()
+        self._roles = roles = Roles(table, options, claim)
+        roles.detect(self._exists, guess_label=guess_label)
+        self._labels: LabelReader | None = None
+        images = table.values(roles.path) if roles.path else []
+        self.source = Source(
+            table.format,
+            self._rows,
+            table.detected | ({"parts": f"{len(parts):,}"} if len(parts) > 1 else {}),
+            has_images=not options.no_image,
+            has_boxes=claim.fill is not None,
+            has_masks=claim.mask_column is not None,
+            arrays=any(map(pixels.is_array, images)),
+            row_for_each_box=claim.row_for_each_box,
+            classes=claim.classes,
+            notes=table.notes,
+            warnings=roles.warnings,
+        )
+        self._apply_roles()
+        self.source.detected |= claim.detected
+        if roles.path and not any(map(pixels.is_embedded, images)):
+            self._describe_images(roles.path)
+
+    def _apply_roles(self) -> None:
+        roles, source = self._roles, self.source
+        shown = {"path column": roles.path, "split column": roles.split, "id column": roles.id}
+        source.detected |= {role: column for role, column in shown.items() if column}
+        if roles.labels and self._labels is None:
+            self._labels = labels = LabelReader(
+                self._table, roles.labels, roles.path, self._options, one_hot=roles.one_hot
+            )
+            source.label_type, source.classes = labels.label_type, source.classes or labels.classes
+            source.detected |= labels.detected
+        self._known = {*self._table.columns}
+        self._spellings = {fold(name): name for name in (*roles.awaited, *self._table.columns)}
+        unstored = roles.taken | self._table.hidden | {self._claim.mask_column}
+        others = tuple(column for column in self._table.columns if column not in unstored)
+        self._stored = others if roles.stored is None else roles.stored
+
+    def _resolver(self, part: Part, column: str) -> Resolver:
+        """Parts in one folder and of one split share where their paths start."""
+        key = (part.folder, part.split, column)
+        if key not in self._resolvers:
+            alike = [p.table for p in self._parts if (p.folder, p.split) == key[:2]]
+            cells = [
+                c for table in alike for c in table.values(column) if not pixels.is_embedded(c)
+            ]
+            is_mask = column == self._claim.mask_column
+            self._resolvers[key] = Resolver(
+                cells, part.table.location, self._root, self._exclude, masks=is_mask
+            )
+        return self._resolvers[key]
+
+    def _exists(self, column: str, cell: str | None) -> bool:
+        part = next((p for p in self._parts if p.table.values(column)), self._parts[0])
+        resolver = self._resolver(part, column)
+        return resolver.found if cell is None else resolver.exists(cell)
+
+    def _describe_images(self, column: str) -> None:
+        for part in self._parts:
+            if part.table.sample and column not in part.table.columns:
+                raise UsageError(
+                    f"{part.table.name} has no column {column!r}, as the other parts have. "
+                    "Give only the parts of one table."
+                )
+        filled = [part for part in self._parts if part.table.values(column)]
+        resolvers = {self._resolver(part, column): part for part in filled}
+        if places := list(dict.fromkeys(r.described for r in resolvers if r.described)):
+            self.source.detected["images in"] = "; ".join(places[:3])
+        lost = next((part for resolver, part in resolvers.items() if not resolver.found), None)
+        if lost:
+            cell = str(lost.table.values(column)[0]).strip()
+            if cell.startswith(("http://", "https://")):
+                raise UsageError(
+                    f"{lost.table.name} has web addresses in column {column!r}, and Shardmill "
+                    "downloads nothing. Download the images, and name their folder with "
+                    "--image-root; or choose another --path-column."
+                )
+            self.source.warnings.append(
+                f"None of the first images of {lost.table.name} was found, such as {cell!r}. "
+                "Name the folder that their paths start from with --image-root."
+            )
+
+    def _rows(self) -> Iterator[Row | Rejection | Problem]:
+        roles, fill = self._roles, self._claim.fill
+        before = 0  # so that row numbers go on from one part to the next
+        for part in self._parts:
+            line = 0
+            images = self._resolver(part, roles.path) if roles.path else None
+            # Ids count from the source's folder, or train/1.jpg and test/1.jpg would be one row.
+            prefix = part.folder if images and images.is_below_manifest else ""
+            for line, record in part.table.records():
+                try:
+                    if isinstance(record, Rejected):
+                        raise record
+                    if not self._known.issuperset(record):
+                        record = self._with_new_columns(record)
+                    row = self._row(record, before + line, part, images, prefix)
+                    problems = list(fill(record, row)) if fill else ()
+                except Rejected as error:
+                    yield self._rejection(record, error, part, line, before + line, prefix)
+                    continue
+                if not row.id:
+                    row.id = self._content_id(row)
+                    row.filename = row.filename or (row.id if roles.path else "")
+                    problems = [replace(problem, id=row.id) for problem in problems]
+                yield row
+                yield from problems
+            before += line
+        self._finish()
+
+    def _row(
+        self, record: Record, number: int, part: Part, images: Resolver | None, prefix: str
+    ) -> Row:
+        roles, get = self._roles, record.get
+        row = Row("", number, None, "", self._labels(record) if self._labels else (), part.split)
+        if roles.split:
+            row.split = self._split(get(roles.split)) or part.split
+        if images and roles.path:
+            cell = get(roles.path)
+            if type(cell) is not str and pixels.is_embedded(cell):
+                row.image = pixels.embedded(cell)
+                row.filename = row_id(path_of(cell)) if isinstance(cell, dict) else ""
+            elif path := path_of(cell):
+                row.image, row.stamp = images(path, row.split, row.labels)
+                row.id = row.filename = prefix + row_id(path)
+            else:
+                raise Rejected(Reason.BAD_ROW, f"column {roles.path!r} is empty")
+        if roles.id:
+            row.id = row_id(text_of(get(roles.id)))
+            if not row.id:
+                raise Rejected(Reason.BAD_ROW, f"the id column {roles.id!r} is empty")
+        if roles.group:
+            row.group = row_id(text_of(get(roles.group))) or None
+        if self._stored and part.table.typed:
+            row.columns = {name: typed(get(name)) for name in self._stored}
+        elif self._stored:
+            row.columns = {name: get(name, "") for name in self._stored}
+        if column := self._claim.mask_column:
+            if pixels.is_embedded(cell := get(column)):
+                row.mask = pixels.embedded(cell, is_mask=True)
+            elif path := path_of(cell):
+                row.mask = self._resolver(part, column)(path, row.split, row.labels)[0]
+        return row
+
+    def _split(self, cell: Any) -> str | None:
+        text = cell if type(cell) is str else text_of(cell)
+        if text not in self._splits:
+            word = text.strip().lower()
+            if word in HOT and fold(self._roles.split or "") == "isvalid":
+                self._splits[text] = VALIDATION if HOT[word] else TRAIN
+            elif word in NO_SPLIT or canonical_split(word):
+                self._splits[text] = None if word in NO_SPLIT else canonical_split(word)
+            else:
+                detail = f"{text[:60]!r} cannot name a split; use letters, digits and _"
+                raise Rejected(Reason.BAD_ROW, detail)
+            if len(set(self._splits.values())) > 100:
+                raise UsageError(
+                    f"Column {self._roles.split!r} of {self._table.name} names over 100 splits. "
+                    "Choose another with --split-column, or pass --split-column none."
+                )
+        return self._splits[text]
+
+    def _with_new_columns(self, record: Record) -> Record:
+        """Takes in keys that the sample did not have, or spelled another way."""
+        record = {
+            key if key in self._known else self._spellings.get(fold(key), key.strip()): value
+            for key, value in record.items()
+        }
+        if new := [key for key in record if key not in self._known]:
+            self._table.columns += tuple(new)
+            if len(self._table.columns) > 10_000:
+                raise UsageError(
+                    f"{self._table.name} has over 10,000 different keys. "
+                    "Give every row the same keys, with what varies as their values."
+                )
+            self._roles.detect_by_name()
+            self._apply_roles()
+        return record
+
+    def _rejection(
+        self, record: object, error: Rejected, part: Part, line: int, number: int, prefix: str
+    ) -> Rejection:
+        roles, name = self._roles, ""
+        if isinstance(record, dict) and isinstance(cell := record.get(roles.id or roles.path), str):
+            name = cell.strip() if roles.id else path_of(cell) and prefix + path_of(cell)
+        file = part.table.location
+        place = f"{part.folder}{file.name}:{line}" if file else f"row {line}"
+        detail = error.detail if len(self._parts) == 1 else f"{place}: {error.detail}"
+        return Rejection(row_id(name or place), number, error.reason, row_id(detail))
+
+    def _finish(self) -> None:
+        for name, option in self._roles.awaited.items():
+            if name not in self._known:
+                raise self._roles.no_such_column(option, name)
+        if self._labels:
+            notes, warnings = self._labels.remarks()
+            self.source.notes += notes
+            self.source.warnings += warnings

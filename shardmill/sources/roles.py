@@ -1,0 +1,258 @@
+"""Which column of a table is the image, the label and the split."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from shardmill.errors import UsageError
+from shardmill.options.declare import flag, names
+from shardmill.options.source import SourceOptions
+from shardmill.sources.cells import fold, number
+from shardmill.sources.label_cells import HOT
+from shardmill.sources.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
+from shardmill.sources.pixels import is_embedded
+from shardmill.sources.table import Claim, Table
+from shardmill.splits import STANDARD_SPLITS
+from shardmill.text import did_you_mean, listing
+
+NO_SPLIT = ("", "unassigned")
+_PROSE = frozenset({"text", "caption", "captions", "prompt", "description", "additionalfeature"})
+
+
+def _words(table: Table, column: str) -> list[str]:
+    """Returns the sample's single values as text, and "?" for any other."""
+    values = (v for v in table.values(column) if not (isinstance(v, float) and v != v))
+    plain = (v.get("path") or "?" if isinstance(v, dict) else v for v in values)
+    return ["?" if is_embedded(v) or isinstance(v, list) else str(v).strip() for v in plain]
+
+
+@dataclass
+class Roles:
+    """The columns that are not simply stored.
+
+    Attributes:
+        labels: One column, or several that are one-hot or each hold a label.
+        stored: The columns of `--columns`.
+        awaited: The flag for each named column that the sample lacks, but a later record may have.
+    """
+
+    table: Table
+    options: SourceOptions
+    claim: Claim
+    path: str | None = None
+    labels: tuple[str, ...] = ()
+    one_hot: bool = False
+    split: str | None = None
+    id: str | None = None
+    group: str | None = None
+    stored: tuple[str, ...] | None = None
+    awaited: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def taken(self) -> set[str | None]:
+        return {self.path, *self.labels, self.split, self.id, *self.claim.columns}
+
+    @property
+    def _free(self) -> list[str]:
+        taken = self.taken | self.table.hidden
+        return [column for column in self.table.columns if column not in taken]
+
+    def detect(self, exists: Callable[[str, str | None], bool], *, guess_label: bool) -> None:
+        """Fills in the roles. `exists(column, cell)` tries one cell, or the column's, as a path."""
+        options = self.options
+        self.path = self._given("path_column", options.path_column)
+        self.split = self._given("split_column", options.split_column)
+        self.id = self._given("id_column", options.id_column)
+        self.group = self._given("group_by", options.group_by)
+        self._given_labels()
+        for name, _ in options.column_type:
+            self._given("column_type", name)
+        if options.columns is not None:
+            wanted = [n for n in options.columns if not self._says_none(n)]
+            self.stored = tuple(filter(None, (self._given("columns", name) for name in wanted)))
+        if options.no_image:
+            self.path = None
+        elif self.path is None:
+            self.path = self._find_path(lambda column: exists(column, None))
+        self._check_header(exists)
+        self.detect_by_name()
+        if guess_label and self._wants_label:
+            self._guess_label()
+
+    def detect_by_name(self) -> None:
+        """Finds the split and the label. Called again when a record brings a new column."""
+        if self.split is None and not self.options.split_column:
+            self.split = self._find_split()
+        if self._wants_label:
+            self.labels = self._find_label()
+
+    @property
+    def _wants_label(self) -> bool:
+        return not (self.labels or self.options.label_column or self.claim.fill)
+
+    def _says_none(self, name: str) -> bool:
+        return name.lower() == "none" and not self.table.column(name)
+
+    def _column(self, name: str) -> str | None:
+        found = self.table.column(name)
+        if found is None and name.isdecimal() and 0 < int(name) <= len(self.table.columns):
+            return self.table.columns[int(name) - 1]
+        return found
+
+    def _given(self, option: str, name: str | None) -> str | None:
+        if name is None or (option == "split_column" and self._says_none(name)):
+            return None
+        if found := self._column(name):
+            return found
+        if self.table.open_ended and option not in ("path_column", "id_column"):
+            self.awaited[name] = option
+            return name
+        raise self.no_such_column(option, name)
+
+    def no_such_column(self, option: str, name: str) -> UsageError:
+        columns = self.table.columns
+        has = f"It has {listing(columns, 20)}."
+        if not self.table.has_header:
+            has = f"It has no header: give a number from 1 to {len(columns)}, or pass --header yes."
+        return UsageError(
+            f"{flag(option)}: {self.table.name} has no column {name!r}."
+            f"{did_you_mean(name, columns)} {has}"
+        )
+
+    def _given_labels(self) -> None:
+        given = self.options.label_column
+        if given is None or self._says_none(given):
+            return
+        wanted = (given,) if self._column(given) else names(given)
+        found = filter(None, (self._given("label_column", name) for name in wanted))
+        self.labels = tuple(column for column in found if column not in self.claim.columns)
+        self.one_hot = len(self.labels) > 1 and all(map(self._is_hot, self.labels))
+
+    def _holds_images(self, column: str) -> bool:
+        if any(map(is_embedded, self.table.values(column))):
+            return True
+        cells = _words(self.table, column)
+        return 2 * sum(is_image_name(cell.partition("?")[0]) for cell in cells) > len(cells)
+
+    def _find_path(self, exists: Callable[[str], bool]) -> str:
+        table = self.table
+        free = [c for c in table.columns if c in self._free or c == self.id]
+        ranks = {c: n for c in free for n, known in enumerate(PATH_COLUMNS) if fold(c) in known}
+        images = [column for column in free if self._holds_images(column)]
+        if len(images) > 1:
+            embedded = [c for c in images if any(map(is_embedded, table.values(c)))]
+            if embedded:
+                images = [c for c in embedded if c in ranks] or embedded
+            else:
+                images = list(filter(exists, images)) or images
+                images = [c for c in images if c in ranks] or images
+            # A path beside its own file name is one image, not two.
+            last = {tuple(w.rpartition("/")[2] for w in _words(table, c)) for c in images}
+            if len(images) > 1 and (embedded or len(last) > 1):
+                raise UsageError(
+                    f"{table.name} has images in several columns: {listing(images)}. "
+                    "Choose one with --path-column."
+                )
+        if images:
+            return min(images, key=lambda column: (ranks.get(column, 9), column))
+        named = sorted(ranks, key=ranks.__getitem__)
+        others = [c for c in free[:2] if c not in ranks] + sorted(table.hidden)
+        if found := next(filter(exists, named + others), None):
+            return found
+        if named and ranks[named[0]] <= 1:
+            return named[0]
+        tried = f" No file is named like the values of {named[0]!r}." if named else ""
+        raise UsageError(
+            f"{table.name} has no column of image paths among {listing(table.columns, 20)}.{tried} "
+            "Name the column with --path-column and the images' folder with --image-root, or pass "
+            "--no-image if the rows have no image."
+        )
+
+    def _check_header(self, exists: Callable[[str, str | None], bool]) -> None:
+        table, path = self.table, self.path
+        if table.typed or not table.has_header or self.options.header or path is None:
+            return
+        if not any(fold(path) in known for known in PATH_COLUMNS) and exists(path, path):
+            raise UsageError(
+                f"The first row of {table.name} looks like a header, but {path!r} in it names an "
+                "image. Pass --header no, or --header yes."
+            )
+
+    def _find_split(self) -> str | None:
+        known = {*STANDARD_SPLITS, *NO_SPLIT}
+        for name in SPLIT_COLUMNS:
+            column = self.table.column(name)
+            if column in self._free:
+                cells = [cell.lower() for cell in _words(self.table, column)]
+                if name == "split" or (cells and 2 * sum(c in known for c in cells) > len(cells)):
+                    return column
+        if (column := self.table.column("is_valid")) in self._free:
+            return column
+        if not self.table.has_header and len(self._free) > 1:
+            for column in self._free:
+                cells = [cell.lower() for cell in _words(self.table, column)]
+                if cells and known.issuperset(cells):
+                    return column
+        return None
+
+    def _find_label(self) -> tuple[str, ...]:
+        for known in LABEL_COLUMNS:
+            found = [column for column in self._free if fold(column) in known]
+            if len(found) > 1:
+                raise UsageError(
+                    f"{self.table.name} has several columns that may be the label: "
+                    f"{listing(found)}. Choose one with --label-column."
+                )
+            if found:
+                return (found[0],)
+        return ()
+
+    def _is_hot(self, column: str) -> bool:
+        cells = _words(self.table, column)
+        return bool(cells) and all(cell.lower() in HOT for cell in cells)
+
+    def _guess_label(self) -> None:
+        """Where no name says it, the label is the one-hot columns, or the only column left."""
+        table, multi = self.table, self.options.multi_label
+        left = [c for c in self._free if c != self.group and c not in (self.stored or ())]
+        left = [c for c in left if fold(c) != "id" and not self._holds_images(c)]
+        hot = [column for column in left if self._is_hot(column)]
+        if len(hot) > 1 and (multi or self._one_in_each_row(hot)):
+            self.labels, self.one_hot = tuple(hot), True
+        elif not left or (self.options.no_image and not multi):
+            return
+        elif len(left) == 1 and not self._is_prose(left[0]):
+            self.labels = (left[0],)
+        elif multi and not table.has_header:
+            self.labels = tuple(left)
+        elif multi or not table.has_header:
+            choices = listing(c.removeprefix("column_") for c in left)
+            raise UsageError(
+                f"{table.name} does not say which column is the label. Choose among {choices} "
+                "with --label-column, or pass --label-column none."
+                + ("" if multi else " If each of them is a label, pass --multi-label.")
+            )
+        elif not all(fold(column) in _PROSE for column in left):
+            also = " If the 0/1 columns are the labels, pass --multi-label." * (len(hot) > 1)
+            self.warnings.append(
+                f"No column is named like a label, so the rows have none. Choose among "
+                f"{listing(left)} with --label-column, or confirm with --label-column none.{also}"
+            )
+
+    def _one_in_each_row(self, columns: list[str]) -> bool:
+        def is_on(cell: Any) -> bool:
+            return HOT.get(str(cell).strip().lower(), False)
+
+        counts = {sum(is_on(record.get(c)) for c in columns) for record in self.table.sample}
+        return counts - {0} == {1} and (0 not in counts or self.split is not None)
+
+    def _is_prose(self, column: str) -> bool:
+        if fold(column) in _PROSE or any(isinstance(v, dict) for v in self.table.values(column)):
+            return True
+        cells = _words(self.table, column)
+        if self.options.multi_label or any(number(cell) is not None for cell in cells):
+            return False
+        return len(set(cells)) == len(cells) and sum(c.count(" ") for c in cells) > 3 * len(cells)
