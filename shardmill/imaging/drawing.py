@@ -6,6 +6,7 @@ import colorsys
 import math
 import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,7 @@ Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 _GOLDEN = 0.618033988749895  # steps of it keep any run of hues far apart
 _MASK_OPACITY = 0.5
+_FULLER_FONTS = ("Arial Unicode.ttf", "NotoSansCJK-Regular.ttc", "DejaVuSans.ttf")
 
 
 def class_colour(key: int | str) -> Colour:
@@ -30,9 +32,16 @@ def class_colour(key: int | str) -> Colour:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
+def font(size: int, text: str = "") -> Font:
+    """Returns Pillow's own typeface or, for `text` beyond ASCII, a fuller one of the system's."""
+    return _font(size, () if text.isascii() else _FULLER_FONTS)
+
+
 @cache
-def font(size: int) -> Font:
-    """Returns Pillow's own typeface, which every installation has."""
+def _font(size: int, files: tuple[str, ...]) -> Font:
+    for file in files:
+        with suppress(OSError):
+            return ImageFont.truetype(file, size)
     return ImageFont.load_default(size)
 
 
@@ -99,7 +108,7 @@ def _draw_boxes(
 ) -> None:
     pen, longer = ImageDraw.Draw(canvas), max(canvas.size)
     text_size = max(10, longer // 40)
-    typeface, tags = font(text_size), []
+    tags = []
     for box in boxes:
         if not all(map(math.isfinite, (box.xmin, box.ymin, box.xmax, box.ymax))):
             continue
@@ -108,10 +117,11 @@ def _draw_boxes(
         top, bottom = _span(box.ymin / height, box.ymax / height, canvas.height)
         colour = class_colour(class_ids.get(box.label, box.label))
         pen.rectangle((left, top, right, bottom), outline=colour, width=max(1, round(longer / 160)))
-        tags.append((fitted_text(box.label, typeface, canvas.width - 4), left, top, colour))
+        tags.append((box.label, left, top, colour))
     # Names come last, so that no line crosses one.
-    for name, left, top, colour in tags:
-        if name:
+    for label, left, top, colour in tags:
+        typeface = font(text_size, label)
+        if name := fitted_text(label, typeface, canvas.width - 4):
             length, line = math.ceil(typeface.getlength(name)) + 3, text_size + 2
             x, y = max(0, min(left, canvas.width - length)), top - line if top >= line else top
             pen.rectangle((x, y, x + length - 1, y + line - 1), fill=colour)

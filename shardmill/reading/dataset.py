@@ -37,6 +37,19 @@ def open(path: str | os.PathLike[str]) -> Dataset:
     return Dataset(open_version(path))
 
 
+def record_format(metadata: Metadata) -> RecordFormat:
+    schema, image, storage = metadata.features, metadata.image, None
+    if image is not None and keys.ENCODED in schema:
+        storage = ImageStorage(
+            schema[keys.ENCODED].key,
+            "raw" if image.encoding == "raw" else "encoded",
+            channels=image.channels,
+            height_key=schema[keys.HEIGHT].key,
+            width_key=schema[keys.WIDTH].key,
+        )
+    return RecordFormat(schema, storage, dict(enumerate(metadata.classes)))
+
+
 class Dataset:
     """The records of a version, or of one of its splits, in the order of their shards.
 
@@ -49,6 +62,7 @@ class Dataset:
         self._split = split
         self._shards = [s for s in version.metadata.shards if split in (None, s.split)]
         self._starts = [0, *accumulate(shard.records for shard in self._shards)]
+        self._format = record_format(version.metadata)
         self._offsets: dict[str, Sequence[int]] = {}
 
     def __repr__(self) -> str:
@@ -144,7 +158,7 @@ class Dataset:
         by_shard = defaultdict(list)
         for position in sorted(set(positions)):
             by_shard[bisect_right(self._starts, position) - 1].append(position)
-        records = {}
+        records: dict[int, Record] = {}
         for number, inside in by_shard.items():
             shard, start = self._shards[number], self._starts[number]
             with self._opened(shard) as file:
@@ -160,19 +174,6 @@ class Dataset:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {id: position for position, id in enumerate(self.ids())}
-
-    @cached_property
-    def _format(self) -> RecordFormat:
-        schema, image, storage = self.metadata.features, self.metadata.image, None
-        if image is not None and keys.ENCODED in schema:
-            storage = ImageStorage(
-                schema[keys.ENCODED].key,
-                "raw" if image.encoding == "raw" else "encoded",
-                channels=image.channels,
-                height_key=schema[keys.HEIGHT].key,
-                width_key=schema[keys.WIDTH].key,
-            )
-        return RecordFormat(schema, storage, dict(enumerate(self.metadata.classes)))
 
     def _find(self, ids: set[str]) -> dict[str, int]:
         if not ids:

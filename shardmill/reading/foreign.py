@@ -17,7 +17,13 @@ from shardmill.reading.foreign_files import (
     find_files,
     missing_shards,
 )
-from shardmill.reading.foreign_image import SeenShape, find_image, likely_pixels, seen_shape
+from shardmill.reading.foreign_image import (
+    SeenShape,
+    find_image,
+    likely_pixels,
+    seen_formats,
+    seen_shape,
+)
 from shardmill.reading.foreign_schema import Survey, TypedFeatures, find_classes, infer_schema
 from shardmill.reading.pixels import Features, ImageStorage, parse_shape
 from shardmill.reading.record import Record, RecordFormat
@@ -54,6 +60,7 @@ class ForeignRecords:
         schema: Every feature. A standard `name` maps to the `key` found; the rest are columns.
         image: How the image is stored. None if no feature is known to be one.
         shape: The height, width and channels of the sampled images, each None where they differ.
+        file_format: Of sampled images that are files: `jpeg`, `png`, `jpeg, png` and so on.
         unshaped: Where `image` is None, the feature that looks like pixels without a shape.
         classes: The names of class ids, as far as the sample and files beside it give them.
         counts: The records in each file, if the sample was all of them; else None.
@@ -65,6 +72,7 @@ class ForeignRecords:
     schema: Schema
     image: ImageStorage | None = None
     shape: SeenShape = (None, None, None)
+    file_format: str = ""
     unshaped: str | None = None
     classes: dict[int, str] = field(default_factory=dict)
     counts: tuple[int, ...] | None = None
@@ -97,7 +105,7 @@ class ForeignRecords:
         strays = self.mistyped(scanned)
         features = {key: list(v) for key, (_, v) in scanned.features.items() if key not in strays}
         place = f"{scanned.file.name}, record {scanned.number}"
-        return Record(features, scanned.file.split, place, self._format)
+        return Record(features, scanned.file.split, place, self.format)
 
     def mistyped(self, scanned: Scanned) -> dict[str, str]:
         """Returns a message for each feature whose type is not that of the other records."""
@@ -112,7 +120,7 @@ class ForeignRecords:
         return {feature.key: feature.dtype for feature in self.schema}
 
     @cached_property
-    def _format(self) -> RecordFormat:
+    def format(self) -> RecordFormat:
         return RecordFormat(self.schema, self.image, self.classes)
 
 
@@ -124,7 +132,7 @@ def infer_records(path: Paths, *, shape: str | Sequence[int] | None = None) -> F
     """
     records = _infer(path, shape)
     if records.damage and not records.schema.features:
-        raise DataError(f"No record can be read at {records.path}. {describe(records.damage[0])}.")
+        raise DataError(f"No record can be read at {records.path}. {records.damage[0]}.")
     return records
 
 
@@ -221,6 +229,7 @@ def _infer(path: Paths, shape: str | Sequence[int] | None) -> ForeignRecords:
         schema=schema,
         image=image,
         shape=seen_shape(image, sample) if image else (None, None, None),
+        file_format=seen_formats(image, sample) if image else "",
         unshaped=None if image else likely_pixels(survey.dtypes(), sample),
         classes=find_classes(schema, sample, files[0].location.parent),
         counts=tuple(counts[file] for file in files) if complete else None,

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from PIL import Image
 
 from shardmill.errors import UsageError
 from shardmill.reading.pixels import (
@@ -44,7 +45,7 @@ def find_image(
     """
     candidates = _candidates(dtypes, sample)
     for key in candidates:
-        files = sum(_is_file(features, key) for features in sample)
+        files = sum(1 for _ in _headers(key, sample))
         filled = sum(any(features.get(key, ())) for features in sample)
         if files and files * 2 >= filled:
             return ImageStorage(key, "encoded")
@@ -73,18 +74,22 @@ def likely_pixels(dtypes: Mapping[str, DType], sample: Sequence[Features]) -> st
 
 def seen_shape(image: ImageStorage, sample: Sequence[Features]) -> SeenShape:
     """Returns the height, width and channels that all the sampled images share."""
-    shapes = []
-    for features in sample:
-        if image.kind != "encoded":
-            shapes += filter(None, [image.stated_shape(features)])
-            continue
-        with suppress(BadImage):
-            header = open_file(only_bytes(features, image.key))
-            channels = 3 if header.mode in ("P", "CMYK") else len(header.getbands())
-            shapes.append((header.height, header.width, channels))
+    if image.kind == "encoded":
+        shapes = [
+            (file.height, file.width, 3 if file.mode in ("P", "CMYK") else len(file.getbands()))
+            for file in _headers(image.key, sample)
+        ]
+    else:
+        shapes = list(filter(None, map(image.stated_shape, sample)))
     sides = [{shape[axis] for shape in shapes} for axis in range(3)]
     height, width, depth = (side.pop() if len(side) == 1 else None for side in sides)
     return height, width, depth
+
+
+def seen_formats(image: ImageStorage, sample: Sequence[Features]) -> str:
+    """Returns the formats of the sampled image files, such as `jpeg, png`."""
+    files = _headers(image.key, sample) if image.kind == "encoded" else ()
+    return ", ".join(sorted({str(file.format).lower() for file in files}))
 
 
 def size_keys(image_key: str, dtypes: Mapping[str, DType]) -> dict[str, str]:
@@ -142,12 +147,11 @@ def _says_raw(sample: Sequence[Features]) -> bool:
     return any(value in (b"raw", b"RAW") for f in sample for value in f.get(keys.FORMAT, ()))
 
 
-def _is_file(features: Features, key: str) -> bool:
-    try:
-        open_file(only_bytes(features, key))
-    except BadImage:
-        return False
-    return True
+def _headers(key: str, sample: Sequence[Features]) -> Iterator[Image.Image]:
+    """Yields the values of a feature that are image files, not yet decoded."""
+    for features in sample:
+        with suppress(BadImage):
+            yield open_file(only_bytes(features, key))
 
 
 def _as_pixels(

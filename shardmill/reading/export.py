@@ -1,0 +1,252 @@
+"""Records written back to files, with a manifest that builds again."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import io
+import json
+import posixpath
+import re
+import shlex
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from shardmill.errors import DataError, UsageError
+from shardmill.labels import LabelMap
+from shardmill.reading.pixels import open_file
+from shardmill.reading.record import Record, RecordFormat
+from shardmill.records import features as keys
+from shardmill.storage import Location
+
+MANIFEST = "manifest.csv"
+LABELS = "labels.txt"
+FORMATS = ("jpeg", "png")
+
+_QUALITY = 95
+_MAX_CLASS_ID = 100_000
+_MOST_SKIPPED = 100
+_SUFFIX = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?|avif|heic)$", re.I)
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_BOX_DETAILS = {
+    keys.AREA: "area",
+    keys.IS_CROWD: "is_crowd",
+    keys.DIFFICULT: "difficult",
+    keys.TRUNCATED: "truncated",
+}
+
+
+@dataclass
+class Export:
+    """What an export wrote.
+
+    Attributes:
+        manifest: The path of the manifest.
+        records: How many records it lists.
+        skipped: How many were left out, because an image, a mask or boxes could not be read.
+        problems: The first of those, each with its cause.
+        command: A command that builds the export again.
+    """
+
+    manifest: str
+    records: int = 0
+    skipped: int = 0
+    problems: list[str] = field(default_factory=list)
+    command: str = ""
+
+
+def check_export_folder(folder: Location) -> None:
+    """Raises `UsageError` unless the folder is new or empty, so that nothing can be overwritten."""
+    if folder.is_file() or next(folder.children(), None) is not None:
+        raise UsageError(f"{folder} is not empty. Give --export a new or empty folder.")
+
+
+def export_records(
+    records: Iterable[Record],
+    format: RecordFormat,
+    folder: Location,
+    *,
+    image_format: str | None = None,
+    unique_ids: bool = False,
+) -> Export:
+    """Writes each record's image and mask into an empty folder, and the manifest last.
+
+    An image file keeps its bytes and raw pixels become JPEG, unless `image_format` says otherwise.
+    """
+    export = Export(str(folder / MANIFEST))
+    writer = _Writer(format, folder, image_format)
+    with (
+        (folder / MANIFEST).writing() as path,
+        open(path, "w", encoding="utf-8", newline="") as file,
+    ):
+        manifest = csv.DictWriter(file, writer.header, extrasaction="ignore")
+        manifest.writeheader()
+        for record in records:
+            try:
+                manifest.writerows(writer.write(record))
+                export.records += 1
+            except DataError as error:
+                export.skipped += 1
+                export.problems += [str(error)] * (export.skipped <= _MOST_SKIPPED)
+        options = writer.finish()
+    options += ["--id-column", "id"] * unique_ids
+    export.command = shlex.join(["shardmill", "build", export.manifest, "OUTPUT", *options])
+    return export
+
+
+class _Writer:
+    """Writes the files of one record after another, and gives their rows of the manifest."""
+
+    def __init__(self, format: RecordFormat, folder: Location, image_format: str | None) -> None:
+        self._format, self._folder, self._image_format = format, folder, image_format
+        schema = self._schema = format.schema
+        self._has_boxes = keys.XMIN in schema and format.image is not None
+        self._has_label = keys.LABEL in schema or keys.LABEL_TEXT in schema
+        self._multi_label = any(
+            schema[name].arity == "list" for name in (keys.LABEL, keys.LABEL_TEXT) if name in schema
+        )
+        self._classes = dict(format.classes)
+        self._taken: Counter[str] = Counter()
+        # Beside boxes, `label` is the class of the box.
+        self._label = "image_label" if self._has_boxes else "label"
+        self.header = ["path"] * bool(format.image) + [self._label] * self._has_label + ["split"]
+        self.header += ["id"] * (keys.ID in schema) + ["mask"] * (keys.MASK in schema)
+        if self._has_boxes:
+            self.header += ["label", *_CORNERS]
+            self.header += [column for name, column in _BOX_DETAILS.items() if name in schema]
+        self._columns = {}
+        for column in schema.columns:
+            name = column.name
+            while _folded(name) in {*map(_folded, self.header), "path", "label", "mask"}:
+                name = f"column_{name}"
+            self._columns[column.name] = name
+            self.header.append(name)
+
+    def write(self, record: Record) -> list[dict[str, Any]]:
+        """Raises `DataError`, before any file is written, if a part of the record is unreadable."""
+        row = {self._columns[name]: _cell(value) for name, value in record.columns.items()}
+        row["split"] = record.split
+        if keys.ID in self._schema:
+            row["id"] = record.id
+        if self._has_label:
+            row[self._label] = self._label_cell(record)
+        if self._format.image is None:
+            return [row]
+        picture, boxes, mask = record.image, record.boxes, record.mask
+        data, suffix = self._image_file(record, picture)
+        stem = self._new_stem(record)
+        row["path"] = f"images/{stem}.{suffix}"
+        (self._folder / row["path"]).create(data)
+        if mask is not None:
+            row["mask"] = f"masks/{stem}.png"
+            (self._folder / row["mask"]).create(_encoded(Image.fromarray(mask), "png"))
+        self._classes.update(zip(record.box_labels, (box.label for box in boxes), strict=False))
+        return [
+            row
+            | {"label": box.label or "object", "area": _cell(box.area)}
+            | {flag: int(getattr(box, flag)) for flag in ("is_crowd", "difficult", "truncated")}
+            | {
+                corner: f"{getattr(box, corner) * side:.7g}"
+                for corner, side in zip(_CORNERS, picture.size * 2, strict=True)
+            }
+            for box in boxes
+        ] or [row]
+
+    def finish(self) -> list[str]:
+        """Writes the class names where ids depend on them. Returns the options for a build."""
+        options = ["--no-image"] * (self._format.image is None)
+        options += ["--multi-label"] * self._multi_label
+        if self._has_boxes and self._has_label:
+            options += ["--label-column", self._label]
+        if self._schema.label_kind == "float":
+            options += ["--column-type", f"{self._label}=float"]
+        for column in self._schema.columns:
+            if column.arity != "list" and column.dtype != "int64":
+                options += ["--column-type", f"{self._columns[column.name]}={column.dtype}"]
+        if names := self._class_names():
+            (self._folder / LABELS).create("".join(f"{name}\n" for name in names).encode())
+            options += ["--labels", str(self._folder / LABELS)]
+        return options
+
+    def _class_names(self) -> tuple[str, ...]:
+        ids = {name: number for number, name in self._classes.items() if number >= 0}
+        if (
+            len(ids) < sum(number >= 0 for number in self._classes)
+            or max(ids.values(), default=0) >= _MAX_CLASS_ID
+            or not all(name and name.isprintable() for name in ids)
+        ):
+            return ()
+        names = LabelMap.from_ids(ids, detection=self._has_boxes).names
+        return names if LabelMap(names).ids else ()
+
+    def _label_cell(self, record: Record) -> Any:
+        label, names = record.label, record.labels
+        if self._schema.label_kind == "float":
+            return _cell(label)
+        if not self._has_boxes and label is not None:
+            ids = label if isinstance(label, list) else [int(label)]
+            self._classes.update(zip(ids, names, strict=False))
+        return _cell(names) if self._multi_label or len(names) > 1 else "".join(names)
+
+    def _image_file(self, record: Record, picture: Image.Image) -> tuple[bytes, str]:
+        stored, wanted = record.image_file, self._image_format
+        if stored is not None:
+            header = open_file(stored)
+            kind = "jpeg" if header.format == "MPO" else str(header.format).lower()
+            # A build would turn the picture upright, which TensorFlow does not, and leave its
+            # annotations behind.
+            annotated = self._has_boxes or keys.MASK in self._schema
+            turned = annotated and header.getexif().get(ExifTags.Base.Orientation, 1) != 1
+            if wanted in (None, kind) and not turned:
+                return stored, "jpg" if kind == "jpeg" else kind
+            wanted = wanted or "png"
+        wanted = wanted or ("png" if picture.mode == "RGBA" else "jpeg")
+        return _encoded(picture, wanted), "jpg" if wanted == "jpeg" else "png"
+
+    def _new_stem(self, record: Record) -> str:
+        """Returns SPLIT/CLASS/NAME, of which no part can lead elsewhere and no other record has."""
+        stored = posixpath.basename((record.filename or record.id).replace("\\", "/"))
+        name = "" if record.id == record.place else _safe(_SUFFIX.sub("", stored))
+        parts = [record.split, *(record.labels if len(record.labels) == 1 else ())]
+        # Without dots, a folder cannot have the name of a file.
+        folders = [_safe(part.replace(".", "_")) or "_" for part in parts if part]
+        stem = first = "/".join([*folders, name or f"{len(self._taken):06d}"])
+        while self._taken[stem.casefold()]:  # some file systems ignore case
+            self._taken[first.casefold()] += 1
+            stem = f"{first}-{self._taken[first.casefold()]}"
+        self._taken[stem.casefold()] = 1
+        return stem
+
+
+def _safe(name: str) -> str:
+    """Returns one part of a path that every file system takes, and that is not hidden."""
+    plain = re.sub(r"[^\w .+()-]", "_", unicodedata.normalize("NFC", name))
+    return plain.encode()[:120].decode(errors="ignore").strip(". ")
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_./-]+", "", name.casefold())
+
+
+def _encoded(picture: Image.Image, format: str) -> bytes:
+    file = io.BytesIO()
+    if format == "jpeg":
+        opaque = picture.convert("RGB") if picture.mode == "RGBA" else picture
+        opaque.save(file, "JPEG", quality=_QUALITY, subsampling=0)
+    else:
+        picture.save(file, "PNG")
+    return file.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return json.dumps([_cell(item) for item in value], ensure_ascii=False)
+    if isinstance(value, float):
+        return float(str(np.float32(value)))  # 0.1, and not 0.10000000149011612
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else value
