@@ -1,0 +1,108 @@
+"""Times the duplicate search on made-up hashes, and checks what it finds.
+
+    python benchmarks/duplicates.py [--images 1000000] [--dedupe near]
+
+Of the images, 5% are altered copies of others, 1% blank, 1% one identical file, 1% near copies of
+one picture, and 10% different small things on white. The search runs in a process of its own, so
+the peak memory is its alone, imports included.
+"""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from shardmill.dataset.entry import Entry
+from shardmill.dataset.index import write_entries
+from shardmill.health.duplicates import find_duplicates
+from shardmill.imaging.perceptual import SIDE
+from shardmill.imaging.prepared import ImageFacts
+from shardmill.storage import Location, locate
+
+FILE_ENTRIES = 10_000
+# Where each kind of image starts within a hundred. The copies are of the first five.
+COPY, BLANK, IDENTICAL, CROWD, ON_WHITE = 82, 87, 88, 89, 90
+
+
+def scenes(count: int, seed: int) -> np.ndarray:
+    """Returns grey cells with the spectrum of photos: strong in low frequencies."""
+    random = np.random.default_rng(seed)
+    frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(SIDE), np.fft.fftfreq(SIDE))) + 0.03
+    noise = np.fft.rfft2(random.standard_normal((count, SIDE, SIDE)))
+    cells = np.fft.irfft2(noise / frequency**1.5)
+    cells -= cells.mean(axis=(1, 2), keepdims=True)
+    return 120 + 40 * cells / cells.std(axis=(1, 2), keepdims=True)
+
+
+def entries(start: int, count: int) -> Iterator[Entry]:
+    cells, crowd = scenes(count, start + 1), scenes(1, 0)[0]
+    noise = np.random.default_rng(start).normal(0, 0.7, cells.shape)
+    for at in range(count):
+        number, kind = start + at, at % 100
+        picture = cells[at]
+        if kind >= ON_WHITE:
+            picture = np.pad(picture[5:11, 5:11], 5, constant_values=255)
+        elif kind == CROWD:
+            picture = crowd + noise[at]
+        elif kind in (BLANK, IDENTICAL):
+            picture = crowd.T if kind == IDENTICAL else np.zeros_like(picture)
+        elif kind >= COPY:
+            picture = cells[at - COPY] * 1.1 + noise[at]
+        hashed = picture.round().clip(0, 255).astype(np.uint8).tobytes() + bytes(12)
+        content = hashlib.sha256(b"%d" % (-1 if kind == IDENTICAL else number)).digest()
+        facts = ImageFacts(224, 224, content, 400, 533, 1, "jpeg", content, hashed, kind == BLANK)
+        split = "test" if number % 7 == 0 else "train"
+        name = f"photos/class/{number:09}.jpg"
+        yield Entry(name, split, 0, ["class"], "shard", 0, 0, "", b"", b"", [], facts)
+
+
+def write(folder: str, images: int) -> list[Location]:
+    files = []
+    for start in range(0, images, FILE_ENTRIES):
+        files.append(locate(folder) / f"{start}.parquet")
+        write_entries(files[-1], entries(start, min(FILE_ENTRIES, images - start)))
+    return files
+
+
+def search(files: list[Location], images: int, dedupe: str) -> str:
+    wall, cpu = time.perf_counter(), time.process_time()
+    duplicates = find_duplicates(files, dedupe)
+    groups = [[int(name[-13:-4]) for name in line["ids"]] for line in duplicates.lines()]
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    planted = sum(COPY <= number % 100 < BLANK for number in range(images))
+    found = sum(len(group) == 2 and max(group) - min(group) == COPY for group in groups)
+    crowds = sum({number % 100 for number in group} in ({IDENTICAL}, {CROWD}) for group in groups)
+    return (
+        f"{images:,} images: {wall:.2f} s, {cpu:.2f} s of CPU, {peak:.0f} MB at peak\n"
+        f"{found:,} of {planted:,} copies found, {len(groups) - found - crowds} false groups\n"
+        f"{duplicates.counts}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--images", type=int, default=1_000_000)
+    parser.add_argument("--dedupe", choices=["off", "exact", "near"], default="near")
+    arguments = parser.parse_args()
+    context = multiprocessing.get_context("spawn")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
+    ):
+        files = pool.submit(write, folder, arguments.images).result()
+        print(pool.submit(search, files, arguments.images, arguments.dedupe).result())
+
+
+if __name__ == "__main__":
+    main()
