@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 
 class Reason(StrEnum):
@@ -77,3 +80,17 @@ class Rejected(Exception):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
+
+
+def explain(lines: Iterable[Mapping[str, Any]]) -> str:
+    """Returns each reason among lines of `rejects.jsonl`, with its count, a case and the remedy."""
+    counts: Counter[str] = Counter()
+    first: dict[str, Mapping[str, Any]] = {}
+    for line in lines:
+        counts[line["reason"]] += 1
+        first.setdefault(line["reason"], line)
+    return "\n".join(
+        f"  {number:,} {reason}, such as {first[reason]['id']!r} (row {first[reason]['row']}): "
+        f"{first[reason]['detail']}\n    {REMEDIES[Reason(reason)]}"
+        for reason, number in counts.most_common()
+    )

@@ -31,3 +31,12 @@ def data():
         absent = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         absent(f"{SHARED_DATA} is absent")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_tensorflow_process():
+    """Keeps the validating process alive between builds, which saves 5 seconds for each."""
+    from shardmill.workers.crew import checker
+
+    with checker():
+        yield

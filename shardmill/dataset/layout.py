@@ -12,6 +12,7 @@ INDEX = "index"
 REJECTS = "rejects.jsonl"
 DUPLICATES = "duplicates.jsonl"
 DROPPED = "dropped.parquet"  # index entries of the copies that --dedupe left out
+ASSIGNMENTS = "assignments.parquet"  # the splits that --stratify has ever chosen
 PROBLEMS = "annotation_problems.jsonl"
 LABELS = "labels.txt"
 LABEL_MAP = "label_map.pbtxt"
@@ -20,6 +21,13 @@ TRANSFORM = "transform"
 TFDS_INFO = "dataset_info.json"
 TFDS_FEATURES = "features.json"
 DALI = "dali"
+TFDS_LABELS_SUFFIX = ".labels.txt"  # after a feature's name
+
+# All that a version's folder holds beside its shards.
+VERSION_FILES = frozenset(
+    {METADATA, INDEX, REJECTS, DUPLICATES, DROPPED, ASSIGNMENTS, PROBLEMS, LABELS, LABEL_MAP}
+    | {REPORT, TRANSFORM, TFDS_INFO, TFDS_FEATURES, DALI}
+)
 
 _VERSION = re.compile(r"v(\d{4,})")
 _SHARD = re.compile(r"(.+-\d{5,}-of-\d{5,})\.tfrecord(\.gz)?")
@@ -48,7 +56,8 @@ def looks_like_shard(name: str) -> bool:
     return ".tfrecord" in name and not name.startswith(".")
 
 
-def _stem(shard: str) -> str:
+def stem(shard: str) -> str:
+    """Returns a shard's name without its extension."""
     match = _SHARD.fullmatch(shard)
     if match is None:
         raise ValueError(f"{shard!r} is not the name of a shard")
@@ -57,19 +66,14 @@ def _stem(shard: str) -> str:
 
 def index_name(shard: str) -> str:
     """Returns the path of a shard's part of the index, within its version."""
-    return f"{INDEX}/{_stem(shard)}.parquet"
+    return f"{INDEX}/{stem(shard)}.parquet"
 
 
 def dali_name(shard: str) -> str:
     """Returns the path of a shard's offset file, within its version."""
-    return f"{DALI}/{_stem(shard)}.idx"
+    return f"{DALI}/{stem(shard)}.idx"
 
 
 def staged_name(shard: str) -> str:
     """Returns what a shard is called until it is published, so that no reader's glob finds it."""
-    return f"{_stem(shard)}.staged"
-
-
-def receipt_name(shard: str) -> str:
-    """Returns the name of the file that says that a staged shard is complete."""
-    return f"{_stem(shard)}.receipt"
+    return f"{stem(shard)}.staged"

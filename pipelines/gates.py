@@ -1,0 +1,137 @@
+"""The checks that keep a bad night from being published. Each says how to accept the change."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from shardmill.dataset import layout
+from shardmill.dataset.attempt import Attempt
+from shardmill.dataset.diff import changed_rows, class_totals, drift
+from shardmill.dataset.metadata import Metadata
+from shardmill.dataset.version import Version
+from shardmill.errors import DataError
+from shardmill.options import GateOptions
+from shardmill.pipelines.context import Context
+from shardmill.rejections import Reason, explain
+from shardmill.text import count, listing
+
+_DEFAULT_REJECTS = 10
+_DEFAULT_REJECT_SHARE = 0.05
+
+
+def allowed_rejects(options: GateOptions, rows: int) -> int:
+    if options.max_rejects is not None:
+        return options.max_rejects.of(rows)
+    return max(_DEFAULT_REJECTS, math.floor(rows * _DEFAULT_REJECT_SHARE))
+
+
+def check_plan(context: Context, attempt: Attempt) -> int:
+    """Refuses a build that planning alone has doomed. Returns the rejections it can still afford."""
+    plan, result = context.plan, context.result
+    ledger = plan.ledger
+    metadata = Metadata(
+        plan.spec.schema,
+        rows=plan.rows,
+        written=plan.planned,
+        rejected=ledger.rejected,
+        rejections=dict(ledger.rejections),
+    )
+    budget = allowed_rejects(context.options.gates, plan.rows) - ledger.rejected
+    if budget < 0 or not plan.planned:
+        result.rejected, result.rejections = metadata.rejected, metadata.rejections
+        ledger.write(attempt.version_folder)
+        _refuse(list(_rejects(context, Version(attempt.version_folder, metadata))))
+    return budget
+
+
+def check_version(context: Context, staged: Version) -> None:
+    """Raises one `DataError` that names every gate which the staged version fails."""
+    failures = [*_rejects(context, staged), *_leaks(context, staged)]
+    if context.previous is not None and staged.metadata.written:
+        for gate in (_shrink, _new_rejects, _drift):
+            failures += gate(context.options.gates, context.previous, staged)
+    _refuse(failures)
+
+
+def check_unchanged(context: Context, version: Version) -> None:
+    """Holds the last version to today's gates, which may be stricter than those that it passed."""
+    _refuse([*_rejects(context, version), *_leaks(context, version)])
+
+
+def _refuse(failures: list[str]) -> None:
+    if failures:
+        raise DataError("\n".join([*failures, "Nothing was published."]))
+
+
+def _percent_up(part: float) -> str:
+    return f"{min(100, math.ceil(part * 100))}%"
+
+
+def _rejects(context: Context, version: Version) -> Iterator[str]:
+    metadata = version.metadata
+    faulty = metadata.rejected - metadata.rejections.get(Reason.DUPLICATE, 0)
+    allowed = allowed_rejects(context.options.gates, metadata.rows)
+    if metadata.written and faulty <= allowed:
+        return
+    lines = (line for line in version.lines(layout.REJECTS) if line["reason"] != Reason.DUPLICATE)
+    reasons = f"{explain(lines)}\nThey are listed in {version.folder / layout.REJECTS}"
+    if not metadata.written:
+        yield f"Every row was rejected ({metadata.rows:,}):\n{reasons}"
+    else:
+        yield (
+            f"{faulty:,} of {count(metadata.rows, 'row')} were rejected, and --max-rejects allows "
+            f"{allowed:,}:\n{reasons}\nTo build without them, pass --max-rejects {faulty}."
+        )
+
+
+def _leaks(context: Context, version: Version) -> Iterator[str]:
+    leaks = version.metadata.duplicates.get("leaks", 0)
+    if context.options.gates.fail_on_leak and leaks:
+        yield (
+            f"--fail-on-leak: {count(leaks, 'image')} with a copy in another split. They are listed "
+            f"in {version.folder / layout.DUPLICATES}\nPass --dedupe near to keep one of each, or "
+            "drop --fail-on-leak to accept them."
+        )
+
+
+def _shrink(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
+    had, has = old.metadata.written, new.metadata.written
+    if had - has > options.max_shrink.of(had):
+        yield (
+            f"This version has {count(has, 'record')} and {old.folder.name} has {had:,}: "
+            f"{1 - has / had:.1%} fewer, where --max-shrink allows {options.max_shrink}. Is part of "
+            f"the source missing? To accept the change, pass --max-shrink {_percent_up(1 - has / had)}."
+        )
+
+
+def _new_rejects(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
+    if options.max_new_rejects is None or not new.metadata.rejected:
+        return
+    lines = new.lines(layout.REJECTS)
+    rejected = {line["id"] for line in lines if line["reason"] != Reason.DUPLICATE}
+    ids = [i for kind, i in changed_rows(old, new) if kind == "removed" and i in rejected]
+    if len(ids) > options.max_new_rejects.of(old.metadata.written):
+        yield (
+            f"{count(len(ids), 'row')} of {old.folder.name} would now be rejected "
+            f"({listing(ids, 3)}), where --max-new-rejects allows {options.max_new_rejects}. "
+            f"The reasons are in {new.folder / layout.REJECTS}\n"
+            f"To accept the change, pass --max-new-rejects {len(ids)}."
+        )
+
+
+def _drift(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
+    moved = drift(old.metadata, new.metadata)
+    if options.max_drift is None or moved <= options.max_drift.amount / 100:
+        return
+    before, after = class_totals(old.metadata), class_totals(new.metadata)
+    shares = {
+        name: (before[name] / max(before.total(), 1), after[name] / max(after.total(), 1))
+        for name in sorted(before | after)
+    }
+    most = max(shares, key=lambda name: abs(shares[name][0] - shares[name][1]))
+    yield (
+        f"The class balance has shifted by {moved:.1%} since {old.folder.name}, where --max-drift "
+        f"allows {options.max_drift}: {most!r} went from {shares[most][0]:.1%} to "
+        f"{shares[most][1]:.1%}. To accept the change, pass --max-drift {_percent_up(moved)}."
+    )

@@ -1,0 +1,49 @@
+"""Deciding that a build would only make the last version again."""
+
+from __future__ import annotations
+
+from shardmill.dataset import layout
+from shardmill.dataset.metadata import ShardInfo
+from shardmill.dataset.version import Version
+from shardmill.pipelines.context import Context
+from shardmill.planning.reuse import Stock
+from shardmill.rejections import Reason, Rejection
+from shardmill.workers.decode import decode_images
+from shardmill.workers.dispatch import decode_in_order
+from shardmill.workers.salvage import is_intact
+
+
+def is_unchanged(context: Context, stock: Stock) -> bool:
+    """Whether the plan, the images and the shards are as they were, and the rejections still stand."""
+    previous, run = context.previous, context.options.run
+    if previous is None or run.full:
+        return False
+    if previous.metadata.plan_digest != context.planned_metadata.plan_digest:
+        return False
+    lines = previous.lines(layout.REJECTS)
+    rejected = {line["id"] for line in lines if line["reason"] != Reason.DUPLICATE}
+    again = []
+    for match in stock.match(context.plan, checksum=run.checksum):
+        if match.known is None or not match.known.published:
+            if match.row.id not in rejected or match.row.image is None:
+                return False
+            again.append(match.row)
+    outcomes = decode_in_order(again, decode_images, context.plan.spec, context.crew)
+    if not all(isinstance(outcome, Rejection) for outcome in outcomes):
+        return False
+    for shard in previous.metadata.shards:
+        if not _is_sound(previous, shard, checksum=run.checksum):
+            context.reporter.warn(
+                f"{previous.shard_file(shard.name)} is missing or damaged, so a new version is built."
+            )
+            return False
+    return True
+
+
+def _is_sound(version: Version, shard: ShardInfo, *, checksum: bool) -> bool:
+    """A store guards its objects' bytes, and downloading them all each night would cost much."""
+    file = version.shard_file(shard.name)
+    if file.is_local or checksum:
+        return is_intact(file, shard)
+    info = file.info()
+    return info is not None and info.size == shard.bytes

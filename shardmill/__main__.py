@@ -1,0 +1,5 @@
+"""`python -m shardmill`."""
+
+from shardmill.cli.main import run
+
+run()

@@ -1,0 +1,94 @@
+"""The one-call functions. The command line is a thin layer over them."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from shardmill.errors import ShardmillError, UsageError, explained_os_errors
+from shardmill.options import BuildOptions
+from shardmill.progress import Reporter
+from shardmill.results import BuildResult
+from shardmill.storage import locate
+
+if TYPE_CHECKING:
+    from shardmill.dataset.diff import Diff
+    from shardmill.reading.findings import ValidationResult
+
+Path = str | os.PathLike[str]
+
+
+def build(
+    source: object, output: Path, *, beam_options: Sequence[str] = (), **options: Any
+) -> BuildResult:
+    """Builds the next version of the dataset in `output`, unless nothing has changed.
+
+    Args:
+        source: A folder, manifest or glob; a DataFrame; `(images, labels)` arrays; or dicts.
+        output: A folder that is new, empty, or the output of an earlier build.
+        beam_options: Beam's own flags, such as `["--runner=DaskRunner"]`.
+        **options: Those of `shardmill build`, with `_` for `-`: `size=224`, `max_rejects="1%"`,
+            `split={"train": 0.9, "test": 0.1}`.
+
+    Raises:
+        DataError: The data failed a check, and nothing was published.
+        UsageError: An option is wrong, or the source cannot be understood.
+        EnvironmentFailure: A disk, store, lock or runner failed. Calling again resumes.
+    """
+    started = time.monotonic()
+    parsed = BuildOptions.from_flat(options)
+    if isinstance(beam_options, str):
+        raise UsageError(f"Give beam_options as a list, such as {beam_options.split()!r}.")
+
+    from shardmill.dataset.output import Output
+    from shardmill.pipelines.build import run_build
+    from shardmill.pipelines.runners import Runner
+
+    reporter = Reporter(quiet=parsed.run.quiet)
+    result = BuildResult(warnings=reporter.warnings)
+    try:
+        with explained_os_errors():
+            run_build(
+                source, Output(locate(output)), parsed, Runner(beam_options), reporter, result
+            )
+    except ShardmillError as error:
+        result.status, result.error, error.result = "failed", str(error), result
+        raise
+    finally:
+        result.seconds = round(time.monotonic() - started, 2)
+    return result
+
+
+def validate(
+    path: Path | Sequence[Path], *, shape: str | Sequence[int] | None = None, quiet: bool = True
+) -> ValidationResult:
+    """Reads every record back, and returns what is wrong. The result is true if nothing is.
+
+    Args:
+        path: A dataset (its newest version is read), a version, or any TFRecord files or glob.
+        shape: Height, width and channels of raw pixels in records that do not store them.
+        quiet: Whether to show no progress.
+    """
+    from shardmill.dataset.version import find_version
+
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    with explained_os_errors():
+        version = find_version(paths[0]) if len(paths) == 1 else None
+        if version is None:
+            from shardmill.reading.foreign import validate_records
+
+            return validate_records(paths, shape=shape)
+        from shardmill.reading.verify import verify_version
+
+        return verify_version(version, Reporter(quiet=quiet))
+
+
+def diff(old: Path, new: Path) -> Diff:
+    """Returns what differs between two versions. A dataset's folder means its newest version."""
+    from shardmill.dataset.diff import compare
+    from shardmill.dataset.version import open_version
+
+    with explained_os_errors():
+        return compare(open_version(old), open_version(new))

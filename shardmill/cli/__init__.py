@@ -1,0 +1,1 @@
+"""The `shardmill` command. Nothing heavy is imported until a subcommand runs."""

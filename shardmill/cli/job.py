@@ -1,0 +1,57 @@
+"""Job files: a build's source, output and options in TOML."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Iterator
+from typing import Any
+
+from shardmill.errors import UsageError
+from shardmill.options import BuildOptions
+from shardmill.options.build import labels_source
+from shardmill.options.declare import path
+from shardmill.text import did_you_mean
+
+
+def read_job(file: str) -> dict[str, Any]:
+    """Returns the keyword arguments of `shardmill.build`. Paths start at the file's own folder."""
+    try:
+        with open(file, encoding="utf-8-sig") as text:
+            table = tomllib.loads(text.read())
+    except OSError as error:
+        raise UsageError(f"--job {file}: {error.strerror}. Give a TOML file.") from None
+    except ValueError as error:
+        raise UsageError(f"{file} is not valid TOML in UTF-8: {error}.") from None
+    values = dict(_values(file, table))
+    try:
+        BuildOptions.from_flat(
+            {k: v for k, v in values.items() if k in BuildOptions.declarations()}
+        )
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from None
+    return values
+
+
+def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    declared = BuildOptions.declarations()
+    kinds = {"source": str, "output": str, "beam_options": list, "json": bool}
+    paths = {"source", "output"} | {
+        n for n, d in declared.items() if d.parse in (path, labels_source)
+    }
+    seen = set()
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in declared and name not in kinds:
+            raise UsageError(
+                f"{file}: there is no option {key!r}.{did_you_mean(name, [*declared, *kinds])} "
+                "The keys are source, output, and the flags of `shardmill build --help`."
+            )
+        if name in seen:
+            raise UsageError(f"{file}: {key!r} is given twice. Keep one.")
+        seen.add(name)
+        if not isinstance(value, kinds.get(name, object)):
+            raise UsageError(f"{file}: {key} cannot be {value!r}: give a {kinds[name].__name__}.")
+        if name in paths and isinstance(value, str) and value and "://" not in value:
+            value = os.path.join(os.path.dirname(file), os.path.expanduser(value))
+        yield name, value

@@ -1,0 +1,74 @@
+"""The few lines that end a build."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from shardmill.dataset import layout
+from shardmill.results import BuildResult
+from shardmill.text import byte_size, count
+
+if TYPE_CHECKING:
+    from shardmill.dataset.metadata import Metadata
+
+
+def summary(result: BuildResult, output: str) -> str:
+    if result.estimate is not None:
+        return "\n".join(_estimate(result, result.estimate))
+    if not result.published:
+        return f"Nothing has changed since {result.version} ({count(result.written, 'record')})."
+    from shardmill.dataset.version import open_version
+    from shardmill.reading.snippet import load_call
+
+    metadata = open_version(str(result.path)).metadata
+    folder = f"{output.rstrip('/')}/{result.version}"
+    return "\n".join(
+        [
+            f"Published {folder} in {_duration(result.seconds)}",
+            *(f"  {title:<11}{text}" for title, text in _facts(result, metadata, folder)),
+            "Load it with:",
+            f"  import shardmill; batches = {load_call(metadata, output)}",
+        ]
+    )
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in counts.items() if number)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 100 else str(timedelta(seconds=round(seconds)))
+
+
+def _facts(result: BuildResult, metadata: Metadata, folder: str) -> Iterator[tuple[str, str]]:
+    size = byte_size(sum(shard.bytes for shard in metadata.shards))
+    yield "records", f"{result.written:,} ({_tally(result.splits)})"
+    yield "shards", f"{len(metadata.shards):,}, {size}, all read back"
+    if result.reused:
+        yield "images", f"{result.decoded:,} decoded, {result.reused:,} reused"
+    if result.changes:
+        changed = _tally({k: n for k, n in result.changes.items() if isinstance(n, int)})
+        yield "changes", f"{changed or 'none to the rows'} since {result.changes['since']}"
+    if result.rejected:
+        yield "rejected", f"{_tally(result.rejections)}: see {folder}/{layout.REJECTS}"
+    if metadata.annotation_problems:
+        yield "problems", f"{_tally(metadata.annotation_problems)}: see {folder}/{layout.PROBLEMS}"
+    if groups := result.duplicates.get("groups"):
+        leaks = count(result.duplicates["leaks"], "image leaks", "images leak")
+        where = f"{folder}/{layout.DUPLICATES}"
+        yield "duplicates", f"{count(groups, 'group')}, {leaks} between splits: see {where}"
+    yield "report", f"{folder}/{layout.REPORT}"
+
+
+def _estimate(result: BuildResult, estimate: Mapping[str, Any]) -> Iterator[str]:
+    yield f"Dry run, from a sample of {count(estimate['sampled'], 'row')}. Nothing was written."
+    yield f"  rows       {result.rows:,} ({_tally(result.splits)})"
+    yield f"  images     {estimate['to_decode']:,} to decode, {estimate['to_reuse']:,} to reuse"
+    yield f"  size       about {byte_size(estimate['bytes'])} in {count(estimate['shards'], 'shard')}"
+    yield f"  to rewrite about {byte_size(estimate['bytes_to_rewrite'])}"
+    yield f"  time       about {_duration(estimate['seconds'])} on this machine"
+    reasons = f" ({_tally(estimate['rejections'])})" if estimate["rejected"] else ""
+    allowed = f"--max-rejects allows {estimate['allowed_rejects']:,}"
+    yield f"  rejected   about {estimate['rejected']:,}{reasons}; {allowed}"

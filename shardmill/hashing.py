@@ -1,0 +1,42 @@
+"""The hashes that place a row. They are frozen: a change would move rows between splits."""
+
+from __future__ import annotations
+
+from hashlib import blake2b
+
+_RANGE = 2**64
+
+
+def _hash(purpose: bytes, text: str, seed: int) -> bytes:
+    salt = seed.to_bytes(8, "big")
+    return blake2b(text.encode(), digest_size=8, salt=salt, person=purpose).digest()
+
+
+def order_key(row_id: str, seed: int) -> bytes:
+    """Returns what rows are sorted by: a hash, which shuffles them, and then the id itself."""
+    return _hash(b"order", row_id, seed) + row_id.encode()
+
+
+def id_of(key: bytes) -> str:
+    """Returns the id within an `order_key`."""
+    return key[8:].decode()
+
+
+def shard_number(key: bytes, shards: int) -> int:
+    """Returns which of `shards` equal ranges of hashes holds an `order_key`."""
+    return int.from_bytes(key[:8], "big") * shards // _RANGE
+
+
+def split_hash(unit: str, seed: int) -> int:
+    """Returns 64 bits for a row's id or its group, independent of the row's order."""
+    return int.from_bytes(_hash(b"split", unit, seed), "big")
+
+
+def split_point(unit: str, seed: int) -> float:
+    """Returns `split_hash` as a number from 0 to 1."""
+    return split_hash(unit, seed) / _RANGE
+
+
+def numeric_id(row_id: str) -> int:
+    """Returns a number for `image/source_id`, small enough to be exact as a float64."""
+    return int.from_bytes(_hash(b"source_id", row_id, 0), "big") >> 11

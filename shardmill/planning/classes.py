@@ -1,0 +1,152 @@
+"""Deciding what the labels are, and giving each class an id that it keeps."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from shardmill.dataset.metadata import Metadata
+from shardmill.errors import UsageError
+from shardmill.labels import LabelMap
+from shardmill.progress import Reporter
+from shardmill.records.features import LabelKind
+from shardmill.sources.base import Source
+from shardmill.text import listing
+
+MAX_NUMBERED = 100_000
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+def is_number(label: str) -> bool:
+    return _NUMBER.fullmatch(label) is not None
+
+
+class SeenLabels:
+    """The distinct labels of a source, short of the millions that a regression target has."""
+
+    def __init__(self, *, certainly_classes: bool) -> None:
+        self.names: set[str] = set()
+        self.fractions = 0
+        self._certainly_classes = certainly_classes
+
+    def add(self, name: str) -> None:
+        if name in self.names:
+            return
+        if not self._certainly_classes and is_number(name) and not float(name).is_integer():
+            if self.fractions >= MAX_NUMBERED:
+                return
+            self.fractions += 1
+        self.names.add(name)
+
+
+def label_kind(
+    source: Source, seen: SeenLabels, *, multi_label: bool, previous: Metadata | None
+) -> LabelKind:
+    """Returns what a record's own label is. Boxes carry labels of their own."""
+    if source.has_boxes or (not seen.names and (source.has_masks or not source.has_images)):
+        return "none"
+    if multi_label:
+        return "multi"
+    if source.label_type is not None:
+        return "float" if source.label_type == "float" else "class"
+    words = sorted(name for name in seen.names if not is_number(name))
+    if not words:
+        was_float = previous is not None and previous.features.label_kind == "float"
+        return "float" if seen.fractions or (was_float and seen.names) else "class"
+    if seen.fractions > max(10, len(words)):
+        raise UsageError(
+            f"Most labels are decimal numbers, but some are not: {listing(map(repr, words), 3)}. "
+            "Pass --column-type COLUMN=float for a regression target, which rejects those rows, or "
+            "--column-type COLUMN=bytes if every value is a class."
+        )
+    return "class"
+
+
+@dataclass(frozen=True)
+class Classes:
+    """`numbered` says that whole-number labels keep their value, in later versions too."""
+
+    label_map: LabelMap
+    numbered: bool = False
+
+
+def choose_classes(
+    seen: Collection[str],
+    source: Source,
+    given: tuple[str, ...] | None,
+    previous: Metadata | None,
+    reporter: Reporter,
+) -> Classes:
+    """Returns the classes: as `given`, else the last version's with new ones appended."""
+    detection = source.has_boxes
+    if previous is not None and (previous.task == "detect") != detection:
+        previous = None
+    ids = dict(previous.label_map.ids) if previous else {}
+    _warn_of_lookalikes(seen, reporter)
+    if given is not None:
+        label_map = _given_classes(given, detection=detection)
+        if moved := [name for name, n in ids.items() if label_map.ids.get(name, n) != n]:
+            reporter.warn(
+                f"--labels gives {listing(moved)} other ids than the last version did. "
+                "Models trained on that version will mistake them."
+            )
+        return Classes(label_map)
+
+    if source.classes is not None:
+        wanted, numbered = source.classes.ids, False
+    else:
+        numbered = previous.numbered_classes if previous and ids else _all_numbered(seen)
+        wanted = _own_values(seen, ids, detection=detection) if numbered else {}
+    taken = set(ids.values())
+    for name, number in wanted.items():
+        if name not in ids and number not in taken:
+            ids[name] = number
+            taken.add(number)
+    first_free = max(ids.values(), default=0 if detection else -1) + 1
+    new = sorted({*seen, *wanted} - ids.keys())
+    ids |= {name: number for number, name in enumerate(new, first_free)}
+    if moved := [f"{name} (id {ids[name]})" for name, n in wanted.items() if ids[name] != n]:
+        reporter.warn(
+            f"Classes keep the ids of earlier versions, so {listing(moved)} cannot have the id "
+            "that the source gives. Build into a new OUTPUT to take the source's ids."
+        )
+    return Classes(LabelMap.from_ids(ids, detection=detection), numbered)
+
+
+def _value(name: str) -> int | None:
+    whole = name.isascii() and name.isdecimal() and len(name) < 20
+    return int(name) if whole and int(name) < MAX_NUMBERED else None
+
+
+def _all_numbered(names: Collection[str]) -> bool:
+    values = {_value(name) for name in names}
+    return None not in values and len(values) == len(names) > 0
+
+
+def _own_values(names: Iterable[str], ids: dict[str, int], *, detection: bool) -> dict[str, int]:
+    values = {name: value for name in sorted(names) if (value := _value(name)) is not None}
+    if not detection:
+        return values
+    # Boxes count from 1, so labels that the first version counted from 0 all move up.
+    shifted = ids.get("0") == 1 if ids else 0 in values.values()
+    return {name: value + shifted for name, value in values.items() if value + shifted > 0}
+
+
+def _given_classes(names: tuple[str, ...], *, detection: bool) -> LabelMap:
+    if detection and names[0].lower().strip("_") == "background":
+        names = names[1:]
+    ids = {name: number for number, name in enumerate(names, int(detection))}
+    return LabelMap.from_ids(ids, detection=detection)
+
+
+def _warn_of_lookalikes(names: Iterable[str], reporter: Reporter) -> None:
+    alike = defaultdict(list)
+    for name in sorted(names):
+        alike["".join(name.casefold().split())].append(repr(name))
+    if groups := [" and ".join(group) for group in alike.values() if len(group) > 1]:
+        reporter.warn(
+            f"Some labels differ only by case or spaces, and are separate classes: "
+            f"{listing(groups, 5)}. Spell them alike if they are the same."
+        )

@@ -1,0 +1,89 @@
+"""What becomes of rows that share an id. The outcome does not depend on their order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from operator import attrgetter
+
+from shardmill.annotations import Box, Fault, Objects, Problem
+from shardmill.planning.stamps import identity
+from shardmill.rejections import Reason, Rejection
+from shardmill.rows import Row
+from shardmill.text import listing
+
+
+class Merger:
+    """Joins a row for each box or label into one, and rejects repeats and conflicts.
+
+    `varying_columns` collects the columns that differ between joined rows: no record can hold them.
+    """
+
+    def __init__(self, *, boxes: bool, labels: bool) -> None:
+        self._boxes = boxes
+        self._labels = labels
+        self.varying_columns: set[str] = set()
+
+    def merge(self, rows: list[Row]) -> Iterator[Row | Rejection | Problem]:
+        """Yields at most one row."""
+        rows = sorted(rows, key=attrgetter("row"))
+        if conflict := self._conflict(rows):
+            reason, what = conflict
+            detail = f"rows {listing(str(row.row) for row in rows)} give {what}"
+            yield from (Rejection(row.id, row.row, reason, detail) for row in rows)
+            return
+        first = rows[0]
+        for row in rows[1:]:
+            self.varying_columns |= _differing_columns(first, row)
+        # Spellings of one path may differ in their file name; any fixed choice will do.
+        merged = replace(first, filename=min(row.filename for row in rows))
+        if self._boxes:
+            yield from _join_boxes(merged, rows)
+            return
+        first_with: dict[frozenset[str], Row] = {}
+        for row in rows:
+            original = first_with.setdefault(frozenset(row.labels), row)
+            if original is not row:
+                yield Rejection(row.id, row.row, Reason.REPEATED_ROW, f"repeats row {original.row}")
+        yield replace(merged, labels=tuple(sorted(set().union(*first_with))))
+
+    def _conflict(self, rows: list[Row]) -> tuple[Reason, str] | None:
+        labels = {", ".join(sorted(row.labels)) for row in rows}
+        if len(labels) > 1 and not self._labels:
+            return Reason.LABEL_CONFLICT, "the labels " + " and ".join(map(repr, sorted(labels)))
+        differing = {
+            "splits": len({row.split for row in rows}) > 1,
+            "images": len({identity(row.image) for row in rows}) > 1,
+            "masks": len({identity(row.mask) for row in rows}) > 1,
+            "groups": len({row.group for row in rows}) > 1,
+            "boxes": not self._boxes and len({row.objects for row in rows}) > 1,
+        }
+        what = [name for name, differs in differing.items() if differs]
+        if not (self._boxes or self._labels):
+            columns = set().union(*(_differing_columns(rows[0], row) for row in rows[1:]))
+            what += [f"values of {name!r}" for name in sorted(columns)]
+        return (Reason.ROW_CONFLICT, "different " + " and ".join(what)) if what else None
+
+
+def _differing_columns(one: Row, other: Row) -> set[str]:
+    # By their text, because NaN does not equal itself and arrays do not compare to one truth.
+    names = {*one.columns, *other.columns}
+    return {name for name in names if repr(one.columns.get(name)) != repr(other.columns.get(name))}
+
+
+def _join_boxes(merged: Row, rows: list[Row]) -> Iterator[Row | Problem]:
+    boxes: dict[Box, int] = {}
+    sizes = set()
+    for row in rows:
+        objects = row.objects or Objects()
+        sizes.add(objects.stated_size)
+        for box in objects.boxes:
+            if box in boxes:
+                yield Problem(row.id, Fault.REPEATED, f"row {row.row} repeats row {boxes[box]}")
+            boxes.setdefault(box, row.row)
+    stated = sorted(size for size in sizes if size is not None)
+    if len(stated) > 1:
+        given = " and ".join(f"{width}x{height}" for width, height in stated)
+        yield Problem(merged.id, Fault.SIZE_MISMATCH, f"its rows state {given}; none is relied on")
+    size = stated[0] if len(stated) == 1 else None
+    yield replace(merged, objects=Objects(tuple(sorted(boxes, key=repr)), size))

@@ -1,0 +1,122 @@
+"""A row with everything decided but its pixels, and the Example that it becomes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shardmill.annotations import Box, Objects, Problem
+from shardmill.hashing import numeric_id
+from shardmill.imaging.boxes import place_boxes
+from shardmill.imaging.prepared import ImageFacts, PreparedImage
+from shardmill.options import ImageOptions
+from shardmill.records import features as keys
+from shardmill.records.example import serialize_example
+from shardmill.records.features import NO_LABEL, Schema
+from shardmill.rows import ImageRef
+
+
+@dataclass(slots=True)
+class PlannedRow:
+    """A `Row` after planning.
+
+    Attributes:
+        labels: Class names in id order, or the text of a regression target.
+        class_ids: The id of each class that this row's labels or boxes name.
+        columns: The other cells, as the values that the record stores.
+        fingerprint: The stamps of the image and mask files.
+        annotation_hash: Of the labels, boxes and columns.
+        size: Bytes of the source image and mask.
+    """
+
+    id: str
+    row: int
+    split: str
+    image: ImageRef | None
+    mask: ImageRef | None
+    filename: str
+    source_id: int | None
+    labels: tuple[str, ...]
+    objects: Objects | None
+    class_ids: Mapping[str, int]
+    columns: Mapping[str, Sequence[Any]]
+    fingerprint: str
+    annotation_hash: bytes
+    size: int
+
+    @property
+    def label(self) -> int:
+        """The class id, where the row has exactly one."""
+        return self.class_ids.get(self.labels[0], NO_LABEL) if len(self.labels) == 1 else NO_LABEL
+
+    def record_digest(self) -> bytes:
+        """Returns bytes that differ wherever the record would, apart from its image."""
+        return self.annotation_hash + repr(
+            (self.id, self.filename, self.source_id, sorted(self.class_ids.items()))
+        ).encode(errors="backslashreplace")
+
+
+@dataclass(frozen=True)
+class RecordSpec:
+    """What all records of a dataset share. `image` has been `resolved`."""
+
+    schema: Schema
+    image: ImageOptions
+
+    def boxes(self, row: PlannedRow, facts: ImageFacts | None) -> tuple[list[Box], list[Problem]]:
+        """Returns the row's boxes as stored, and what was wrong with the others."""
+        if row.objects is None or facts is None:
+            return [], []
+        return place_boxes(row.id, row.objects, facts, self.image)
+
+    def serialize(self, row: PlannedRow, image: PreparedImage | None, boxes: list[Box]) -> bytes:
+        """Returns the row's `tf.train.Example`."""
+        values: dict[str, Sequence[Any]] = {keys.ID: (row.id.encode(),)}
+        if image is not None:
+            values |= self._image_values(row, image)
+        kind = self.schema.label_kind
+        if kind == "class":
+            values[keys.LABEL] = (row.label,)
+            values[keys.LABEL_TEXT] = (row.labels[0].encode() if row.labels else b"",)
+        elif kind == "multi":
+            values[keys.LABEL] = [row.class_ids[name] for name in row.labels]
+            values[keys.LABEL_TEXT] = [name.encode() for name in row.labels]
+        elif kind == "float":
+            values[keys.LABEL] = (float(row.labels[0] if row.labels else "nan"),)
+        if keys.XMIN in self.schema:
+            values |= _box_values(boxes, row.class_ids)
+        return serialize_example(
+            (f.key, f.dtype, row.columns.get(f.name, ()) if f.is_column else values[f.name])
+            for f in self.schema.features
+        )
+
+    def _image_values(self, row: PlannedRow, image: PreparedImage) -> dict[str, Sequence[Any]]:
+        source_id = numeric_id(row.id) if row.source_id is None else row.source_id
+        return {
+            keys.ENCODED: (image.encoded,),
+            keys.FORMAT: (str(self.image.encoding).encode(),),
+            keys.FILENAME: (row.filename.encode(errors="surrogateescape"),),
+            keys.SHA256: (image.facts.sha256.hex().encode(),),
+            keys.SOURCE_ID: (b"%d" % source_id,),
+            keys.HEIGHT: (image.facts.height,),
+            keys.WIDTH: (image.facts.width,),
+            keys.CHANNELS: (self.image.channels,),
+            keys.MASK: (image.mask,),
+            keys.MASK_FORMAT: (b"png",),
+        }
+
+
+def _box_values(boxes: list[Box], class_ids: Mapping[str, int]) -> dict[str, Sequence[Any]]:
+    return {
+        keys.XMIN: [box.xmin for box in boxes],
+        keys.YMIN: [box.ymin for box in boxes],
+        keys.XMAX: [box.xmax for box in boxes],
+        keys.YMAX: [box.ymax for box in boxes],
+        keys.AREA: [box.area for box in boxes],
+        keys.BOX_LABEL: [class_ids[box.label] for box in boxes],
+        keys.BOX_TEXT: [box.label.encode() for box in boxes],
+        keys.IS_CROWD: [int(box.is_crowd) for box in boxes],
+        keys.DIFFICULT: [int(box.difficult) for box in boxes],
+        keys.TRUNCATED: [int(box.truncated) for box in boxes],
+    }

@@ -1,0 +1,1 @@
+"""The work that DoFns do: supervised processes, decoding, reuse and writing a shard."""

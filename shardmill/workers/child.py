@@ -1,0 +1,35 @@
+"""The main loop of a pool's process."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import threading
+import traceback
+from multiprocessing.connection import Connection
+
+from shardmill.errors import ShardmillError
+
+
+def serve(descriptor: int, module: str) -> None:
+    """Imports `module`, says so, and then answers each (function, arguments) it receives."""
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    connection = Connection(descriptor)
+    importlib.import_module(module)
+    connection.send((True, None))
+    while True:
+        function, arguments = connection.recv()
+        try:
+            reply = (True, function(*arguments))
+        except (ShardmillError, OSError) as error:
+            reply = (False, error)
+        except Exception:  # noqa: BLE001 - a bug; the parent raises it, and it stops the job
+            reply = (False, RuntimeError(f"in a worker process:\n{traceback.format_exc()}"))
+        connection.send(reply)
+
+
+def _end_with_parent() -> None:
+    # The parent never writes here, so the read returns when the parent ends, even by kill -9.
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)

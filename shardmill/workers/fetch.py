@@ -1,0 +1,78 @@
+"""Reading source images, overlapped where storage is slow to answer."""
+
+from __future__ import annotations
+
+import errno
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
+
+from shardmill.options import ImageOptions
+from shardmill.records.planned import PlannedRow
+from shardmill.rejections import Reason, Rejected
+from shardmill.rows import ImageRef
+from shardmill.storage import locate
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Content: TypeAlias = "bytes | NDArray[np.uint8]"
+Contents: TypeAlias = "tuple[Content, Content | None]"
+
+_READS_AT_ONCE = 32
+_SLOW_READ_SECONDS = 0.002
+
+_threads = ThreadPoolExecutor(_READS_AT_ONCE)  # starts none until it is used
+
+
+def is_remote(row: PlannedRow) -> bool:
+    return isinstance(row.image, str) and not row.image.startswith("/")
+
+
+def read_image(image: ImageRef, options: ImageOptions) -> Content:
+    """Returns an image's bytes or pixels. Raises `Rejected` where the fault is that one file's."""
+    if not isinstance(image, str):
+        return image
+    try:
+        return locate(image).read_bytes(int(options.max_file_mb * 1e6))
+    except FileNotFoundError:
+        raise Rejected(Reason.MISSING, f"there is no file {image}") from None
+    except OSError as error:
+        if error.errno == errno.EFBIG:
+            detail = f"{image} is larger than {options.max_file_mb:g} MB"
+            raise Rejected(Reason.FILE_TOO_LARGE, detail) from None
+        raise Rejected(Reason.UNREADABLE, f"{image}: {error.strerror or error}") from None
+
+
+def read_row(row: PlannedRow, options: ImageOptions) -> Contents:
+    """Returns a row's image and mask."""
+    assert row.image is not None
+    image = read_image(row.image, options)
+    return image, None if row.mask is None else read_image(row.mask, options)
+
+
+def read_ahead(
+    rows: Sequence[PlannedRow], options: ImageOptions
+) -> Iterator[Callable[[], Contents]]:
+    """Yields, for each row, a function that does `read_row`.
+
+    Files are read in turn while that is quick, since threads cost more than a cached read. From an
+    object store, or once a mount has been slow twice running, the rest are read at once.
+    """
+    slow_reads = 0
+
+    def timed(row: PlannedRow) -> Contents:
+        nonlocal slow_reads
+        started = time.perf_counter()
+        contents = read_row(row, options)
+        slow_reads = slow_reads + 1 if time.perf_counter() - started > _SLOW_READ_SECONDS else 0
+        return contents
+
+    for done, row in enumerate(rows):
+        if slow_reads >= 2 or is_remote(row):
+            yield from [_threads.submit(read_row, rest, options).result for rest in rows[done:]]
+            return
+        yield partial(timed, row)
