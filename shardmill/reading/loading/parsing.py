@@ -145,7 +145,7 @@ def pad_lists(batch: Batch, max_boxes: int | None) -> Batch:
                 message=f"An image has more than max_boxes={max_boxes} boxes. Raise max_boxes.",
             )
             with tf.control_dependencies([enough]):
-                padded[key] = values.to_tensor(filler, [None, max_boxes, *values.shape[2:]])
+                padded[key] = values.to_tensor(filler, shape=[None, max_boxes, *values.shape[2:]])
         else:
             padded[key] = values.to_tensor(filler)
     return padded

@@ -1,0 +1,23 @@
+"""Answers many requests of the tf.Transform stage in one process, since each start takes seconds.
+
+The tests' own process must not import tensorflow-transform: it would turn tf.keras into Keras 2.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+from shardmill.errors import ShardmillError
+from shardmill.pipelines.analyze_fit import answer
+from shardmill.pipelines.analyze_request import FITTED
+
+folder, answers = Path(sys.argv[1]), {}
+for name, request in pickle.loads((folder / "requests").read_bytes()).items():
+    try:
+        answers[name] = answer(request, folder / name)
+    except ShardmillError as error:
+        answers[name] = error
+    else:
+        if request.version:
+            (folder / name / FITTED).rename(Path(request.version.folder.path, "transform"))
+(folder / "answers").write_bytes(pickle.dumps(answers))

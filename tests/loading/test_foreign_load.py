@@ -1,0 +1,146 @@
+"""`load` on records that Shardmill did not write."""
+
+import gzip
+import io
+import zlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import shardmill
+from shardmill import DataError, UsageError
+from shardmill.reading.runtime import import_tensorflow
+from tests.loading.handmade import encode, framed, noise
+
+IMAGES = [noise(n, 10, 14) for n in range(4)]
+
+
+def example(features):
+    train = import_tensorflow().train
+    message = train.Example()
+    for key, values in features.items():
+        values = values if isinstance(values, list) else [values]
+        kind = {bytes: "bytes_list", int: "int64_list", float: "float_list"}[type(values[0])]
+        getattr(message.features.feature[key], kind).value.extend(values)
+    return framed(message.SerializeToString())
+
+
+def write(file, records, pack=bytes):
+    file.write_bytes(pack(b"".join(map(example, records))))
+    return file
+
+
+def batch(path, *split, **options):
+    (only,) = shardmill.load_numpy(path, *split, batch_size=100, shuffle=False, **options)
+    return only
+
+
+def test_the_tutorial_layout_with_a_given_shape(tmp_path):
+    records = [{"image_raw": image.tobytes(), "label": n} for n, image in enumerate(IMAGES)]
+    file = write(tmp_path / "data.tfrecords", records)
+    with pytest.raises(UsageError, match=r"shape=\(28, 28, 1\)"):
+        shardmill.load(file)
+    images, labels = batch(file, shape=(10, 14, 3), as_supervised=True)
+    assert_array_equal(images, IMAGES)
+    assert labels.tolist() == [0, 1, 2, 3]
+
+
+def test_the_tutorial_layout_with_stated_sides(tmp_path):
+    sides = {"height": 10, "width": 14, "depth": 3}
+    records = [{"image_raw": image.tobytes(), "label": 1} | sides for image in IMAGES]
+    assert_array_equal(batch(write(tmp_path / "a.tfrecords", records))["image"], IMAGES)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_name_shape_and_data(tmp_path, packed):
+    images = [noise(n, 5 + n, 9) for n in range(3)]
+    records = [
+        {
+            "name": f"{n}.jpg".encode(),
+            "shape": np.int32(image.shape).tobytes() if packed else list(image.shape),
+            "data": image.tobytes(),
+        }
+        for n, image in enumerate(images)
+    ]
+    file = write(tmp_path / "data.tfrecord", records)
+    found = list(shardmill.load_numpy(file, shuffle=False))
+    assert [record["id"] for record in found] == [b"0.jpg", b"1.jpg", b"2.jpg"]
+    for record, image in zip(found, images, strict=True):
+        assert_array_equal(record["image"], image)
+    assert batch(file, size=4)["image"].shape == (3, 4, 4, 3)
+
+
+def test_a_glob_of_mixed_compression_and_formats(tmp_path):
+    packers = {"a.tfrecord": bytes, "b.tfrecord.gz": gzip.compress, "c.tfrecord.z": zlib.compress}
+    files = [encode(IMAGES[0], kind) for kind in ("png", "bmp", "jpeg")]
+    for (name, pack), data in zip(packers.items(), files, strict=True):
+        write(tmp_path / name, [{"image": data, "label": b"cat"}], pack)
+    found = batch(f"{tmp_path}/*.tfrecord*")
+    assert_array_equal(found["image"], [np.array(Image.open(io.BytesIO(data))) for data in files])
+    assert found["label"].tolist() == [b"cat"] * 3
+
+
+def test_file_names_choose_the_split(tmp_path):
+    for number, name in enumerate(["train", "val"]):
+        write(tmp_path / f"{name}.tfrecord", [{"label": number}])
+    assert batch(tmp_path)["label"].tolist() == [0]
+    assert batch(tmp_path, "validation")["label"].tolist() == [1]
+    assert batch(tmp_path, "all")["label"].tolist() == [0, 1]
+    assert batch(tmp_path / "val.tfrecord")["label"].tolist() == [1]
+    with pytest.raises(UsageError, match="'train', 'validation', 'all'"):
+        shardmill.load(tmp_path, "test")
+
+
+def test_parts_of_files_that_nobody_counted(tmp_path):
+    for name, numbers in (("a", range(1100)), ("b", range(1100, 1103))):
+        write(tmp_path / f"{name}.tfrecord", [{"n": n} for n in numbers])
+    parts = [
+        [n for b in shardmill.load_numpy(tmp_path, batch_size=99, part=p, parts=2) for n in b["n"]]
+        for p in (0, 1)
+    ]
+    assert sorted(parts[0] + parts[1]) == list(range(1103))
+    assert sorted(map(len, parts)) == [551, 552]
+
+
+def test_deep_pixels_keep_their_type(tmp_path):
+    image = np.full((8, 8, 1), 40_001, np.uint16)
+    file = write(tmp_path / "a.tfrecord", [{"image_raw": image.tobytes(), "shape": [8, 8, 1]}])
+    found = batch(file, width=4, height=8, fit="pad", augment="flip")["image"]
+    assert found.dtype == np.uint16
+    assert found[0, :, 0, 0].tolist() == [0, 0, *[40_001] * 4, 0, 0]
+
+
+def test_a_mask_with_a_palette_gives_its_indices(tmp_path):
+    ids, stored = noise(0, 10, 14, 1) % 3, io.BytesIO()
+    mask = Image.fromarray(ids[..., 0])
+    mask.putpalette([0, 0, 0, 200, 10, 10, 10, 200, 10])
+    mask.save(stored, "png")
+    record = {
+        "image/encoded": encode(IMAGES[0], "png"),
+        "image/segmentation/class/encoded": stored.getvalue(),
+    }
+    assert_array_equal(batch(write(tmp_path / "a.tfrecord", [record]))["mask"], [ids])
+
+
+def test_damage_is_named_with_its_record(tmp_path):
+    file = write(tmp_path / "a.tfrecord", [{"label": n} for n in range(3)])
+    file.write_bytes(file.read_bytes()[:-3])
+    with pytest.raises(DataError, match=r"a\.tfrecord, record 2 at byte"):
+        shardmill.load(file)
+
+
+def test_mnist_from_tfds(data):
+    batches = list(shardmill.load_numpy(data / "tfrecords/tfds", batch_size=5000))
+    assert [batch["image"].shape for batch in batches] == [(5000, 28, 28, 1)] * 2
+    labels = np.concatenate([batch["label"] for batch in batches])
+    assert np.bincount(labels)[:2].tolist() == [980, 1135]
+
+
+def test_mnist_from_tfx_as_floats(data):
+    options = {"batch_size": 1000, "shape": (28, 28, 1), "shuffle": False}
+    (stored,) = shardmill.load_numpy(data / "tfrecords/tfx", **options)
+    (scaled,) = shardmill.load_numpy(data / "tfrecords/tfx", normalize="0..1", **options)
+    assert (stored["image"].shape, stored["image"].dtype) == ((1000, 28, 28, 1), np.float32)
+    assert_allclose([scaled["image"].min(), scaled["image"].max()], [0, 1], atol=1e-6)
