@@ -36,10 +36,10 @@ def encode(pixels: Pixels, geometry: Geometry, options: ImageOptions) -> bytes:
         return pixels.tobytes()
     if options.encoding == "png":
         return encode_png(pixels)
-    pixels = np.ascontiguousarray(pixels)
-    if pixels.ndim == 2:
-        return simplejpeg.encode_jpeg(pixels[:, :, None], options.quality, "GRAY", "Gray", False)
-    return simplejpeg.encode_jpeg(pixels, options.quality, "RGB", "420", False)
+    colours, subsampling = ("GRAY", "Gray") if pixels.ndim == 2 else ("RGB", "420")
+    rows = np.ascontiguousarray(pixels).reshape(*pixels.shape[:2], -1)
+    jpeg: bytes = simplejpeg.encode_jpeg(rows, options.quality, colours, subsampling, fastdct=False)
+    return jpeg
 
 
 def encode_png(pixels: Pixels) -> bytes:

@@ -73,7 +73,9 @@ def open_image(data: bytes, options: ImageOptions) -> Opened:
             return _open(b"".join([_PNG, *chunks]), options)
         except Rejected as rejected:
             # Pillow refuses a whole file for one oversized or malformed note in it.
-            needed = [chunk for chunk in chunks if chunk[4] < ord("a") or chunk[4:8] == b"tRNS"]
+            needed = [
+                chunk for chunk in chunks if chunk[4] < ord("a") or bytes(chunk[4:8]) == b"tRNS"
+            ]
             if rejected.reason != Reason.UNDECODABLE or len(needed) == len(chunks):
                 raise
             return _open(b"".join([_PNG, *needed]), options)

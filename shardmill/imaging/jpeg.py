@@ -19,9 +19,9 @@ from shardmill.rejections import Reason, Rejected
 
 JPEG_START = b"\xff\xd8\xff"
 _END = b"\xff\xd9"
-_APP1, _APP2, _START_OF_SCAN = 0xE1, 0xE2, 0xDA
+_APP1, _APP2, _PROGRESSIVE, _START_OF_SCAN = 0xE1, 0xE2, 0xC2, 0xDA
 # Baseline, extended and progressive, all with Huffman coding: the frames that every decoder reads.
-_COMMON_FRAMES = frozenset((0xC0, 0xC1, 0xC2))
+_COMMON_FRAMES = frozenset((0xC0, 0xC1, _PROGRESSIVE))
 _FRAME = struct.Struct(">BHHB")
 _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
 _ORIENTATION_TAG = 0x0112
@@ -36,6 +36,8 @@ class _Header:
     orientation: int = 0
     profile: list[bytes] = field(default_factory=list)
     more_pictures: bool = False
+    progressive: bool = False
+    strays: list[slice] = field(default_factory=list)
 
 
 def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
@@ -49,6 +51,12 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
     orientation = header.orientation or 1
     size = turned(header.size, orientation)
     geometry = check_size(size, options)
+    if header.strays:
+        # The strict decoder stops at the first flaw, and would never reach one that matters.
+        mended = bytearray(data)
+        for stray in header.strays:
+            mended[stray] = b"\xff" * (stray.stop - stray.start)
+        data = bytes(mended)
     if header.components == 4:
         _decode(data, "CMYK", header.size, 8)
         return None
@@ -62,18 +70,19 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
         geometry.unchanged
         and options.encoding == "jpeg"
         and header.components == options.channels
-        and not (orientation != 1 or transform or header.more_pictures)
+        and not (orientation != 1 or transform or header.more_pictures or header.strays)
     )
     reduction = _hashing_reduction(size) if storable else reduction_for(geometry)
     colours = "GRAY" if grey or (options.channels == 1 and not transform) else "RGB"
     try:
         pixels = _decode(data, colours, header.size, reduction)
     except Rejected as rejected:
-        if rejected.reason != Reason.TRUNCATED or data.endswith(_END):
+        if rejected.reason != Reason.TRUNCATED or header.progressive:
             raise
         # Some cameras leave out the end marker alone. If more is missing, this fails too.
         storable, reduction = False, reduction_for(geometry)
-        pixels = _decode(data + _END, colours, header.size, reduction)
+        if (pixels := _decode(data + _END, colours, header.size, reduction)) is None:
+            raise
     if pixels is None:
         return None
     if transform:
@@ -112,11 +121,14 @@ def _read_header(data: bytes) -> _Header | None:
     xmp_orientation = 0
     at, last = 2, len(data) - 4
     while at <= last:
-        if data[at] != 0xFF or data[at + 1] in (0, 0xFF):
-            # Padding or stray bytes, which decoders step over.
-            at = data.find(b"\xff", at + 1)
+        if data[at] != 0xFF or data[at + 1] == 0:
+            stray, at = at, data.find(b"\xff", at + 1)
             if at < 0:
-                return None
+                break
+            header.strays.append(slice(stray, at))
+            continue
+        if data[at + 1] == 0xFF:  # Any number of these may come before a marker.
+            at += 1
             continue
         marker, start = data[at + 1], at + 4
         if marker == _START_OF_SCAN:
@@ -127,7 +139,7 @@ def _read_header(data: bytes) -> _Header | None:
             bits, height, width, header.components = _FRAME.unpack_from(data, start)
             if bits != 8:
                 raise Rejected(Reason.UNSUPPORTED_FORMAT, f"the JPEG has {bits} bits a sample")
-            header.size = width, height
+            header.size, header.progressive = (width, height), marker == _PROGRESSIVE
         elif marker == _APP1:
             if data.startswith(b"Exif\0", start):
                 header.orientation = header.orientation or _exif_orientation(data[start + 6 : at])

@@ -114,7 +114,7 @@ def _span(low: float, high: float, length: int, available: int) -> _Span:
 def _widening(margin: float, step: float) -> int | None:
     """Returns how many output pixels to add at an end that has `margin` source pixels beyond it."""
     # The filter reaches two pixels past the end, so those are taken where the source has them.
-    extras = range(min(2, int(margin / step)), _WIDENING)
+    extras = range(min(2, round(margin / step)), _WIDENING)
     for tolerance in _MISPLACED:
         for extra in extras:
             end = margin - extra * step
