@@ -50,12 +50,9 @@ def _tally(counts: Mapping[str, int]) -> str:
 def _duplicates(counts: Mapping[str, int]) -> Iterator[Notice]:
     dropped = counts.get("dropped", 0)
     if leaks := counts.get("leaks"):
-        title = f"{count(leaks, 'picture')} found in more than one split"
-        if dropped:
-            yield Notice("note", title, "--dedupe keeps the evaluation copy.", "duplicates")
-        else:
-            detail = "Scores on them are too high. --dedupe near keeps only the evaluation copy."
-            yield Notice("serious", title, detail, "duplicates")
+        title = f"{count(leaks, 'image leaks', 'images leak')} between splits"
+        detail = "Scores will look better than they are. --dedupe near keeps the evaluation copy."
+        yield Notice("serious", title, detail, "duplicates")
     if conflicts := counts.get("label_conflicts"):
         title = f"{count(conflicts, 'picture')} with conflicting labels"
         yield Notice("serious", title, "Copies of one picture disagree on its label.", "duplicates")

@@ -7,6 +7,7 @@ import json
 
 from shardmill.dataset import layout
 from shardmill.dataset.metadata import Metadata
+from shardmill.reading.snippet import load_call
 from shardmill.records.features import Feature
 from shardmill.splits import split_order
 
@@ -20,22 +21,13 @@ def loading_code(metadata: Metadata, output: str) -> dict[str, str]:
         (name for name, n in metadata.splits.items() if n), key=split_order, default="train"
     )
     return {
-        "With Shardmill": _with_shardmill(metadata, output, split),
+        "With Shardmill": f"import shardmill\n\nbatches = {load_call(metadata, output)}",
         "With TensorFlow alone": _with_tensorflow(metadata, output, split),
     }
 
 
 def _literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False) if text.isprintable() else ascii(text)
-
-
-def _with_shardmill(metadata: Metadata, output: str, split: str) -> str:
-    image = metadata.image
-    size = ", size=224" if image and not (image.width and image.height) else ""
-    return (
-        "import shardmill\n\n"
-        f"batches = shardmill.load({_literal(output)}, {_literal(split)}, batch_size=32{size})"
-    )
 
 
 def _spec(feature: Feature) -> str:

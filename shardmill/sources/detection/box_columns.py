@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,7 @@ _WORDS = {
 }
 # A comma that cannot be a separator of thousands.
 _DECIMAL_COMMA = re.compile(r"^-?0,|,(\d{1,2}|\d{4,})$|\d{4},")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '](?=\d{3}\b)")
 _NEARLY_ALL = 0.95
 
 
@@ -62,8 +64,9 @@ class Notation:
     def _spelled_plainly(self, value: Any) -> Any:
         if not isinstance(value, str):
             return cells.plain(value)
-        parsed = cells.number(value.strip(), comma=self.comma and "," in value)
-        return value.strip() if parsed is None else parsed
+        text = _SPACED_THOUSANDS.sub("", unicodedata.normalize("NFKC", value).strip())
+        parsed = cells.number(text, comma=self.comma)
+        return text if parsed is None else parsed
 
 
 def notation_of(

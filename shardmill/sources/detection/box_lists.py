@@ -136,7 +136,7 @@ class _ListReader:
             if self.label and len(lists.get(self.label, ())) != number:
                 detail = f"it has {number} boxes and {len(lists.get(self.label, ()))} classes"
                 raise Rejected(Reason.BAD_ANNOTATION, detail)
-            lists = {key: value for key, value in lists.items() if len(value) == number}
+            lists = {k: v if len(v) == number else [None] * number for k, v in lists.items()}
             return [{key: value[n] for key, value in lists.items()} for n in range(number)]
         if isinstance(whole, list) and all(isinstance(item, dict) for item in whole):
             return [{cells.fold(key): value for key, value in item.items()} for item in whole]

@@ -60,6 +60,11 @@ def claim_box_rows(table: Table, options: SourceOptions) -> Claim | None:
     label = _class_column(table, options, claimed)
     reader = _RowReader(columns, label, table.class_names.get(label or ""), size, *extras)
     sample = [(reader.four(record), size_in(record, size)) for record in table.sample]
+    if label and not table.values(label) and any(four for four, _ in sample):
+        raise UsageError(
+            f"The class column {label!r} of {table.name} is empty. Fill it, remove it, or name "
+            "another with --label-column."
+        )
     reader.notation = notation_of(table, sample, options.box_format or form)
     detected = {"boxes": f"{', '.join(columns)} ({reader.notation})"}
     detected["class column"] = label or f"none; every box is an {ONE_CLASS!r}"

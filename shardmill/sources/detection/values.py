@@ -68,7 +68,7 @@ def flag(value: object) -> bool:
 
 
 def class_name(value: object) -> str:
-    return row_id("" if value is None else str(value)).strip()
+    return row_id("" if value is None else str(value)).strip("\0").strip()
 
 
 def stated_size(width: object, height: object) -> tuple[int, int] | None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from shardmill.annotations import Fault, Problem
 from shardmill.errors import UsageError
-from shardmill.labels import LabelMap
 from shardmill.rejections import Reason, Rejected, Rejection
 from shardmill.rows import Row
 from shardmill.sources.base import Source
@@ -28,29 +27,26 @@ from shardmill.sources.detection.files import (
 )
 from shardmill.sources.detection.membership import Membership, settle
 from shardmill.sources.detection.survey import Survey
-from shardmill.sources.detection.values import class_name, decode, read_lines
+from shardmill.sources.detection.values import decode, read_lines
+from shardmill.sources.detection.voc_masks import is_painted, mask_classes, unpainted
 from shardmill.sources.detection.voc_xml import VocFile, read_voc
 from shardmill.splits import STANDARD_SPLITS, TRAIN
 from shardmill.storage import Location, locate
 from shardmill.text import count
 
-# The values 1 to 20 in the masks of the VOC challenges.
-_CHALLENGE_CLASSES = (
-    "aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike "
-    "person pottedplant sheep sofa train tvmonitor"
-)
 _CLASS_MASKS = frozenset({"segmentationclass"})
 
 
 @dataclass
 class _Files:
-    """A source's files. All but `everything` are by `pairing_key`."""
+    """A source's files. Images, XML files and masks are by `pairing_key`."""
 
     root: Location
     everything: list[File]
     images: dict[str, list[File]]
     xmls: dict[str, File]
     masks: dict[str, File]
+    colours: dict[int, int] = field(default_factory=dict)  # where the masks are painted
 
 
 def open_voc(survey: Survey) -> Source | None:
@@ -58,9 +54,14 @@ def open_voc(survey: Survey) -> Source | None:
     if not _is_voc(survey):
         return None
     files = _gather(survey)
-    source = Source("voc", lambda: _rows(files, listed, source))
+    source = Source("voc", lambda: _rows(files, listed, as_opened))
     listed = _choose_task(files, survey, source)
-    source.classes = _classes(files, source)
+    if source.has_masks:
+        first = next(iter(files.masks.values()))
+        classes = mask_classes(files.everything, first)
+        source.classes = classes.label_map
+        files.colours = classes.colours if is_painted(first.location) else {}
+    as_opened = replace(source)  # --masks changes what `source` has
     if listed:
         source.detected["splits"] = "from ImageSets"
         source.warnings += listed.warnings
@@ -141,7 +142,9 @@ def _choose_task(files: _Files, survey: Survey, source: Source) -> Membership | 
     if task is None:
         boxed = for_boxes.splits.keys() if for_boxes else files.xmls.keys()
         masked = for_masks.splits.keys() if for_masks else files.masks.keys()
-        source.has_masks = boxed == masked
+        # CVAT writes painted masks, all black, beside every export of boxes.
+        painted = is_painted(next(iter(files.masks.values())).location)
+        source.has_masks = boxed == masked and not painted
         if not source.has_masks:
             source.notes.append(
                 f"Building the boxes of {count(len(boxed), 'image')}. "
@@ -175,24 +178,6 @@ def _listed_key(files: _Files, prefix: str, line: str) -> str:
     return pairing_key(prefix + without_image_suffix(plain_path(line)))
 
 
-def _classes(files: _Files, source: Source) -> LabelMap | None:
-    """Returns the classes of the masks, which boxes must then share."""
-    if not source.has_masks:
-        return None
-    names = []
-    for file in files.everything:
-        if file.relative.rpartition("/")[2] in ("labelmap.txt", "class_names.txt"):
-            lines = (line for line in read_lines(file.location) if not line.startswith("#"))
-            names = [class_name(line.partition(":")[0]) for line in lines]
-            names = [name for name in names if name.strip("_") not in ("background", "ignore")]
-    if not names and re.search(
-        r"/VOC20(0[7-9]|1[0-2])/", next(iter(files.masks.values())).location.path
-    ):
-        names = _CHALLENGE_CLASSES.split()
-    ids = {name: number for number, name in enumerate(names, 1)}
-    return LabelMap.from_ids(ids, detection=True) if ids else None
-
-
 def _read(xml: File | None) -> VocFile | Rejected | None:
     try:
         return read_voc(xml.location) if xml else None
@@ -222,7 +207,9 @@ def _rows(
             row.id = row.filename = image.relative
             row.image, row.stamp = image.location.path, image.stamp
             row.split = splits[key] or image.split
-            yield from _annotated(row, voc, files.masks.get(key), source)
+            if source.has_masks:
+                row.mask = _mask(files, key)
+            yield from _with_boxes(row, voc) if source.has_boxes else [row]
         except Rejected as rejected:
             yield Rejection(row.id, number, rejected.reason, rejected.detail)
     why = "is in no list of ImageSets" if listed else "has no annotation file"
@@ -248,20 +235,20 @@ def _drop_unannotated_splits(
                 del splits[key]
 
 
-def _annotated(
-    row: Row, voc: VocFile | Rejected | None, mask: File | None, source: Source
-) -> Iterator[Row | Problem]:
+def _mask(files: _Files, key: str) -> str | bytes:
+    if key not in files.masks:
+        raise Rejected(Reason.BAD_MASK, "it has no mask in SegmentationClass")
+    mask = files.masks[key].location
+    return unpainted(mask, files.colours) if files.colours else mask.path
+
+
+def _with_boxes(row: Row, voc: VocFile | Rejected | None) -> Iterator[Row | Problem]:
     if isinstance(voc, Rejected):
         raise voc
-    if source.has_boxes and voc is None:
+    if voc is None:
         raise Rejected(Reason.BAD_ANNOTATION, "it is in a list of ImageSets, but has no XML file")
-    if source.has_masks:
-        if mask is None:
-            raise Rejected(Reason.BAD_MASK, "it has no mask in SegmentationClass")
-        row.mask = mask.location.path
-    if voc:
-        row.objects = voc.objects
-        yield from (Problem(row.id, Fault.MALFORMED, detail) for detail in voc.malformed)
+    row.objects = voc.objects
+    yield from (Problem(row.id, Fault.MALFORMED, detail) for detail in voc.malformed)
     yield row
 
 

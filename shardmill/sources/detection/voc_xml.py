@@ -58,14 +58,11 @@ def read_voc(file: Location) -> VocFile:
 
 def _text(data: bytes) -> str:
     # Expat reads no multi-byte encoding but UTF-8, and editors leave declarations that are untrue.
-    if (declared := _DECLARED.match(data)) and not _is_utf8(data):
+    if declared := _DECLARED.match(data):
         with suppress(LookupError, UnicodeError):
-            return data.decode(declared[1].decode())
+            if (text := data.decode(declared[1].decode())).startswith("<?xml"):
+                return text
     return decode(data)
-
-
-def _is_utf8(data: bytes) -> bool:
-    return data.decode(errors="ignore").encode() == data
 
 
 def _parse(file: Location) -> Element:

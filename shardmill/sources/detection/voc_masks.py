@@ -1,0 +1,86 @@
+"""The classes of VOC's masks, and the masks that CVAT paints in their colours."""
+
+from __future__ import annotations
+
+import io
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+from PIL import Image
+
+from shardmill.labels import LabelMap
+from shardmill.rejections import Reason, Rejected
+from shardmill.sources.detection.files import File
+from shardmill.sources.detection.values import class_name, read_lines
+from shardmill.storage import Location
+
+# The values 1 to 20 in the masks of the VOC challenges.
+_CHALLENGE_CLASSES = (
+    "aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike "
+    "person pottedplant sheep sofa train tvmonitor"
+)
+_CHALLENGE_FOLDER = re.compile(r"/VOC20(0[7-9]|1[0-2])/")
+_LABEL_LINE = re.compile(r"([^:]*)(?::(\d+),(\d+),(\d+))?")
+_UNUSED = 255  # a mask's value for pixels that training ignores
+
+
+@dataclass
+class MaskClasses:
+    """`ids` is by name, and `colours` by red << 16 | green << 8 | blue."""
+
+    ids: dict[str, int] = field(default_factory=dict)
+    colours: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def label_map(self) -> LabelMap | None:
+        return LabelMap.from_ids(self.ids, detection=True) if self.ids else None
+
+
+def mask_classes(files: list[File], mask: File) -> MaskClasses:
+    """Returns what `labelmap.txt` says, or the challenge's classes where `mask` is one of its."""
+    classes = MaskClasses()
+    for file in files:
+        if file.location.name not in ("labelmap.txt", "class_names.txt"):
+            continue
+        for line in read_lines(file.location):
+            if line.startswith("#") or not (match := _LABEL_LINE.match(line)):
+                continue
+            name = class_name(match[1])
+            number = {"background": 0, "ignore": _UNUSED}.get(name.strip("_"))
+            if number is None:
+                number = classes.ids.setdefault(name, len(classes.ids) + 1)
+            if match[2] and number <= _UNUSED:
+                red, green, blue = map(int, match.groups()[1:])
+                classes.colours[red << 16 | green << 8 | blue] = number
+    if not classes.ids and _CHALLENGE_FOLDER.search(mask.location.path):
+        classes.ids = {name: n for n, name in enumerate(_CHALLENGE_CLASSES.split(), 1)}
+    return classes
+
+
+def is_painted(mask: Location) -> bool:
+    """Whether a mask is a PNG of colours, by its header."""
+    try:
+        with mask.open() as file:
+            header = file.read(26)
+    except OSError:  # it will be rejected by name
+        return False
+    return header.startswith(b"\x89PNG") and header[25:] in (b"\2", b"\6")
+
+
+def unpainted(mask: Location, colours: dict[int, int]) -> bytes:
+    """Returns a PNG of the class ids that a mask's colours stand for, or raises `Rejected`."""
+    try:
+        picture = Image.open(io.BytesIO(mask.read_bytes()), formats=["PNG"]).convert("RGB")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise Rejected(Reason.BAD_MASK, f"the mask cannot be read: {error}") from None
+    pixels = np.frombuffer(picture.tobytes("raw", "BGRX"), "<u4") & 0xFFFFFF
+    known = {0: 0} | colours
+    keys = np.array(sorted(known), np.uint32)
+    places = np.searchsorted(keys, pixels).clip(max=len(keys) - 1)
+    if (strange := pixels[keys[places] != pixels]).size:
+        raise Rejected(Reason.BAD_MASK, f"the colour #{strange[0]:06x} is not in labelmap.txt")
+    ids = np.array([known[key] for key in keys.tolist()], np.uint8)[places]
+    result = io.BytesIO()
+    Image.fromarray(ids.reshape(picture.height, picture.width)).save(result, "PNG")
+    return result.getvalue()
