@@ -106,6 +106,7 @@ def find_duplicates(index_files: Sequence[Location], dedupe: str) -> Duplicates:
     # Numbering pictures by their content gives every later step the same order.
     pictures = pc.rank(table["content_hash"], tiebreaker="dense").to_numpy().astype(np.intp) - 1
     table = table.drop_columns("content_hash")
+    pa.default_memory_pool().release_unused()
     rows = np.empty(pictures.max() + 1, np.intp)
     rows[pictures] = np.arange(len(pictures))
     likeness = Likeness(hashes, rows)
