@@ -86,7 +86,9 @@ def _summary(result: Inspection) -> Iterator[str]:
         parts += [count(image["channels"], "channel")] if image["channels"] else []
         yield f"  Images    {image['key']}: {', '.join(parts)}"
     if classes := result.class_counts:
-        counts = (f"{name} ({number:,})" for name, number in classes.items())
+        cut = len(classes) > _MOST_CLASSES  # then the largest are the ones to show
+        names = sorted(classes, key=lambda name: -classes[name] * cut)
+        counts = (f"{name} ({classes[name]:,})" for name in names)
         yield f"  Classes   {len(classes):,}: {listing(counts, _MOST_CLASSES)}"
 
 

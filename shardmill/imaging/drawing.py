@@ -117,13 +117,17 @@ def _draw_boxes(
         top, bottom = _span(box.ymin / height, box.ymax / height, canvas.height)
         colour = class_colour(class_ids.get(box.label, box.label))
         pen.rectangle((left, top, right, bottom), outline=colour, width=max(1, round(longer / 160)))
-        tags.append((box.label, left, top, colour))
-    # Names come last, so that no line crosses one.
-    for label, left, top, colour in tags:
+        tags.append(((right - left) * (bottom - top), box.label, left, top, colour))
+    # Names come last, so that no line crosses one. In a crowd, the larger boxes get theirs.
+    taken = np.zeros((canvas.height, canvas.width), bool)
+    for _, label, left, top, colour in sorted(tags, reverse=True):
         typeface = font(text_size, label)
-        if name := fitted_text(label, typeface, canvas.width - 4):
-            length, line = math.ceil(typeface.getlength(name)) + 3, text_size + 2
-            x, y = max(0, min(left, canvas.width - length)), top - line if top >= line else top
+        name = fitted_text(label, typeface, canvas.width - 4)
+        length, line = math.ceil(typeface.getlength(name)) + 3, text_size + 2
+        x, y = max(0, min(left, canvas.width - length)), top - line if top >= line else top
+        place = taken[y : y + line, x : x + length]
+        if name and not place.any():
+            place[...] = True
             pen.rectangle((x, y, x + length - 1, y + line - 1), fill=colour)
             pen.text((x + 2, y - 1), name, fill="black", font=typeface)
 

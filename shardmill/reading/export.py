@@ -23,6 +23,7 @@ from shardmill.labels import LabelMap
 from shardmill.reading.pixels import open_file
 from shardmill.reading.record import Record, RecordFormat
 from shardmill.records import features as keys
+from shardmill.records.features import Feature
 from shardmill.storage import Location
 
 MANIFEST = "manifest.csv"
@@ -33,6 +34,9 @@ _QUALITY = 95
 _MAX_CLASS_ID = 100_000
 _MOST_SKIPPED = 100
 _SUFFIX = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?|avif|heic)$", re.I)
+_FRACTION = re.compile(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?", re.I)
+# Names of columns that a build would give a meaning.
+_RESERVED = ("path", "filepath", "imagepath", "label", "labels", "mask", "maskpath")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _BOX_DETAILS = {
     keys.AREA: "area",
@@ -112,6 +116,7 @@ class _Writer:
             schema[name].arity == "list" for name in (keys.LABEL, keys.LABEL_TEXT) if name in schema
         )
         self._classes = dict(format.classes)
+        self._has_fractions = False  # class names that a build would take for a regression
         self._taken: Counter[str] = Counter()
         # Beside boxes, `label` is the class of the box.
         self._label = "image_label" if self._has_boxes else "label"
@@ -120,17 +125,20 @@ class _Writer:
         if self._has_boxes:
             self.header += ["label", *_CORNERS]
             self.header += [column for name, column in _BOX_DETAILS.items() if name in schema]
-        self._columns = {}
+        self._columns: dict[Feature, str] = {}
         for column in schema.columns:
+            if format.image and column.key == format.image.shape_key:
+                continue  # the image file has its size
             name = column.name
-            while _folded(name) in {*map(_folded, self.header), "path", "label", "mask"}:
+            while _folded(name) in {*map(_folded, self.header), *_RESERVED}:
                 name = f"column_{name}"
-            self._columns[column.name] = name
+            self._columns[column] = name
             self.header.append(name)
 
     def write(self, record: Record) -> list[dict[str, Any]]:
         """Raises `DataError`, before any file is written, if a part of the record is unreadable."""
-        row = {self._columns[name]: _cell(value) for name, value in record.columns.items()}
+        cells = record.columns
+        row = {name: _cell(cells[column.name]) for column, name in self._columns.items()}
         row["split"] = record.split
         if keys.ID in self._schema:
             row["id"] = record.id
@@ -164,11 +172,15 @@ class _Writer:
         options += ["--multi-label"] * self._multi_label
         if self._has_boxes and self._has_label:
             options += ["--label-column", self._label]
+        elif self._columns and not (self._has_boxes or self._has_label):
+            options += ["--label-column", "none"]
         if self._schema.label_kind == "float":
             options += ["--column-type", f"{self._label}=float"]
-        for column in self._schema.columns:
+        elif self._has_fractions:
+            options += ["--column-type", f"{self._label}=bytes"]
+        for column, name in self._columns.items():
             if column.arity != "list" and column.dtype != "int64":
-                options += ["--column-type", f"{self._columns[column.name]}={column.dtype}"]
+                options += ["--column-type", f"{name}={column.dtype}"]
         if names := self._class_names():
             (self._folder / LABELS).create("".join(f"{name}\n" for name in names).encode())
             options += ["--labels", str(self._folder / LABELS)]
@@ -192,7 +204,9 @@ class _Writer:
         if not self._has_boxes and label is not None:
             ids = label if isinstance(label, list) else [int(label)]
             self._classes.update(zip(ids, names, strict=False))
-        return _cell(names) if self._multi_label or len(names) > 1 else "".join(names)
+        self._has_fractions |= any(_FRACTION.fullmatch(name) for name in names)
+        as_list = self._multi_label or len(names) > 1 or "".join(names).startswith("[")
+        return _cell(names) if as_list else "".join(names)
 
     def _image_file(self, record: Record, picture: Image.Image) -> tuple[bytes, str]:
         stored, wanted = record.image_file, self._image_format

@@ -91,6 +91,11 @@ def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage
             return dtypes[key] != "bytes"
         return dtypes[key] == "int64" and _are_id_sets(lists(key))
 
+    def is_label_text(key: str) -> bool:
+        ids = next((stored for stored, name in names.items() if name == keys.LABEL), None)
+        paired = key == keys.LABEL_TEXT or ids is None or _name_each_other(lists(ids), lists(key))
+        return is_text(key) and paired
+
     def is_name(key: str) -> bool:
         return is_text(key) and survey.arity(key) != "list"
 
@@ -100,7 +105,7 @@ def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage
             if survey.arity(key) != "list":
                 names[key] = name
     claim(keys.LABEL, _LABELS, is_label)
-    claim(keys.LABEL_TEXT, _LABEL_TEXTS, is_text)
+    claim(keys.LABEL_TEXT, _LABEL_TEXTS, is_label_text)
     claim(keys.FILENAME, _FILENAMES, is_name)
     claim(keys.ID, _IDS, is_name)
     # Corners in pixels would be drawn and exported as shares of the image, so they stay columns.
@@ -175,6 +180,12 @@ def _is_text(value: Any) -> bool:
 
 def _is_share(value: Any) -> bool:
     return isinstance(value, float) and not abs(value) > 2
+
+
+def _name_each_other(ids: Sequence[Sequence[Any]], texts: Sequence[Sequence[Any]]) -> bool:
+    """Whether each id always comes with one text, and each text with one id."""
+    pairs = {pair for both in zip(ids, texts, strict=True) for pair in zip(*both, strict=False)}
+    return len(pairs) == len(dict(pairs)) == len({text for _, text in pairs})
 
 
 def _are_id_sets(lists: Sequence[Sequence[Any]]) -> bool:
