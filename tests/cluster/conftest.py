@@ -3,7 +3,9 @@ import uuid
 
 import pytest
 
+import shardmill
 from shardmill.storage import locate
+from tests.cluster.builds import OPTIONS, shard_hashes
 from tests.cluster.proxy import Proxy
 from tests.cluster.servers import GcsEmulator, Seaweed, find_weed
 
@@ -62,3 +64,20 @@ def store(request, connect):
 def root(request, connect, tmp_path):
     """An empty folder in each kind of storage."""
     return locate(tmp_path / "root") if request.param == "local" else connect(request.param).root
+
+
+@pytest.fixture(scope="session")
+def _one_tensorflow_process():
+    """Overrides the shared one: a process kept between tests would keep an old store's address."""
+
+
+@pytest.fixture(scope="session")
+def photos(data):
+    return data / "clothing-folders"
+
+
+@pytest.fixture(scope="session")
+def reference(photos, tmp_path_factory):
+    """The shards of a plain local build."""
+    output = tmp_path_factory.mktemp("reference")
+    return shard_hashes(shardmill.build(photos, output, **OPTIONS).path)

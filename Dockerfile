@@ -1,0 +1,17 @@
+# A worker for Dataflow, Flink, Spark or Dask; see docs/clusters.md. This image has not been built
+# or run by the project's tests. PYTHON must be the driver's version, and BEAM the one pinned in
+# requirements/run.txt.
+ARG PYTHON=3.11
+ARG BEAM=2.78.0
+
+FROM apache/beam_python${PYTHON}_sdk:${BEAM} AS beam
+
+FROM python:${PYTHON}-slim
+COPY --from=beam /opt/apache/beam /opt/apache/beam
+COPY . /src
+# The pins make the worker's libraries the driver's, and so its bytes too.
+RUN pip install --no-cache-dir --constraint /src/requirements/dev.txt "/src[s3,gcs,dask,heic]" \
+    && rm -r /src
+# Everything is installed, so Beam's launcher need not make an environment of its own.
+ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
+ENTRYPOINT ["/opt/apache/beam/boot"]
