@@ -7,7 +7,6 @@ from typing import Any
 
 from shardmill.options.declare import OptionGroup, names, one_of, option, pairs, path, switch, text
 
-
 _TYPES = {
     **dict.fromkeys(("int64", "int"), "int64"),
     **dict.fromkeys(("float", "float32"), "float"),

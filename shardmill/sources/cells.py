@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import json
+import math
 import re
 import warnings
 from typing import Any
@@ -17,14 +18,17 @@ from shardmill.rejections import Reason, Rejected
 MAX_NESTING = 32
 
 # How R, pandas, databases and spreadsheets write "no value". These mean that only among numbers.
-NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "?"})
+NOT_AVAILABLE = frozenset({
+    "na", "n/a", "<na>", "nan", "null", "none", "\\n", "-", "?",
+    "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?",
+})  # fmt: skip
 TRUTH = {"true": 1, "false": 0}
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?|[+-]?(inf|Inf|Infinity)", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", re.ASCII)
 # Leading zeros and telephone numbers: digits that would not survive as a number.
 _CODE = re.compile(r"[+-]?0\d|\+\d{7,}$")
-_SWAP_MARKS = str.maketrans(".,\xa0\u202f", ",...")
+_SWAP_MARKS = str.maketrans("., \xa0\u202f", ",.,,,")
 _NUMPY_LIST = re.compile(r"\[[-+.\de\s]+\]")
 
 
@@ -38,7 +42,10 @@ def number(text: str, *, comma: bool = False) -> int | float | None:
         if not _GROUPED.fullmatch(text):
             return None
         text = text.replace(",", "")
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
+    if text.lstrip("+-").isdigit():
+        return int(text)
+    value = float(text)
+    return None if math.isinf(value) and text[-1].isdigit() else value
 
 
 def is_code(text: str) -> bool:
@@ -111,7 +118,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         return plain(value.tolist(), depth)
     if isinstance(value, int):  # such as an IntEnum
         return int(value)
-    if kind.__str__ is object.__str__:
+    if str(value) == object.__repr__(value):
         raise Rejected(Reason.BAD_ROW, f"a cell holds a {kind.__name__}, which cannot be stored")
     return str(value)
 

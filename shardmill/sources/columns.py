@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import json
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import Enum
+from dataclasses import dataclass
 from typing import Any
 
 from shardmill.errors import UsageError
@@ -15,108 +13,9 @@ from shardmill.options.source import SourceOptions
 from shardmill.records.features import Arity, DType
 from shardmill.rows import Row
 from shardmill.sources import cells
+from shardmill.sources.evidence import FEW, PLAIN_NUMBER, Column, Kind, Reading
 
 _REMEMBERED = 2048  # distinct cells of a column that are not looked at twice
-
-
-class _Kind(Enum):
-    INT = "int"
-    FLOAT = "float"
-    TRUTH = "truth"
-    TEXT = "text"
-
-
-def _loses_digits(value: float) -> bool:
-    stored = ctypes.c_float(value).value
-    return stored != value and all(float(f"{stored:.{n}g}") != value for n in (6, 7, 8, 9))
-
-
-@dataclass
-class _Reading:
-    """What a column holds if its decimal mark is a point, or else a comma."""
-
-    comma: bool
-    forced: DType | None
-    kinds: set[_Kind] = field(default_factory=set)
-    lossy: float = 0  # the largest number that float32 would change
-    misfit: tuple[int, str] | None = None  # the first cell that contradicts `forced`
-
-    def see(self, value: Any, row: int) -> None:
-        number = value
-        if isinstance(value, str):
-            if value.lower() in cells.TRUTH:
-                self.kinds.add(_Kind.TRUTH)
-                return
-            is_code = not self.forced and cells.is_code(value)
-            number = None if is_code else cells.number(value, comma=self.comma)
-        kind = self._kind(number)
-        if kind is not _Kind.TEXT and abs(number) > self.lossy and _loses_digits(number):
-            self.lossy = abs(number)
-        if kind is _Kind.TEXT or (kind is _Kind.FLOAT and self.forced == "int64"):
-            self.misfit = self.misfit or (row, str(value)[:60])
-        self.kinds.add(kind)
-
-    def _kind(self, number: Any) -> _Kind:
-        if not isinstance(number, int | float):
-            return _Kind.TEXT
-        if isinstance(number, int) or (self.forced == "int64" and number.is_integer()):
-            if -(2**63) <= number < 2**63:
-                return _Kind.INT
-            if self.forced != "float" or abs(number) > 1e38:
-                return _Kind.TEXT
-        # Beyond float32, such as the hash 12e345.
-        too_large = math.isfinite(number) and abs(number) > 3.4e38
-        return _Kind.TEXT if too_large else _Kind.FLOAT
-
-    @property
-    def fits(self) -> bool:
-        return self.misfit is None
-
-
-class _Column:
-    """The evidence about one column, which does not depend on the order of its cells."""
-
-    def __init__(self, forced: DType | None, decimal_mark: str | None) -> None:
-        self.forced = forced
-        marks = [decimal_mark == "comma"] if decimal_mark else [False, True]
-        self.readings = [_Reading(comma, forced) for comma in marks]
-        self.filled = 0
-        self.seen: set[str] = set()
-        self.has_lists = self.has_written_lists = self.has_scalars = False
-        self.has_commas = self.has_points = self.has_not_available = False
-        self.is_text = False  # and no later cell can change that
-
-    def see(self, value: Any, row: int) -> None:
-        items = [value]
-        if isinstance(value, list):
-            self.has_lists, items = True, value
-        elif not isinstance(value, str):
-            self.has_scalars = True
-        elif value.strip().lower() in cells.NOT_AVAILABLE:
-            self.has_not_available = True
-            return
-        elif (written := cells.written_list(value.strip())) is not None:
-            self.has_written_lists, items = True, cells.typed(written)
-        else:
-            self.has_scalars = True
-        for item in items:
-            if self.forced and isinstance(item, bytes):
-                item = item.decode("utf-8", "replace")
-            if isinstance(item, str):
-                item = item.strip()
-                self.has_commas = self.has_commas or "," in item
-                self.has_points = self.has_points or "." in item
-            for reading in self.readings:
-                if reading.misfit is None:
-                    reading.see(item, row)
-        if self.has_scalars and not any(reading.fits for reading in self.readings):
-            self.is_text = True
-
-    @property
-    def fitting(self) -> list[_Reading]:
-        # Without one comma, 192.168.100.200 is no number with points between its thousands.
-        first = self.readings[0]
-        return [r for r in self.readings if r.fits and (r is first or self.has_commas)]
 
 
 @dataclass(frozen=True)
@@ -134,6 +33,10 @@ class _Converter:
                 return [cells.to_bytes(value)]
             if text.lower() in cells.NOT_AVAILABLE:
                 return None
+            if text.isdigit() or (
+                self.dtype == "float" and PLAIN_NUMBER.fullmatch(text) and not self.comma
+            ):
+                return [float(text) if self.dtype == "float" else int(text)]
             value = cells.written_list(text) if self.written_lists else text
         if value is None or value == b"":
             return None
@@ -168,7 +71,7 @@ class ColumnTypes:
         self._forced: dict[str, Any] = {cells.fold(k): v for k, v in options.column_type}
         self._decimal_mark = options.decimal_mark
         self._rows = 0
-        self._columns: dict[str, _Column] = {}
+        self._columns: dict[str, Column] = {}
         self._converters: dict[str, _Converter] = {}
 
     def observe(self, row: Row) -> None:
@@ -177,7 +80,7 @@ class ColumnTypes:
             column = self._columns.get(name)
             if column is None:
                 forced = self._forced.get(cells.fold(name))
-                column = self._columns[name] = _Column(forced, self._decimal_mark)
+                column = self._columns[name] = Column(forced, self._decimal_mark)
             if type(value) is str:
                 if not value or value.isspace():
                     continue
@@ -196,9 +99,9 @@ class ColumnTypes:
         self.warnings, self.notes = [], []
         # A column that can be read in only one notation tells which the whole file uses.
         proven = {
-            column.fitting[0].comma
+            column.fitting()[0].comma
             for column in self._columns.values()
-            if len(column.fitting) == 1
+            if len(column.fitting()) == 1
             and not all(reading.fits for reading in column.readings)
             and (column.has_commas or column.has_points)
         }
@@ -216,13 +119,14 @@ class ColumnTypes:
                 found[name] = converter.dtype, "optional" if gaps else "scalar"
         return found
 
-    def _decide(self, name: str, column: _Column, proven: set[bool]) -> _Converter:
+    def _decide(self, name: str, column: Column, proven: set[bool]) -> _Converter:
         lists = column.has_written_lists and not column.has_scalars
-        fitting = column.fitting
+        fitting = column.fitting(among_commas=proven == {True})
         if column.forced == "bytes":
             return _Converter("bytes")
         if column.forced and not fitting:
-            row, value = max(reading.misfit for reading in column.readings if reading.misfit)
+            misfits = [reading.misfit for reading in column.readings if reading.misfit]
+            row, value = max(misfits) if column.has_commas else misfits[0]
             raise UsageError(
                 f"--column-type {name}={column.forced} cannot hold {value!r}, in row {row:,}. "
                 "Correct the cell, or store the column as bytes."
@@ -231,6 +135,12 @@ class ColumnTypes:
             raise UsageError(
                 f"--column-type {name}={column.forced}: the column mixes lists with single "
                 "values. Put every value in [], or store the column as bytes."
+            )
+        if not fitting and column.has_numbers and 0 < len(column.odd) <= FEW:
+            odd = ", ".join(repr(value[:40]) for value in sorted(column.odd))
+            self.warnings.append(
+                f"Column {name!r} is stored as text, because among its numbers it has {odd}. "
+                f"Correct or empty those cells, or confirm with --column-type {name}=bytes."
             )
         if not fitting or (column.has_written_lists and not lists):
             return _Converter("bytes", written_lists=lists)
@@ -244,14 +154,14 @@ class ColumnTypes:
             self.warnings.append(f"{problem} It is stored as text.")
             return _Converter("bytes")
         reading = fitting[True in proven] if len(fitting) == 2 else fitting[0]
-        if not column.forced and (not reading.kinds or {_Kind.TRUTH} < reading.kinds):
+        if not column.forced and (not reading.kinds or {Kind.TRUTH} < reading.kinds):
             return _Converter("bytes", written_lists=lists)
-        dtype = column.forced or ("float" if _Kind.FLOAT in reading.kinds else "int64")
+        dtype = column.forced or ("float" if Kind.FLOAT in reading.kinds else "int64")
         self._remark(name, column, reading, dtype, proven)
         return _Converter(dtype, reading.comma, lists)
 
     def _remark(
-        self, name: str, column: _Column, reading: _Reading, dtype: DType, proven: set[bool]
+        self, name: str, column: Column, reading: Reading, dtype: DType, proven: set[bool]
     ) -> None:
         if dtype == "float" and reading.lossy:
             self.warnings.append(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from shardmill.annotations import Problem
@@ -143,7 +143,9 @@ def _open_manifests(
         wanted = wanted or (options.label_column or "").lower() != "none"
     if layout.is_labelled and not wanted:
         return None
-    paths = _tables(root, "*", exclude) or ([] if layout.branches else _tables(root, "**", exclude))
+    paths = _tables(c.name for c in Walker(root, exclude).children("") if not c.is_dir)
+    if not paths and not layout.branches:
+        paths = _tables(match_glob(root, "**", exclude))
     if not paths:
         return None
     alike = len({fold(path.translate(dict.fromkeys(range(48, 58)))) for path in paths}) == 1
@@ -164,11 +166,10 @@ def _open_manifests(
     return _completed(source, _walker(root, options, exclude), layout, [], options)
 
 
-def _tables(root: Location, pattern: str, exclude: Location | None) -> list[str]:
-    paths = match_glob(root, pattern, exclude)
+def _tables(paths: Iterable[str]) -> list[str]:
     # Most .json files beside data describe it.
     named = (p for p in paths if format_named(p) and not p.lower().endswith(".json"))
-    return list(filter(is_part, named))
+    return sorted(filter(is_part, named))
 
 
 def _completed(
@@ -184,7 +185,8 @@ def _completed(
     takes_labels = not (has_labels or source.has_boxes or source.has_masks or options.label_column)
 
     def rows() -> Iterator[Row | Rejection | Problem]:
-        number, unnamed, files = 0, 0, set()
+        number = unnamed = 0
+        files: set[int] = set()
         for item in listed():
             if isinstance(item, Rejection):
                 number, unnamed = item.row, unnamed + 1

@@ -198,7 +198,7 @@ def _branch(
 
 def _add_splits_in_classes(survey: _Survey, layout: Layout, folder: str) -> None:
     """Reads `cat/train` and `cat/test`, where every class has nothing but such folders."""
-    branches = {}
+    branches: dict[str, Branch] = {}
     for name in survey.contents(folder)[1]:
         loose, inner = survey.contents(f"{folder}{name}/")
         splits = _splits(inner)

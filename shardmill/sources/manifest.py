@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -22,8 +23,9 @@ from shardmill.sources.parts import Part, joined
 from shardmill.sources.resolve import Resolver, image_root, path_of
 from shardmill.sources.roles import NO_SPLIT, Roles
 from shardmill.sources.table import Claim, Record
-from shardmill.splits import TRAIN, VALIDATION, canonical_split
+from shardmill.splits import STANDARD_SPLITS, TRAIN, VALIDATION, canonical_split
 from shardmill.storage import Location
+from shardmill.text import did_you_mean
 
 
 def manifest_source(
@@ -196,7 +198,7 @@ class _Manifest:
     def _split(self, cell: Any) -> str | None:
         text = cell if type(cell) is str else text_of(cell)
         if text not in self._splits:
-            word = text.strip().lower()
+            word = unicodedata.normalize("NFKC", text).lower().strip().rstrip(".")
             if word in HOT and fold(self._roles.split or "") == "isvalid":
                 self._splits[text] = VALIDATION if HOT[word] else TRAIN
             elif word in NO_SPLIT or canonical_split(word):
@@ -233,7 +235,7 @@ class _Manifest:
     ) -> Rejection:
         roles, name = self._roles, ""
         if isinstance(record, dict) and isinstance(cell := record.get(roles.id or roles.path), str):
-            name = cell.strip() if roles.id else path_of(cell) and prefix + path_of(cell)
+            name = cell.strip() if roles.id else _path_or_nothing(cell, prefix)
         file = part.table.location
         place = f"{part.folder}{file.name}:{line}" if file else f"row {line}"
         detail = error.detail if len(self._parts) == 1 else f"{place}: {error.detail}"
@@ -243,7 +245,23 @@ class _Manifest:
         for name, option in self._roles.awaited.items():
             if name not in self._known:
                 raise self._roles.no_such_column(option, name)
+        splits = set(filter(None, self._splits.values()))
+        for split in sorted(splits - set(STANDARD_SPLITS)):
+            if not split[-1].isdigit() and (
+                near := did_you_mean(split, splits & set(STANDARD_SPLITS))
+            ):
+                self.source.warnings.append(
+                    f"Some rows are in a split of their own, {split!r}.{near}"
+                )
         if self._labels:
             notes, warnings = self._labels.remarks()
             self.source.notes += notes
             self.source.warnings += warnings
+
+
+def _path_or_nothing(cell: str, prefix: str) -> str:
+    try:
+        path = path_of(cell)
+    except Rejected:
+        return ""
+    return path and prefix + path

@@ -33,6 +33,9 @@ def path_of(cell: Any) -> str:
         path = cell.strip()
     else:
         path = text_of(cell.get("path") if isinstance(cell, dict) else cell)
+    if "\0" in path or "\n" in path:
+        detail = f"the path {path[:80]!r} holds a line break or a NUL; look for a stray quote"
+        raise Rejected(Reason.BAD_ROW, detail)
     if "\\" in path:
         path = path.replace("\\", "/")
     if "./" in path or "//" in path:

@@ -55,7 +55,7 @@ class Search:
         if masks and any(map(holds_masks, self._hits(names))):
             self._allowed = set(filter(holds_masks, self._allowed))
         elif not all(map(holds_masks, clashing := self._clashing(names))):
-            self._allowed -= set(filter(holds_masks, clashing))
+            self._allowed -= {folder for folder in clashing if holds_masks(folder)}
         if split and any(split_in(folder) == split for folder in self._hits(names)):
             self._allowed = {f for f in self._allowed if split_in(f) in (split, None)}
             if any(split_in(folder) == split for folder in self._clashing(names)):

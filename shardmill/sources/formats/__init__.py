@@ -37,6 +37,7 @@ FORMATS = {
     "npz": Format(read_npz, ("npz", "npy"), (b"\x93NUMPY",)),
 }
 
+_BY_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
 _REMEDIES = {
     **dict.fromkeys(("xlsx", "xls", "xlsm", "ods", "numbers"), "Save the sheet as CSV."),
     **dict.fromkeys(("zip", "tar", "tgz", "7z", "rar", "bz2", "xz", "zst"), "Unpack it first."),
@@ -50,7 +51,7 @@ def _suffix(name: str) -> str:
 
 def format_named(name: str) -> str | None:
     """Returns the format that a file's extension stands for."""
-    return next((key for key, kind in FORMATS.items() if _suffix(name) in kind.suffixes), None)
+    return _BY_SUFFIX.get(_suffix(name))
 
 
 def read_table(file: Location, options: SourceOptions) -> Table:

@@ -68,6 +68,8 @@ def _find_delimiter(head: list[str]) -> str | None:
         ):
             scores[delimiter] = cuts_images, max(widths.values()) / len(rows)
     best = max(scores, key=scores.__getitem__, default=None)
+    if best == "\t" and any("\t" not in line and is_list([line]) for line in head):
+        return None
     # The commas of `a.jpg 3,7` are between labels.
     return None if best and not scores[best][0] and is_list(head) else best
 

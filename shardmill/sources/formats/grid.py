@@ -95,10 +95,8 @@ def _column_names(
     file: TextFile, header: list[str], data: list[list[str]]
 ) -> tuple[list[str], set[str]]:
     """Returns a name for each position, and those of the names that are not to be stored."""
-    width = extent(header)
-    if data:
-        # Beyond the header, a column counts only if every row has it: else it is a stray comma.
-        width = max(width, min(min(map(len, data)), len(header), max(map(extent, data))))
+    # Spreadsheets pad every row with delimiters, far beyond the last column in use.
+    width = min(len(header), max(map(extent, [header, *data])))
     columns, hidden = [], set()
     for position, cell in enumerate(header[:width]):
         name = " ".join(cell.lstrip("\ufeff#" if position == 0 else "").split())

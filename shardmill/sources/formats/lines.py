@@ -68,10 +68,17 @@ class TextFile:
     def detect(file: Location, options: SourceOptions) -> TextFile:
         if options.text_encoding:
             return TextFile(file, codecs.lookup(options.text_encoding).name)
-        match = charset_normalizer.from_bytes(
+        matches = charset_normalizer.from_bytes(
             _telling_bytes(file), cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-        ).best()
-        if match is None or "\0" in str(match):
+        )
+        # Not the library's `best`: from a few characters, it takes valid UTF-8 for Windows-1252.
+        match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+        if match is not None and "\0" in str(match):
+            raise UsageError(
+                f"{file} holds NUL bytes, so it is binary, damaged, or UTF-16 without a byte order "
+                f"mark. {_SAY_ENCODING}"
+            )
+        if match is None:
             raise UsageError(
                 f"{file} is not text in UTF-8, UTF-16 or Windows-1252. {_SAY_ENCODING}"
             )

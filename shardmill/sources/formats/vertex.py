@@ -20,7 +20,9 @@ _CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
 def _with_ml_use(cells: list[str]) -> list[str]:
     """Any row may leave out its first cell."""
     cells = [cell.strip() for cell in cells]
-    return cells if len(cells) > 1 and cells[0].lower() in _ML_USES else ["", *cells]
+    if len(cells) > 1 and (cells[0].lower() in _ML_USES or _is_uri(cells[1]) > _is_uri(cells[0])):
+        return cells
+    return ["", *cells]
 
 
 def _is_uri(cell: str) -> bool:
@@ -36,9 +38,13 @@ def _is_vertex(rows: list[list[str]], options: SourceOptions) -> bool:
         return options.source_format == "vertex"
     if options.header == "yes" or options.path_column or options.label_column or not rows:
         return False
-    named = [_is_uri(cells[1]) for cells in rows]
-    marked = any(cells[0] or cells[1].startswith("gs://") for cells in rows)
-    return named[0] and 2 * sum(named) > len(rows) and marked
+    fitting = [cells for cells in rows if _is_uri(cells[1]) and cells[0].lower() in _ML_USES]
+    marked = any(cells[0] or cells[1].startswith("gs://") for cells in fitting)
+    # Of `train,a.jpg` and `car,b.jpg`, the first cells are classes.
+    others = [cells for cells in rows if cells[0].lower() not in _ML_USES]
+    if others and all(extent(cells) <= 2 for cells in rows):
+        return False
+    return _is_uri(rows[0][1]) and 2 * len(fitting) > len(rows) and marked
 
 
 def vertex_table(file: TextFile, grid: Grid, options: SourceOptions) -> Table | None:
