@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 
 import jinja2
 from markupsafe import Markup
@@ -14,6 +14,8 @@ from shardmill.report.samples import choose_samples
 from shardmill.splits import split_order
 from shardmill.text import byte_size, count, printable
 from shardmill.version import VERSION
+
+_MOST_BYTES = 5_000_000
 
 
 def write_report(version: Version, output: str) -> None:
@@ -30,7 +32,8 @@ def write_report(version: Version, output: str) -> None:
         [row.name for row in shown if row.total],
         [member.id for group in groups for member in group.members],
     )
-    page = _template().render(
+    render = partial(
+        _template().render,
         name=output.rstrip("/").rpartition("/")[2] or output,
         metadata=metadata,
         statistics=metadata.statistics,
@@ -40,7 +43,6 @@ def write_report(version: Version, output: str) -> None:
         classes=classes,
         shown_classes=shown,
         histograms=charts.histograms(metadata.statistics),
-        samples=samples,
         groups=groups,
         rejections=findings.rejections(version),
         problems=findings.annotation_problems(version),
@@ -48,7 +50,13 @@ def write_report(version: Version, output: str) -> None:
         layout=layout,
         release=VERSION,
     )
-    (version.folder / layout.REPORT).write_bytes(page.encode())
+    page = render(samples=samples).encode()
+    while len(page) >= _MOST_BYTES and any(samples.by_class.values()):
+        # Long names, in a script of several bytes a letter, have taken the pictures' room.
+        shown_so_far = [name for name, pictures in samples.by_class.items() if pictures]
+        samples.by_class |= {name: [] for name in shown_so_far[len(shown_so_far) * 3 // 4 :]}
+        page = render(samples=samples).encode()
+    (version.folder / layout.REPORT).write_bytes(page)
 
 
 def _as_text(value: object) -> object:

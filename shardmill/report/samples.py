@@ -40,6 +40,14 @@ class Samples:
     annotated: bool = False
     per_class: int = 1
 
+    def gallery(self) -> dict[Thumbnail, list[str]]:
+        """Returns each picture of `by_class` once, with the classes that it was chosen for."""
+        names: dict[Thumbnail, list[str]] = {}
+        for name, thumbnails in self.by_class.items():
+            for thumbnail in thumbnails:
+                names.setdefault(thumbnail, []).append(name)
+        return names
+
 
 @dataclass(frozen=True, order=True)
 class _Place:

@@ -14,7 +14,7 @@ from shardmill.imaging.drawing import annotated, class_colour
 from shardmill.reading.pixels import open_file
 from shardmill.reading.record import Record
 
-_ALL_BYTES = 2_400_000  # a third more once they are in base64
+_ALL_BYTES = 2_200_000  # a third more once they are in base64
 _MOST_MASK_CLASSES = 60
 
 

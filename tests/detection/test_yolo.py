@@ -30,6 +30,21 @@ def test_ultralytics(tmp_path, yaml):
         assert (found.source.classes.ids, found.said) == ({"cat": 1, "dog": 2}, "")
 
 
+@pytest.mark.parametrize(
+    "yaml",
+    [
+        "path: ../pets\ntrain: images/train\nval: images/val",
+        "train: ../pets/images/train\nval: ../pets/images/val",
+        "train: {root}/pets/images/train\nval: {root}/pets/images/val",
+    ],
+)
+def test_a_yaml_file_apart_from_its_dataset(tmp_path, yaml):
+    ultralytics(tmp_path / "pets", "")
+    write(tmp_path, {"code/pets.yaml": NAMES + yaml.format(root=tmp_path)})
+    found = read(tmp_path / "code/pets.yaml")
+    assert found.boxes == {"images/train/a.jpg": [CAT], "images/val/a.jpg": [DOG]}
+
+
 def test_roboflow_with_a_split_that_is_absent(tmp_path):
     yaml = NAMES + "train: ../train/images\nval: ../valid/images\ntest: ../test/images\n"
     files = {"data.yaml": yaml, "README.roboflow.txt": "Exported."}
@@ -82,7 +97,7 @@ def test_labelimg_with_every_kind_of_line(tmp_path):
         ("gone.txt", "no_image"),
     ]
     assert "b.txt line 2" in found.said
-    assert "1 image with no label file" in found.said
+    assert "no label file is a negative: d.jpg" in found.said
 
 
 def test_without_names_a_class_keeps_its_number(tmp_path):

@@ -17,11 +17,7 @@ from shardmill.sources.table import Table
 Corners = tuple[float, float, float, float]
 Size = tuple[int, int] | None
 
-_WORDS = {
-    "xyxy": "xmin, ymin, xmax, ymax",
-    "xywh": "xmin, ymin, width, height",
-    "cxcywh": "centre x, centre y, width, height",
-}
+_FORMS = ("xyxy", "xywh", "cxcywh")
 # A comma that cannot be a separator of thousands.
 _DECIMAL_COMMA = re.compile(r"^-?0,|,(\d{1,2}|\d{4,})$|\d{4},")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '](?=\d{3}\b)")
@@ -44,7 +40,7 @@ class Notation:
     comma: bool = False
 
     def __str__(self) -> str:
-        return f"{_WORDS[self.form]}, in {'fractions' if self.relative else 'pixels'}"
+        return f"{self.form}, in {'fractions' if self.relative else 'pixels'}"
 
     def numbers(self, values: Iterable[Any]) -> list[float]:
         """Raises `ValueError` for a cell that is no number."""
@@ -94,7 +90,7 @@ def _form_of(table: Table, boxes: list[tuple[list[float], Size]], relative: bool
         inside = sum(_is_inside(corners(numbers, form), size) for numbers, size in boxes)
         return inside >= _NEARLY_ALL * len(boxes)
 
-    possible = [form for form in _WORDS if (relative or form != "cxcywh") and fits(form)]
+    possible = [form for form in _FORMS if (relative or form != "cxcywh") and fits(form)]
     if len(possible) == 1:
         return possible[0]
     if relative:
@@ -104,7 +100,7 @@ def _form_of(table: Table, boxes: list[tuple[list[float], Size]], relative: bool
         )
     if possible and boxes:
         table.notes.append(
-            f"Boxes are read as {_WORDS['xywh']}, as in COCO, but would also fit as corners. "
+            "Boxes are read as COCO's x, y, width and height, but would also fit as corners. "
             "Look at the report, and pass --box-format xyxy if they are."
         )
     return "xywh"

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import codecs
-import gzip
-import json
+import io
 import math
-import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import IO, Any
-
-import ijson
+from typing import Any
 
 from shardmill.errors import UsageError
 from shardmill.sources.detection.files import plain_path
+from shardmill.sources.detection.json_stream import BadJson, TrailingText, list_items
 from shardmill.sources.detection.values import (
     class_name,
     decode,
@@ -26,15 +21,14 @@ from shardmill.sources.detection.values import (
     number,
     stated_size,
 )
+from shardmill.sources.formats.lines import first_bytes, open_bytes
 from shardmill.storage import Location
 
 _HEAD = 1 << 18
-_CHUNK = 1 << 18
-_LARGEST_HELD = 128_000_000  # a file that is not strict JSON is read whole, up to this size
 _TELLING_KEYS = {
-    "images.item": ({"id", "file_name"}, {"id", "coco_url"}),
-    "annotations.item": ({"image_id", "category_id"},),
-    "categories.item": ({"id", "name"},),
+    "images": ({"id", "file_name"}, {"id", "coco_url"}),
+    "annotations": ({"image_id", "category_id"},),
+    "categories": ({"id", "name"},),
 }
 # What `CocoFile.boxes` holds for each box: category, xmin, ymin, xmax, ymax, area, is_crowd.
 BOX_FIELDS = 7
@@ -94,13 +88,6 @@ class CocoFile:
         self.boxes[image].extend((category, *corners, area, flag(item.get("iscrowd"))))
         self.largest = max(self.largest, corners[2], corners[3])
 
-    def sections(self) -> dict[str, Callable[[dict[str, Any]], None]]:
-        return {
-            "images": self.add_image,
-            "annotations": self.add_annotation,
-            "categories": self.add_category,
-        }
-
 
 def id_key(value: object) -> str:
     """Returns one spelling for the ids 7, 7.0 and "7"."""
@@ -123,81 +110,47 @@ def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
     raise ValueError("it has no bbox and no polygon")
 
 
-@contextmanager
-def _opened(file: Location) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    try:
-        with file.open() as raw:
-            yield gzip.GzipFile(fileobj=raw) if file.name.lower().endswith(".gz") else raw
-    except (OSError, EOFError, zlib.error) as error:
-        raise UsageError(f"Cannot read {file}: {error}. Copy or export it again.") from None
-
-
 def is_coco(file: Location) -> bool:
     """Whether the file starts as COCO does. The first line of JSON Lines does not."""
-    with _opened(file) as stream:
-        head = decode(stream.read(_HEAD)).encode()
-    keys: defaultdict[str, set[str]] = defaultdict(set)
+    with open_bytes(file) as stream:
+        head = decode(stream.read(_HEAD))
     try:
-        for prefix, event, value in ijson.parse(head, buf_size=256):
-            if event == "map_key" and prefix in _TELLING_KEYS:
-                keys[prefix].add(value)
-                if any(wanted <= keys[prefix] for wanted in _TELLING_KEYS[prefix]):
-                    return True
-            elif not prefix and event in ("end_map", "start_array"):
-                return False
-    except ijson.JSONError:
+        return any(
+            isinstance(item, dict) and keys <= item.keys()
+            for section, item in list_items(io.StringIO(head))
+            for keys in _TELLING_KEYS.get(section, ())
+        )
+    except TrailingText:
+        return False
+    except BadJson:
         # The head ended, or the file is damaged, in which case reading it will say where.
-        return b'"images"' in head and b'"file_name"' in head
-    return False
+        return '"images"' in head and '"file_name"' in head
 
 
 def read_coco(file: Location) -> CocoFile:
-    """Reads a file once, holding one of its items at a time. Raises `UsageError` if damaged."""
+    """Reads a file, holding one of its items at a time. Raises `UsageError` if it is damaged."""
+    is_utf16 = first_bytes(file).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return _streamed(file)
-    except (ijson.JSONError, UnicodeDecodeError) as error:
-        return _held(file, error)
+        return _read(file, "utf-16", "replace") if is_utf16 else _read(file, "utf-8-sig", "strict")
+    except UnicodeDecodeError:
+        return _read(file, "cp1252", "replace")
 
 
-def _add_all(file: Location, section: str, items: Any, add: Callable[[Any], None]) -> None:
-    for item in items:
-        if not isinstance(item, dict):
-            raise UsageError(f"{file}: {section!r} holds {item!r:.40} where an object should be.")
-        add(item)
-
-
-def _streamed(file: Location) -> CocoFile:
+def _read(file: Location, encoding: str, errors: str) -> CocoFile:
     coco = CocoFile(file)
-    found = {section: ijson.sendable_list() for section in coco.sections()}
-    # A parser for each section is faster than one whose every event passes through Python.
-    parsers = [ijson.items_coro(found[name], f"{name}.item", use_float=True) for name in found]
-    with _opened(file) as stream:
-        chunk = stream.read(_CHUNK).removeprefix(codecs.BOM_UTF8)
-        while chunk:
-            for parser in parsers:
-                parser.send(chunk)
-            for section, add in coco.sections().items():
-                _add_all(file, section, found[section], add)
-                found[section].clear()
-            chunk = stream.read(_CHUNK)
-    for parser in parsers:
-        parser.close()
-    return coco
-
-
-def _held(file: Location, strict_error: Exception) -> CocoFile:
-    """Reads what the streaming parser refuses (NaN, UTF-16), or says where the damage is."""
-    with _opened(file) as stream:
-        data = stream.read(_LARGEST_HELD + 1)
-    if len(data) > _LARGEST_HELD:
-        cause = str(strict_error).partition("\n")[0]
-        raise UsageError(f"{file} is not valid JSON in UTF-8 ({cause}). Export it again.")
+    sections = {
+        "images": coco.add_image,
+        "annotations": coco.add_annotation,
+        "categories": coco.add_category,
+    }
     try:
-        whole = json.loads(decode(data))
-    except (ValueError, RecursionError) as error:
+        with open_bytes(file) as stream:
+            for section, item in list_items(io.TextIOWrapper(stream, encoding, errors)):
+                if section not in sections:
+                    continue
+                if not isinstance(item, dict):
+                    raise UsageError(f"{file}: {section!r} holds {item!r:.40}, which is no object.")
+                sections[section](item)
+    except BadJson as error:
         raise UsageError(f"{file} is not valid JSON: {error}. Export it again.") from None
-    coco = CocoFile(file)
-    for section, add in coco.sections().items():
-        items = whole.get(section) if isinstance(whole, dict) else None
-        _add_all(file, section, items if isinstance(items, list) else (), add)
     return coco

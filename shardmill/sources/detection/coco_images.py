@@ -16,6 +16,7 @@ from shardmill.sources.detection.files import (
     File,
     endings,
     entries,
+    followed,
     plain_path,
     split_named,
 )
@@ -54,12 +55,9 @@ class ImageFinder:
     def find(self, folder: Location, name: str, *, exactly: bool = False) -> File | None:
         """Returns the image `name`. Unless `exactly`, stale folders at its start are skipped."""
         if name.startswith(("/", "../")) or "://" in name:
-            whole = name if not name.startswith("../") else _joined(folder, name)
-            stays_in_store = folder.is_local == ("://" not in whole) and not whole.startswith(
-                "http"
-            )
-            if stays_in_store and not self._image_root and locate(whole).is_file():
-                return File(name, locate(whole), None)
+            whole = None if self._image_root else followed(folder, name)
+            if whole and whole.is_file():
+                return File(name, whole, None)
         for ending in endings(name):
             if (file := self._below(folder, ending)) or exactly:
                 return file
@@ -145,11 +143,7 @@ class ImageFinder:
     def _listing(self, folder: Location) -> _Listing:
         if folder not in self._listings:
             known = self._listings[folder] = _Listing()
-            try:
-                children = list(entries(folder, self._exclude))
-            except PermissionError:  # a neighbour of the source, which may be anybody's
-                children = []
-            for child in children:
+            for child in entries(folder, self._exclude):
                 name = plain_path(child.name)
                 if child.is_dir:
                     known.folders[name] = folder / child.name
@@ -160,9 +154,3 @@ class ImageFinder:
                     for key in (name.lower(), file.stem.lower()):
                         known.loosely[key] = None if key in known.loosely else file
         return self._listings[folder]
-
-
-def _joined(folder: Location, name: str) -> str:
-    while name.startswith("../"):
-        folder, name = folder.parent, name[3:]
-    return (folder / name).path

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
@@ -14,7 +15,7 @@ from typing import TypeVar
 from shardmill.sources.names import is_image_name, is_junk, row_id
 from shardmill.sources.walk import Walker
 from shardmill.splits import STANDARD_SPLITS
-from shardmill.storage import Child, Location
+from shardmill.storage import Child, Location, locate
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -57,11 +58,15 @@ def pairing_key(stem: str) -> str:
 
 
 def entries(folder: Location, exclude: Location | None) -> Iterator[Child]:
-    """Streams a folder's entries, less hidden ones and `exclude`."""
+    """Streams a folder's entries, less hidden ones and `exclude`, to look for something.
+
+    A folder that may not be listed has none here. `walk` refuses it by name.
+    """
     skipped = exclude.name if exclude and exclude.parent == folder else None
-    for child in folder.children():
-        if not is_junk(child.name) and child.name != skipped:
-            yield child
+    with suppress(PermissionError):
+        for child in folder.children():
+            if not is_junk(child.name) and child.name != skipped:
+                yield child
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +130,16 @@ def endings(path: str) -> Iterator[str]:
     """Yields `a/b/c`, `b/c` and `c`: what is left of a path from another machine that may fit."""
     parts = [part for part in path.split("/") if part not in ("", ".", "..")]
     return ("/".join(parts[start:]) for start in range(len(parts)))
+
+
+def followed(folder: Location, path: str) -> Location | None:
+    """Returns where `path` leads from `folder`; None if that is in another store or bucket."""
+    if path.startswith("/") or "://" in path:
+        store = "/" if folder.is_local else "/".join(folder.path.split("/")[:3]) + "/"
+        return locate(path) if path.startswith(store) else None
+    for part in path.split("/"):
+        folder = folder if part in ("", ".") else folder.parent if part == ".." else folder / part
+    return folder
 
 
 def read_each(read: Callable[[T], R], items: Iterable[T], root: Location) -> Iterator[R]:

@@ -6,9 +6,6 @@ import io
 import re
 from dataclasses import dataclass, field
 
-import numpy as np
-from PIL import Image
-
 from shardmill.labels import LabelMap
 from shardmill.rejections import Reason, Rejected
 from shardmill.sources.detection.files import File
@@ -70,6 +67,9 @@ def is_painted(mask: Location) -> bool:
 
 def unpainted(mask: Location, colours: dict[int, int]) -> bytes:
     """Returns a PNG of the class ids that a mask's colours stand for, or raises `Rejected`."""
+    import numpy as np
+    from PIL import Image
+
     try:
         picture = Image.open(io.BytesIO(mask.read_bytes()), formats=["PNG"]).convert("RGB")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:

@@ -21,6 +21,7 @@ from shardmill.sources.detection.files import (
     pairing_key,
     plain_path,
     read_each,
+    split_named,
     suffix,
     walk,
     without_image_suffix,
@@ -36,7 +37,7 @@ from shardmill.sources.detection.yolo_config import (
 )
 from shardmill.sources.detection.yolo_lines import YoloFile, read_yolo
 from shardmill.storage import Location, locate
-from shardmill.text import count
+from shardmill.text import listing
 
 
 def open_yolo(survey: Survey) -> Source | None:
@@ -148,10 +149,8 @@ class _Dataset:
             for prefix in dict.fromkeys((ending, pairing_key(f"{ending}/").rstrip("/"))):
                 if found := [name for name in self.images if name.startswith(f"{prefix}/")]:
                     return found
-            if pairing_key(f"{ending}/") != pairing_key(f"{ending.partition('/')[2]}/") and (
-                File(f"{ending.partition('/')[0]}/", self.config.root, None).split
-            ):
-                break  # without its split's name, the rest would be another split's folder
+            if split_named(ending.partition("/")[0]):
+                break  # without its split's name, the rest could be another split's folder
         return None
 
     def _id(self, line: str, folder: str) -> str:
@@ -215,10 +214,7 @@ class _Dataset:
                 f"No image in {self.config.root} has a label file. The labels of "
                 f"{unlabelled[0]} belong in a text file of the same name, beside it or in labels/."
             )
-        source.notes.append(
-            f"Stored {count(len(unlabelled), 'image')} with no label file as negatives, "
-            f"such as {unlabelled[0]}."
-        )
+        source.notes.append(f"An image with no label file is a negative: {listing(unlabelled, 3)}.")
         for split in sorted({self.listed.splits[i] for i in unlabelled} - labelled_splits, key=str):
             whose = f"the {split} split" if split else "no split"
             source.warnings.append(f"The images of {whose} have no label files, and so no boxes.")

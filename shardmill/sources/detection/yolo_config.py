@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import yaml
 
 from shardmill.errors import UsageError
-from shardmill.sources.detection.files import endings, plain_path, suffix
+from shardmill.sources.detection.files import (
+    IMAGE_FOLDERS,
+    endings,
+    followed,
+    plain_path,
+    split_named,
+    suffix,
+)
 from shardmill.sources.detection.survey import Glance, Survey
 from shardmill.sources.detection.values import MAX_CLASS_ID, class_name, read_lines, read_text
 from shardmill.splits import STANDARD_SPLITS
-from shardmill.storage import Location, locate
+from shardmill.storage import Location
 
 _LARGEST_YAML = 4_000_000
 _USUAL_YAML = ("data.yaml", "dataset.yaml")
@@ -68,28 +76,38 @@ def _read_yaml(file: Location, *, strict: bool) -> YoloConfig | None:
         paths = [plain_path(path) for path in paths if path.lower() not in ("", "null", "~")]
         if paths and (split := STANDARD_SPLITS.get(key.lower())):
             config.splits.setdefault(split, []).extend(paths)
-    if isinstance(stated := stored.get("path"), str) and stated:
-        config.root = _root(file, plain_path(stated), config)
+    stated = plain_path(stored["path"]) if isinstance(stored.get("path"), str) else ""
+    config.root = _root(file.parent, stated, [p for paths in config.splits.values() for p in paths])
     return config
 
 
-def _root(file: Location, stated: str, config: YoloConfig) -> Location:
-    """Returns the folder that `path:` means here. It was often written for another machine."""
-    home = file.parent
-    candidates = [home / ending for ending in endings(stated)]
-    candidates.append(home)
-    if stated.startswith("/") and home.is_local:
-        candidates.append(locate(stated))
-    elif not stated.startswith("/"):
-        above, rest = home, stated
-        while rest.startswith("../") or rest == "..":
-            above, rest = above.parent, rest[3:]
-        candidates.insert(0, above / rest if rest.strip("./") else above)
-    wanted = [e for paths in config.splits.values() for p in paths for e in list(endings(p))[:1]]
-    for folder in candidates:
-        if any((folder / path).is_dir() or (folder / path).is_file() for path in wanted):
+def _root(home: Location, stated: str, paths: list[str]) -> Location:
+    """Returns the dataset's folder. `path:` and the splits' paths are often another machine's."""
+
+    def exists(location: Location | None) -> bool:
+        return location is not None and (location.is_dir() or location.is_file())
+
+    near = [home / ending for ending in endings(stated)]
+    literal = followed(home, stated)
+    candidates = [*near, home, literal] if stated.startswith("/") else [literal, *near, home]
+    inner = [ending for path in paths for ending in islice(endings(path), 1)]
+    for folder in filter(None, candidates):
+        if any(exists(folder / path) for path in inner):
             return folder
-    return home
+    if any(exists(home / ending) for path in paths for ending in endings(path) if "/" in ending):
+        return home
+    # The file lies apart from its dataset, and each split has its whole path.
+    found = [place for path in paths if (place := followed(home, path)) and exists(place)]
+    root = found[0] if found else home
+    while root != root.parent and found and not _is_root_of(root, found):
+        root = root.parent
+    return root
+
+
+def _is_root_of(folder: Location, splits: list[Location]) -> bool:
+    if folder.name.lower() in IMAGE_FOLDERS or split_named(folder.name) or folder.is_file():
+        return False
+    return all(f"{split.path}/".startswith(f"{folder.path}/") for split in splits)
 
 
 def _names(file: Location, stored: Any) -> dict[int, str]:
