@@ -22,7 +22,7 @@ from shardmill.pipelines import analyze_arrow
 from shardmill.pipelines.analyze_default import vocabulary_files
 from shardmill.pipelines.analyze_function import Preprocessing, describe, stored_batch
 from shardmill.pipelines.analyze_request import FITTED, Request, UserFunction
-from shardmill.reading.loading.graph import DEFAULT_FUNCTION, SAVED_MODEL, to_ragged
+from shardmill.reading.loading.graph import DEFAULT_FUNCTION, SAVED_MODEL, graph_inputs
 from shardmill.reading.loading.parsing import Batch
 from shardmill.reading.loading.source import IMAGE, MASK, Shard, Source, split_source
 from shardmill.reading.loading.stream import record_chunks
@@ -86,12 +86,10 @@ class _ReadBatches(beam.DoFn):
 
 
 def _parser(source: Source, specs: dict[str, Any]) -> Any:
+    described = {key: describe(spec) for key, spec in specs.items()}
+
     def parse(serialized: Any) -> Batch:
-        batch = stored_batch(serialized, source, tuple(specs))
-        for key, spec in specs.items():
-            if isinstance(spec, tf.RaggedTensorSpec) and isinstance(batch[key], tf.Tensor):
-                batch[key] = to_ragged(batch[key], spec.shape.as_list())
-        return batch
+        return graph_inputs(stored_batch(serialized, source, tuple(specs)), source, described)
 
     return tf.function(parse, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,9 +22,8 @@ _TENSORS = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
 
 
 def stored_batch(serialized: Any, source: Source, keys: tuple[str, ...]) -> Batch:
-    """Returns some keys of some records, as a `preprocessing_fn` gets them."""
-    pictures = make_pictures(source, LoadOptions())
-    return fill_missing(decode_batch(serialized, source, keys, pictures), source)
+    """Returns some keys of some records, with their pictures at the stored size."""
+    return decode_batch(serialized, source, keys, make_pictures(source, LoadOptions()))
 
 
 def describe(value: Any) -> dict[str, Any]:
@@ -59,7 +59,9 @@ class Preprocessing:
         """Traces the function to learn what it reads and returns. Needs no record."""
         if function:
             function.load()  # outside any graph, or its constants would belong to the first trace
-        parse = tf.function(lambda s: stored_batch(s, source, source.keys), autograph=False)
+        parse = tf.function(
+            lambda s: fill_missing(stored_batch(s, source, source.keys), source), autograph=False
+        )
         parsed = parse.get_concrete_function(tf.TensorSpec([None], tf.string)).structured_outputs
         offered = {key: _spec(value) for key, value in parsed.items()}
         whole = Preprocessing(function, source, offered, {k: _fed(s) for k, s in offered.items()})
@@ -142,6 +144,9 @@ def _has_unknown_sides(value: Any) -> bool:
 
 
 def _fed(spec: Any) -> Any:
+    if spec.dtype == tf.float64:
+        # Whole numbers with missing cells. tf.Transform's Keras layer would make them float32.
+        return tf.RaggedTensorSpec([None, None], tf.int64)
     if not _has_unknown_sides(spec):
         return spec
     return tf.RaggedTensorSpec([None, None, None, spec.shape[-1]], spec.dtype, ragged_rank=2)
@@ -155,6 +160,8 @@ def _as_offered(value: Any, spec: Any) -> Any:
         empty = tf.zeros([side or 0 for side in shape], spec.dtype)
         value = tf.compat.v1.placeholder_with_default(empty, shape)
         return to_ragged(value, shape) if isinstance(spec, tf.RaggedTensorSpec) else value
+    if spec.dtype == tf.float64:
+        return tf.cast(value, tf.float64).to_tensor(math.nan, shape=[None, 1])[:, 0]
     if _has_unknown_sides(spec):
         value = value.to_tensor()
         value.set_shape(spec.shape)

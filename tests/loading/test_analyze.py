@@ -9,6 +9,7 @@ import time
 import psutil
 import pytest
 
+import shardmill
 from shardmill import UsageError
 from shardmill.options import TransformOptions
 from shardmill.pipelines.analyze import fingerprint, fit_preprocessing
@@ -93,3 +94,15 @@ def is_working(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_a_build_tells_a_fault_with_its_line_before_it_decodes(tmp_path, monkeypatch):
+    # Decoding this file would end the build with another error: nothing was written.
+    (tmp_path / "photos" / "cat").mkdir(parents=True)
+    (tmp_path / "photos" / "cat" / "broken.jpg").write_bytes(b"no image")
+    (tmp_path / "fn.py").write_text("def fn(inputs):\n    return {'x': inputs['age']}\n")
+    (tmp_path / "tensorflow.py").write_text("raise SystemExit('the working directory was used')")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match=r"fn\.py, line 2: KeyError: 'age'"):
+        shardmill.build("photos", "out", preprocessing_fn="fn.py:fn", quiet=True)
+    assert not (tmp_path / "__pycache__").exists()

@@ -131,6 +131,13 @@ def test_damage_is_named_with_its_record(tmp_path):
         shardmill.load(file)
 
 
+def test_datumaros_empty_images_are_an_error_with_a_way_round(data):
+    path = data / "tfrecords/datumaro/roboflow_dataset"
+    with pytest.raises(import_tensorflow().errors.InvalidArgumentError, match="image is empty"):
+        batch(path, size=8)
+    assert batch(path, keys=["boxes"])["boxes"].shape[2] == 4
+
+
 def test_mnist_from_tfds(data):
     batches = list(shardmill.load_numpy(data / "tfrecords/tfds", batch_size=5000))
     assert [batch["image"].shape for batch in batches] == [(5000, 28, 28, 1)] * 2

@@ -3,6 +3,7 @@
 import gc
 import pickle
 import re
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -16,19 +17,19 @@ import shardmill
 from shardmill import UsageError
 from shardmill.pipelines.analyze_request import Request, UserFunction
 from shardmill.records import features as f
-from tests.loading.handmade import noise, with_transform, write_version
+from tests.loading.handmade import encode, noise, with_transform, write_version
 
 PRICE, TIME, NOTE, TAGS = "prix (€)/m²", "taken at", "Note", "note"
 SCHEMA = f.make_schema(
     columns={
         PRICE: ("float", "optional"),
-        TIME: ("int64", "scalar"),
+        TIME: ("int64", "optional"),
         NOTE: ("bytes", "optional"),
         TAGS: ("bytes", "list"),
     }
 )
 PRICES = [1.5, None, -2.0, 8.25, 0.0, None, 3.0]
-TIMES = [1_700_000_000 + n * n for n in range(7)]
+TIMES = [1_700_000_000 + n * n for n in range(6)] + [None]
 NOTES = ["two\nlines", None, "two\\nlines", "", "two\nlines", b"\xff\0", " \t\r"]
 MEAN, STD = [100.0, 110.0, 120.0], [50.0, 40.0, 60.0]
 TRAIN = [
@@ -106,10 +107,10 @@ def batch(path, split="train", **options):
 
 def test_default_values_equal_numpys_on_the_train_split(fitted):
     found = batch(fitted["default"])
-    prices, times = np.array(PRICES, float), np.array(TIMES)
-    expected = np.nan_to_num((prices - np.nanmean(prices)) / np.nanstd(prices))
-    assert_allclose(found[PRICE], expected, atol=1e-6)
-    assert_allclose(found[TIME], (times - times.mean()) / times.std(), atol=1e-6)
+    for key, cells in ((PRICE, PRICES), (TIME, TIMES)):
+        cells = np.array(cells, float)
+        expected = np.nan_to_num((cells - np.nanmean(cells)) / np.nanstd(cells))
+        assert_allclose(found[key], expected, atol=1e-6)
     assert_allclose(found["image"], [(r[f.ENCODED] - np.array(MEAN)) / STD for r in TRAIN], 1e-6)
     assert found["label"].tolist() == [0, 1, 0, 1, 0, 1, 0]
 
@@ -151,7 +152,7 @@ def test_a_function_analyzes_images_of_mixed_sizes(fitted):
     for record, row in zip(records, MIXED, strict=True):
         assert_allclose(record["image"], (row[f.ENCODED] - pixels.mean()) / pixels.std(), atol=1e-5)
         assert record["grey"].dtype == np.uint8
-        assert record[TIME] == row[TIME]
+        assert record["id"].decode() == row[f.ID]
     assert batch(fitted["custom"], size=4)["grey"].shape == (7, 4, 4, 1)
     assert list(shardmill.open(fitted["custom"]).metadata.transform["inputs"]) == ["image"]
 
@@ -175,3 +176,14 @@ def test_a_graph_that_cannot_run_on_the_data_is_refused(fitted):
 def test_loading_leaves_keras_alone(fitted):
     batch(fitted["default"])
     assert "tensorflow_transform" not in sys.modules
+
+
+def test_serving_takes_columns_and_missing_cells(fitted, tmp_path):
+    serve = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "serve.py"))["serve"]
+    (tmp_path / "a.png").write_bytes(encode(TRAIN[1][f.ENCODED], "png"))
+    columns = [(TIME, str(TIMES[1])), (TAGS, "x")]
+    served = serve(Path(fitted["default"]), tmp_path / "a.png", columns)
+    expected = batch(fitted["default"], ragged=True)
+    assert set(served) == {"image", PRICE, TIME, NOTE, TAGS}
+    for key, value in served.items():
+        assert_allclose(value[0], expected[key][1], atol=1e-6)

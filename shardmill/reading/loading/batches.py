@@ -36,10 +36,9 @@ def make_dataset(source: Source, options: LoadOptions) -> Any:
 
     def prepare(serialized: Any, seed: Any = None) -> Any:
         exact = decode_batch(serialized, source, wanted, pictures, seed)
-        filled = fill_missing(exact, source)
-        batch = dict(exact if options.ragged else filled)
+        batch = dict(exact) if options.ragged else fill_missing(exact, source)
         if graph:
-            batch |= graph.apply(filled)
+            batch |= graph.apply(exact)
         batch = {key: batch[key] for key in shown}
         if options.normalize and keys.IMAGE in batch:
             batch[keys.IMAGE] = colour.normalize(batch[keys.IMAGE], options.normalize, source)

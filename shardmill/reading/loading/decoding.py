@@ -31,7 +31,9 @@ def decode_image(data: Any, encoding: str, channels: int) -> Any:
         return tf.io.decode_png(data, channels)
     if encoding == "jpeg":
         return jpeg()
-    is_jpeg = tf.strings.substr(data, 0, 2) == b"\xff\xd8"
+    empty = "A record's image is empty. `shardmill validate` names it, and keys= skips images."
+    with tf.control_dependencies([tf.debugging.Assert(data != b"", [empty])]):
+        is_jpeg = tf.strings.substr(data, 0, 2) == b"\xff\xd8"
     pixels = tf.cond(
         is_jpeg, jpeg, lambda: tf.io.decode_image(data, channels, expand_animations=False)
     )

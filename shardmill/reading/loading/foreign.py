@@ -23,7 +23,8 @@ def foreign_source(
 ) -> Source:
     """Returns the files whose names show `split`, with the schema that their records suggest."""
     records = infer_records(path, shape=shape)
-    if any(c.key == records.unshaped and c.dtype == "bytes" for c in records.schema):
+    # Numbers without a shape are still of use as a flat list. Bytes are not.
+    if any(c.key == records.unshaped and (resized or c.dtype == "bytes") for c in records.schema):
         raise UsageError(records.no_image)
     files = _files_of(records, split)
     for finding in records.damage:

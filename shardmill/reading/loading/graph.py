@@ -10,7 +10,7 @@ from shardmill.dataset import layout
 from shardmill.errors import DataError, UsageError
 from shardmill.reading.loading import colour
 from shardmill.reading.loading import source as keys
-from shardmill.reading.loading.parsing import Batch
+from shardmill.reading.loading.parsing import Batch, fill_missing
 from shardmill.reading.loading.source import Source
 from shardmill.reading.runtime import import_tensorflow
 from shardmill.storage import Location
@@ -57,19 +57,27 @@ class SavedGraph:
     def apply(self, batch: Batch) -> Batch:
         """Returns the graph's outputs, as the function returned them before they were saved."""
         described = self._fitted["inputs"]
-        feed = {key: batch[key] for key in self.inputs}
         own = {}
-        if self._fitted["function"] == DEFAULT_FUNCTION and keys.IMAGE in feed:
-            shape = described[keys.IMAGE]["shape"]
-            if None in shape[1:] or batch[keys.IMAGE].shape[1:].as_list() != shape[1:]:
+        if self._fitted["function"] == DEFAULT_FUNCTION and keys.IMAGE in described:
+            sides = described[keys.IMAGE]["shape"][1:]
+            if None in sides or batch[keys.IMAGE].shape[1:].as_list() != sides:
                 # The graph is tied to one size or to none. The same arithmetic keeps any size.
                 own[keys.IMAGE] = colour.normalize(batch[keys.IMAGE], "dataset", self._source)
-                feed[keys.IMAGE] = tf.zeros([0, *(side or 1 for side in shape[1:])], tf.uint8)
-        for key, value in feed.items():
-            if isinstance(value, tf.Tensor) and described[key]["ragged"]:
-                feed[key] = to_ragged(value, described[key]["shape"])
-        outputs = self._function(feed)
+                no_images = tf.zeros([0, *(side or 1 for side in sides)], tf.uint8)
+                batch = batch | {keys.IMAGE: no_images}
+        outputs = self._function(graph_inputs(batch, self._source, described))
         return {k: _restored(outputs[k], d) for k, d in self._fitted["outputs"].items()} | own
+
+
+def graph_inputs(batch: Batch, source: Source, described: dict[str, Any]) -> Batch:
+    """Returns the `described` inputs of a graph, from a batch with nothing filled or padded."""
+    filled = fill_missing(batch, source)
+    inputs = {}
+    for key, form in described.items():
+        value = batch[key] if form["ragged"] else filled[key]
+        needs_rows = form["ragged"] and isinstance(value, tf.Tensor)
+        inputs[key] = to_ragged(value, form["shape"]) if needs_rows else value
+    return inputs
 
 
 def to_ragged(dense: Any, shape: list[int | None]) -> Any:
