@@ -141,12 +141,16 @@ def _open_manifests(
     wanted = options.source_format in FORMATS or any(getattr(options, n) for n in _TABLE_OPTIONS)
     if options.label_column or options.group_by not in (None, "folder"):
         wanted = wanted or (options.label_column or "").lower() != "none"
-    if layout.is_labelled and not wanted:
-        return None
     paths = _tables(c.name for c in Walker(root, exclude).children("") if not c.is_dir)
     if not paths and not layout.branches:
         paths = _tables(match_glob(root, "**", exclude))
     if not paths:
+        return None
+    if layout.is_labelled and not wanted:
+        layout.warnings.append(
+            f"The folders' names are the labels, and {listing(map(row_id, paths), 3)} is not read. "
+            "If that has the labels, give it as the source."
+        )
         return None
     alike = len({fold(path.translate(dict.fromkeys(range(48, 58)))) for path in paths}) == 1
     has_parts = all(path.rpartition("/")[2].startswith("part-") for path in paths)

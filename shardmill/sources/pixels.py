@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardmill.errors import UsageError
 from shardmill.rejections import Reason, Rejected
+from shardmill.sources.names import is_image_name
 
 if TYPE_CHECKING:
     from shardmill.rows import ImageRef
@@ -23,7 +24,9 @@ def is_embedded(value: Any) -> bool:
     """Whether a cell holds an image, and not the path of one."""
     if isinstance(value, dict):
         value = value.get("bytes")
-    return isinstance(value, bytes | bytearray) or is_array(value) or hasattr(value, "getbands")
+    if isinstance(value, bytes):  # which is also how TensorFlow and NumPy give paths
+        return len(value) > 4096 or b"\0" in value or not is_image_name(value.decode("latin-1"))
+    return isinstance(value, bytearray) or is_array(value) or hasattr(value, "getbands")
 
 
 def check_batch(images: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from shardmill.errors import UsageError
 from shardmill.options.declare import flag, names
 from shardmill.options.source import SourceOptions
-from shardmill.sources.cells import fold, number
+from shardmill.sources.cells import fold, number, text_of
 from shardmill.sources.label_cells import HOT
 from shardmill.sources.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
 from shardmill.sources.pixels import is_embedded
@@ -25,7 +25,8 @@ def _words(table: Table, column: str) -> list[str]:
     """Returns the sample's single values as text, and "?" for any other."""
     values = (v for v in table.values(column) if not (isinstance(v, float) and v != v))
     plain = (v.get("path") or "?" if isinstance(v, dict) else v for v in values)
-    return ["?" if is_embedded(v) or isinstance(v, list) else str(v).strip() for v in plain]
+    single = ("?" if is_embedded(v) or isinstance(v, list) else v for v in plain)
+    return [text_of(v) if isinstance(v, bytes) else str(v).strip() for v in single]
 
 
 @dataclass
@@ -131,8 +132,11 @@ class Roles:
         self.labels = tuple(column for column in found if column not in self.claim.columns)
         self.one_hot = len(self.labels) > 1 and all(map(self._is_hot, self.labels))
 
+    def _is_embedded(self, column: str) -> bool:
+        return any(map(is_embedded, self.table.values(column)))
+
     def _holds_images(self, column: str) -> bool:
-        if any(map(is_embedded, self.table.values(column))):
+        if self._is_embedded(column):
             return True
         cells = _words(self.table, column)
         return 2 * sum(is_image_name(cell.partition("?")[0]) for cell in cells) > len(cells)
@@ -143,9 +147,11 @@ class Roles:
         ranks = {c: n for c in free for n, known in enumerate(PATH_COLUMNS) if fold(c) in known}
         images = [column for column in free if self._holds_images(column)]
         if len(images) > 1:
-            embedded = [c for c in images if any(map(is_embedded, table.values(c)))]
+            if any(c in ranks for c in images) and any(map(self._is_embedded, images)):
+                images = [c for c in images if c in ranks]
+            embedded = list(filter(self._is_embedded, images))
             if embedded:
-                images = [c for c in embedded if c in ranks] or embedded
+                images = embedded
             else:
                 images = list(filter(exists, images)) or images
                 images = [c for c in images if c in ranks] or images

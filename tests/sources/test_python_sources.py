@@ -165,3 +165,10 @@ def test_reading_a_csv_file_imports_nothing_heavy(write):
     )
     command = [sys.executable, "-c", script, write("a.csv", "path,label\na.jpg,cat\n")]
     assert subprocess.check_output(command, text=True) == "set()\n"
+
+
+def test_a_path_in_bytes_is_a_path_and_a_matrix_beside_it_is_a_column(read, write):
+    file = write("a.jpg")
+    found = read([{"path": bytes(file), "label": b"cat", "points": np.eye(2, dtype=int)}])
+    assert (found.images, found.rows[0].labels) == ([str(file)], ("cat",))
+    assert found.values == [{"points": [b"[[1, 0], [0, 1]]"]}]
