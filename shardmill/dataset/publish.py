@@ -1,14 +1,22 @@
 """Turning a staged version into a published one, and removing old ones.
 
-On a disk, one rename publishes. An object store has no rename, so there a build first claims a
-number that no other build will use, copies into that folder, and creates `dataset.json` last.
-A claim also marks a version's folder as ours to clear away if it has no `dataset.json`.
+On a disk, one rename publishes. An object store has no rename, and a build that has stalled may
+wake at any step, after another has taken over. So there each step that matters is create-only:
+
+1. The build claims a version's number, which no other build then uses.
+2. It copies its files into that version's folder.
+3. It records the claim's outcome: the text of `dataset.json`.
+4. It creates `dataset.json`.
+
+The next holder of the lease settles a claim that is still open by racing for step 3 with an empty
+outcome. If it wins, that version can never appear; if it loses, it does step 4 itself.
 """
 
 from __future__ import annotations
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 from shardmill.dataset import layout
@@ -18,10 +26,11 @@ from shardmill.dataset.version import Version, published_versions
 from shardmill.errors import DataError, EnvironmentFailure
 from shardmill.progress import Reporter
 from shardmill.storage import Lease, Location
-from shardmill.storage.local import sync
+from shardmill.storage.local import is_temporary, sync
 from shardmill.text import listing
 
 _COPIES_AT_ONCE = 16
+_PUBLISHING = b"publishing"  # An empty claim marks a folder that --keep is removing.
 
 
 def _claims(output: Output) -> Location:
@@ -46,9 +55,33 @@ def publish(staged: Version, output: Output, lease: Lease) -> Version:
     return replace(staged, folder=target, staged=False)
 
 
-def _publish_by_rename(staged: Version, target: Location) -> None:
+def _staged_files(staged: Version) -> dict[str, str]:
+    """Returns the published name of each staged file. Raises unless every shard is whole."""
+    sizes = {name: info.size for name, info in staged.folder.walk() if not _is_leftover(name)}
+    names = {name: name for name in sizes}
     for shard in staged.metadata.shards:
-        os.rename(staged.shard_file(shard.name).path, (staged.folder / shard.name).path)
+        name = layout.staged_name(shard.name)
+        if sizes.get(name) != shard.bytes or layout.index_name(shard.name) not in sizes:
+            raise EnvironmentFailure(
+                f"{shard.name} changed in {staged.folder} after it was validated, so nothing was "
+                "published. Run the same command again."
+            )
+        names[name] = shard.name
+    return names
+
+
+def _is_leftover(name: str) -> bool:
+    """Whether this is the unfinished file of a worker that was killed, or whose task ran twice."""
+    return is_temporary(name.rpartition("/")[2])
+
+
+def _publish_by_rename(staged: Version, target: Location) -> None:
+    for name, published in _staged_files(staged).items():
+        if name != published:
+            os.rename((staged.folder / name).path, (staged.folder / published).path)
+    for name, _ in list(staged.folder.walk()):
+        if _is_leftover(name):
+            (staged.folder / name).delete()
     for folder, _, _ in os.walk(staged.folder.path):  # each file was synced as it was written
         sync(folder)
     (staged.folder / layout.METADATA).create(staged.metadata.to_bytes())
@@ -58,21 +91,71 @@ def _publish_by_rename(staged: Version, target: Location) -> None:
 
 
 def _publish_by_copy(staged: Version, target: Location, output: Output, lease: Lease) -> None:
+    names, metadata = _staged_files(staged), staged.metadata.to_bytes()
     try:
-        (_claims(output) / target.name).create(b"")
+        (_claims(output) / target.name).create(_PUBLISHING)
+        lease.confirm()  # So every later holder finds the claim, and takes a higher number.
+        threads = ThreadPoolExecutor(_COPIES_AT_ONCE)
+        try:
+            list(threads.map(lambda n: (staged.folder / n).copy_to(target / names[n]), names))
+        except FileNotFoundError:
+            lease.confirm()  # says why, if a successor has cleared the staged files away
+            raise
+        finally:
+            threads.shutdown(cancel_futures=True)
+        lease.confirm()
+        _outcome(output, target.name).create(metadata)
     except FileExistsError:
         raise EnvironmentFailure(
-            f"Another build is publishing {target}. Run this one again when it has finished."
+            f"Another build took over while this one was publishing {target}. "
+            "Run the same command again when it has finished."
         ) from None
-    names = {layout.staged_name(shard.name): shard.name for shard in staged.metadata.shards}
+    _reveal(target, metadata)
 
-    def copy(name: str) -> None:
-        (staged.folder / name).copy_to(target / names.get(name, name))
 
-    with ThreadPoolExecutor(_COPIES_AT_ONCE) as threads:
-        list(threads.map(copy, [name for name, _ in staged.folder.walk()]))
-    lease.confirm()
-    (target / layout.METADATA).create(staged.metadata.to_bytes())
+def _outcome(output: Output, name: str) -> Location:
+    return _claims(output) / f"{name}.outcome"
+
+
+def _reveal(folder: Location, metadata: bytes) -> None:
+    with suppress(FileExistsError):  # A successor has done it, with the same bytes.
+        (folder / layout.METADATA).create(metadata)
+    if all(name == layout.METADATA for name, _ in folder.walk()):
+        (folder / layout.METADATA).delete()
+        raise EnvironmentFailure(
+            f"This build stalled for so long that others have published {folder} and removed it "
+            "again. Run the same command again."
+        )
+
+
+def settle(output: Output, lease: Lease) -> None:
+    """Finishes or undoes what earlier builds left half published or half removed.
+
+    Once it returns, no earlier build can publish, so the newest version stays the newest.
+    """
+    # Listed before the lease is confirmed, so that none of these claims can be a successor's.
+    names = [c.name for c in _claims(output).children() if layout.version_number(c.name)]
+    for name in names:
+        folder, claim, outcome = (
+            output.folder / name,
+            _claims(output) / name,
+            _outcome(output, name),
+        )
+        lease.confirm()
+        if not (folder / layout.METADATA).is_file():
+            publishing = claim.read_bytes() == _PUBLISHING
+            if publishing:
+                with suppress(FileExistsError):
+                    outcome.create(b"")
+            if publishing and (metadata := outcome.read_bytes()):
+                _reveal(folder, metadata)
+            else:
+                lease.confirm()
+                folder.delete_tree()
+                if publishing:
+                    continue  # The claim stays for good, as its build may yet wake and copy.
+        claim.delete()
+        outcome.delete()
 
 
 def tidy(output: Output, lease: Lease, keep: int | None, reporter: Reporter) -> None:
@@ -92,12 +175,7 @@ def tidy(output: Output, lease: Lease, keep: int | None, reporter: Reporter) -> 
         (_claims(output) / folder.name).write_bytes(b"")
         (folder / layout.METADATA).delete()
         reporter.say(f"Removed {folder.name} (--keep {keep})")
-    for claim in list(_claims(output).children()):
-        folder = output.folder / claim.name
-        if layout.version_number(claim.name) and not (folder / layout.METADATA).is_file():
-            lease.confirm()
-            folder.delete_tree()
-        (_claims(output) / claim.name).delete()
+    settle(output, lease)
 
 
 def _point_latest(output: Output, name: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import re
 import shutil
 import stat
 import uuid
@@ -40,6 +41,11 @@ def sync(path: str) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def is_temporary(name: str) -> bool:
+    """Whether `writing` made this name, for a file that is not finished."""
+    return re.fullmatch(r"\.[0-9a-f]{32}\.tmp", name) is not None
 
 
 def _info(status: os.stat_result) -> FileInfo:
@@ -90,7 +96,11 @@ class LocalLocation(Location):
         for folder, _, names in os.walk(self.path):
             for name in names:
                 path = os.path.join(folder, name)
-                yield os.path.relpath(path, self.path), _info(os.lstat(path))
+                try:
+                    status = os.lstat(path)
+                except FileNotFoundError:  # gone since the folder was listed
+                    continue
+                yield os.path.relpath(path, self.path), _info(status)
 
     def open(self) -> BinaryIO:
         return self._retried(lambda: open(self.path, "rb"))

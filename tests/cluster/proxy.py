@@ -29,9 +29,15 @@ class Request:
     def writes(self):
         return self.method in ("PUT", "POST")
 
+    @property
+    def key(self):
+        """The path or, for an upload to GCS, the name at the top of its body."""
+        if self.method == "POST" and self.path.startswith("/upload/"):
+            return json.loads(re.search(rb"\{.*\}", self.body)[0])["name"]
+        return self.path
+
     def names(self, text):
-        """Whether `text` is in the key, which an upload to GCS carries at the top of its body."""
-        return text in self.path or ("/upload/" in self.path and text.encode() in self.body[:600])
+        return text in self.key
 
 
 @dataclass
@@ -72,9 +78,8 @@ class Proxy:
     def _as_google(self, request):
         """Adds what the emulator lacks: preconditions, and the generation of a download."""
         if wanted := request.query.get("ifGenerationMatch"):
-            name = json.loads(re.search(rb"\{.*\}", request.body)[0])["name"]
             bucket = request.path.split("/")[-2]
-            if self.server.generation(bucket, quote(name, safe="")) != wanted:
+            if self.server.generation(bucket, quote(request.key, safe="")) != wanted:
                 return Answer(412)
         answer = self._send(request)
         if found := re.match(r"/download/storage/v1/b/([^/]+)/o/([^?]+)", request.target):
