@@ -6,7 +6,7 @@ import os
 from contextlib import ExitStack, closing
 
 from shardmill.dataset.output import Output
-from shardmill.dataset.publish import publish, tidy
+from shardmill.dataset.publish import publish, settle, tidy
 from shardmill.dataset.version import Version
 from shardmill.options import BuildOptions
 from shardmill.pipelines import gates
@@ -48,6 +48,8 @@ def run_build(
     with ExitStack() as stack:
         lease = None if options.run.dry_run else stack.enter_context(output.locked())
         crew = stack.enter_context(new_crew(options.run.workers))
+        if lease is not None:
+            settle(output, lease)
         previous = output.last_version()
         if lease is not None and previous is None and runner.is_embedded:
             crew.checker.warm_up()

@@ -27,7 +27,7 @@ def allowed_rejects(options: GateOptions, rows: int) -> int:
 
 
 def check_plan(context: Context, attempt: Attempt) -> int:
-    """Refuses a build that planning alone has doomed. Returns the rejections it can still afford."""
+    """Refuses a build that planning alone has doomed. Returns the rejections left to it."""
     plan, result = context.plan, context.result
     ledger = plan.ledger
     metadata = Metadata(
@@ -89,8 +89,8 @@ def _leaks(context: Context, version: Version) -> Iterator[str]:
     leaks = version.metadata.duplicates.get("leaks", 0)
     if context.options.gates.fail_on_leak and leaks:
         yield (
-            f"--fail-on-leak: {count(leaks, 'image')} with a copy in another split. They are listed "
-            f"in {version.folder / layout.DUPLICATES}\nPass --dedupe near to keep one of each, or "
+            f"--fail-on-leak: {count(leaks, 'image')} with a copy in another split. "
+            f"See {version.folder / layout.DUPLICATES}\nPass --dedupe near to keep one of each, or "
             "drop --fail-on-leak to accept them."
         )
 
@@ -100,8 +100,9 @@ def _shrink(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
     if had - has > options.max_shrink.of(had):
         yield (
             f"This version has {count(has, 'record')} and {old.folder.name} has {had:,}: "
-            f"{1 - has / had:.1%} fewer, where --max-shrink allows {options.max_shrink}. Is part of "
-            f"the source missing? To accept the change, pass --max-shrink {_percent_up(1 - has / had)}."
+            f"{1 - has / had:.1%} fewer, where --max-shrink allows {options.max_shrink}. "
+            "Is part of the source missing? "
+            f"To accept the change, pass --max-shrink {_percent_up(1 - has / had)}."
         )
 
 

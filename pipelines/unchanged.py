@@ -14,7 +14,7 @@ from shardmill.workers.salvage import is_intact
 
 
 def is_unchanged(context: Context, stock: Stock) -> bool:
-    """Whether the plan, the images and the shards are as they were, and the rejections still stand."""
+    """Whether plan, images and shards are as they were, and the rejections still stand."""
     previous, run = context.previous, context.options.run
     if previous is None or run.full:
         return False
@@ -34,7 +34,7 @@ def is_unchanged(context: Context, stock: Stock) -> bool:
     for shard in previous.metadata.shards:
         if not _is_sound(previous, shard, checksum=run.checksum):
             context.reporter.warn(
-                f"{previous.shard_file(shard.name)} is missing or damaged, so a new version is built."
+                f"{previous.shard_file(shard.name)} is missing or damaged. Building anew."
             )
             return False
     return True

@@ -36,7 +36,7 @@ class Reason(StrEnum):
 
 
 REMEDIES = {
-    Reason.MISSING: "Restore the file, correct its path, or say where images are with --image-root.",
+    Reason.MISSING: "Restore the file, correct its path, or name its folder with --image-root.",
     Reason.UNREADABLE: "Check that the path is an ordinary file that this user may read.",
     Reason.EMPTY: "The file has no bytes. Copy or download it again.",
     Reason.TRUNCATED: "The file ends early. Copy or download it again.",

@@ -16,7 +16,9 @@ from shardmill.planning.shard_count import SplitSize
 from shardmill.progress import Reporter
 from shardmill.rejections import Reason, Rejection
 from shardmill.sources import open_source
+from shardmill.transforms.failures import marked_failures
 from shardmill.transforms.sample import Sample, options_for
+from shardmill.workers.fitness import check_worker
 
 _LOG = logging.getLogger("shardmill")
 _OPTIONS = {*SourceOptions.declarations(), *SplitOptions.declarations(), "rename"}
@@ -57,7 +59,7 @@ class _PlanRows(beam.DoFn):
             for fault, times in plan.ledger.problems.items():
                 _LOG.warning("%d annotations were left out or mended: %s", times, fault)
             for line in plan.ledger.rejection_lines():
-                yield Rejection(**line | {"reason": Reason(line["reason"])})
+                yield Rejection(line["id"], line["row"], Reason(line["reason"]), line["detail"])
             for key, row in plan:
                 yield Sample(row, plan.spec, key, plan.sizes[row.split])
 
@@ -80,5 +82,7 @@ class ReadPlan(beam.PTransform):
 
 
 def _samples(plan: ShardPlan, job: Job, sizes: Mapping[str, SplitSize]) -> Iterator[Sample]:
-    for task in job.tasks(plan):
-        yield Sample(task.row, job.spec, b"", sizes[plan.split])
+    with marked_failures():
+        check_worker(plan, job)
+        for task in job.tasks(plan):
+            yield Sample(task.row, job.spec, b"", sizes[plan.split])

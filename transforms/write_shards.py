@@ -26,6 +26,7 @@ from shardmill.transforms.failures import marked_failures
 from shardmill.transforms.sample import Sample, options_for, prepare_samples
 from shardmill.transforms.to_examples import to_example
 from shardmill.workers.crew import join_crew
+from shardmill.workers.fitness import check_worker
 from shardmill.workers.shard import write_shard
 
 _OPTIONS = {*ImageOptions.declarations(), "shards", "shard_mb", "compression", "workers"}
@@ -69,7 +70,7 @@ class WriteShards(WriteToTFRecord):
 
 
 class WritePlannedShards(WriteShards):
-    """`WriteShards` for a build, whose rows lie grouped in plan files: `ShardPlan`s to shard names."""
+    """`WriteShards` for a build, whose rows lie grouped in plan files. It outputs shard names."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job.attempt.version_folder, compression=job.origin.compression)
@@ -94,6 +95,8 @@ class _WritePlanned(beam.DoFn):
 
     def process(self, plan: ShardPlan) -> Iterator[str]:
         with marked_failures(), join_crew(self._job.crew, self._job.workers) as crew:
+            if not crew.in_driver:
+                check_worker(plan, self._job)
             write_shard(plan, self._job, partial(_opened, self._sink), crew)
         yield plan.name
 

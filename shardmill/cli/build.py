@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             else:
                 how |= {"metavar": declared.metavar, "help": declared.help.replace("%", "%%")}
                 section.add_argument(
-                    flag(name), action="append" if declared.repeatable else None, **how
+                    flag(name), action="append" if declared.repeatable else "store", **how
                 )
 
 

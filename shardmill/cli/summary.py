@@ -66,7 +66,8 @@ def _estimate(result: BuildResult, estimate: Mapping[str, Any]) -> Iterator[str]
     yield f"Dry run, from a sample of {count(estimate['sampled'], 'row')}. Nothing was written."
     yield f"  rows       {result.rows:,} ({_tally(result.splits)})"
     yield f"  images     {estimate['to_decode']:,} to decode, {estimate['to_reuse']:,} to reuse"
-    yield f"  size       about {byte_size(estimate['bytes'])} in {count(estimate['shards'], 'shard')}"
+    shards = count(estimate["shards"], "shard")
+    yield f"  size       about {byte_size(estimate['bytes'])} in {shards}"
     yield f"  to rewrite about {byte_size(estimate['bytes_to_rewrite'])}"
     yield f"  time       about {_duration(estimate['seconds'])} on this machine"
     reasons = f" ({_tally(estimate['rejections'])})" if estimate["rejected"] else ""

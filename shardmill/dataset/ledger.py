@@ -64,8 +64,7 @@ class Ledger:
 
     def write(self, folder: Location) -> None:
         write_lines(folder / layout.REJECTS, self.rejection_lines())
-        if self.problems:
-            write_lines(folder / layout.PROBLEMS, (json.loads(line) for _, line in self._problems))
+        write_lines(folder / layout.PROBLEMS, (json.loads(line) for _, line in self._problems))
 
     def close(self) -> None:
         self._rejections.close()

@@ -80,12 +80,14 @@ class Output:
         return Attempt.all_in(self.private)
 
     def discard_attempts(self, lease: Lease, but: Attempt | None = None) -> None:
-        """Removes unpublished work, and what a failed build left for its user to read."""
+        """Removes unpublished work, and the temporary files of builds that were killed."""
+        # Listed first, so that a build which stalls here cannot remove its successor's work.
+        attempts, children = self.attempts(), list(self.private.children())
         lease.confirm()
-        for attempt in self.attempts():
+        for attempt in attempts:
             if attempt != but:
                 attempt.folder.delete_tree()
-        for child in list(self.private.children()):
+        for child in children:
             if not child.is_dir and child.name != "lock":
                 (self.private / child.name).delete()
 

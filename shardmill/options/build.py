@@ -50,8 +50,8 @@ def labels_source(value: Any) -> str | tuple[str, ...]:
 
 
 def _share(value: Any) -> Limit:
-    limit = Limit.parse(value) if str(value).endswith("%") else None
-    if limit is None:
+    limit = Limit.parse(value)
+    if limit.amount and not limit.percent:
         raise ValueError("give a share such as 5%")
     return limit
 

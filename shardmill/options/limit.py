@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Limit:
-    """`5%` or `12`."""
+    """`12` rows, or a share: `5%` or `0.05`."""
 
     amount: float
     percent: bool
@@ -20,6 +21,8 @@ class Limit:
         written = str(value).strip()
         if written.isdecimal():
             return Limit(int(written), percent=False)
+        if re.fullmatch(r"0?\.\d+", written):
+            return Limit(float(Fraction(written) * 100), percent=True)
         digits = written.removesuffix("%").strip()
         if (
             written.endswith("%")

@@ -1,4 +1,4 @@
-"""Cutting a plan into shards: a file of tasks for each, and a descriptor small enough for Create."""
+"""Cutting a plan into shards: a file of tasks for each, and a small descriptor."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def make_schedule(
             if not tally.rows:
                 stacks[split].close()
                 path = stacks[split].enter_context(attempt.plan_file(tally.name).writing())
-                files[split] = stacks[split].enter_context(open(path, "wb"))  # noqa: SIM115
+                files[split] = stacks[split].enter_context(open(path, "wb"))
             files[split].write(pickle.dumps(tally.task(match, drops)))
     fresh: Counter[str] = Counter()
     for tally in tallies.values():

@@ -51,10 +51,7 @@ class Stamper:
     def _from_listing(self, file: Location) -> FileInfo | None:
         folder = file.parent
         if folder not in self._listed and not self._was_walked(folder):
-            try:
-                self._list(folder)
-            except PermissionError:  # some credentials may read objects, but not list them
-                return file.info()
+            self._list(folder)
         with temporary_space():
             query = "SELECT size, stamp FROM files WHERE path = ?"
             found = self._database.execute(query, (file.path,)).fetchone()

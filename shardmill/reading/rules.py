@@ -26,7 +26,7 @@ class RecordRules:
         self.compiled = tf.function(self.apply, input_signature=signature, autograph=False)
 
     def apply(self, serialized: Any, measure: Any) -> tuple[dict[str, Any], Any]:
-        """Returns a boolean vector for each rule, and the pixels' count, sums and sums of squares."""
+        """Returns a boolean vector for each rule, and the pixels' count, sums and squares."""
         spec = {
             f.key: tf.io.FixedLenFeature([], _DTYPES[f.dtype])
             if f.arity == "scalar"

@@ -47,7 +47,7 @@ class Verdict:
 
 
 def judge(file: Location, shard: ShardInfo, expected: Expectations, measure: bool) -> Verdict:
-    """Reads a shard back through tf.data. Meant for the checker's process: it imports TensorFlow."""
+    """Reads a shard back through tf.data. It is for the checker, as it imports TensorFlow."""
     from shardmill.reading.check import check_shard
 
     with file.local_copy() as path:

@@ -64,7 +64,7 @@ def read_record(file: BinaryIO, offset: int) -> bytes | None:
 
 
 def read_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Yields each record of a file after its offset. Raises `DamagedRecord` at the first bad one."""
+    """Yields each record after its offset. Raises `DamagedRecord` at the first bad one."""
     offset = 0
     while (record := read_record(file, offset)) is not None:
         yield offset, record

@@ -32,7 +32,7 @@ def adopt_shards(job: Job) -> list[str]:
     """Returns the shards' names. The first one's receipt carries every rejection."""
     folder = job.attempt.runner_folder
     files = sorted(child.name for child in folder.children())
-    names = []
+    names: list[str] = []
     with closing(scratch_database()) as database, temporary_space():
         database.execute("CREATE TABLE records (id BLOB PRIMARY KEY, record BLOB)")
         rejections = []

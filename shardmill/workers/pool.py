@@ -16,6 +16,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from functools import partial
 from multiprocessing.connection import Pipe
 from queue import LifoQueue
 from typing import Any, TypeVar
@@ -100,7 +101,7 @@ class Pool:
 
     def __init__(self, size: int, module: str, environment: Mapping[str, str]) -> None:
         self.size = size
-        self._start = lambda: _Process(module, environment)
+        self._start = partial(_Process, module, environment)
         self._threads = ThreadPoolExecutor(size)
         self._idle: LifoQueue[_Process | None] = LifoQueue()
         for _ in range(size):

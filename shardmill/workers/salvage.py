@@ -10,7 +10,8 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from io import BufferedIOBase
+from typing import NamedTuple, cast
 
 from shardmill.dataset.entry import Entry
 from shardmill.dataset.metadata import ShardInfo
@@ -24,7 +25,7 @@ from shardmill.workers.decode import Decoded
 
 def file_sha256(file: Location) -> str:
     with file.open() as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
 
 
 def is_intact(file: Location, shard: ShardInfo) -> bool:

@@ -1,4 +1,4 @@
-"""Writing one planned shard, with its index and its receipt. It is safe to do twice, even at once."""
+"""Writing one planned shard, with its index and receipt. It is safe to do twice, even at once."""
 
 from __future__ import annotations
 
