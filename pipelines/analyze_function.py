@@ -70,6 +70,11 @@ class Preprocessing:
 
         def recording(inputs: Batch) -> Batch:
             returned = whole._returned(inputs)
+            if function and _calls_python(tf.compat.v1.get_default_graph()):
+                raise function.error(
+                    "calls Python through tf.py_function or tf.numpy_function, which a saved "
+                    "graph cannot hold. Use TensorFlow operations."
+                )
             saved = {key: _savable(value) for key, value in returned.items()}
             for key, value in saved.items():
                 outputs[key] = describe(value)
@@ -127,6 +132,13 @@ def _check_outputs(outputs: Any, function: UserFunction) -> None:
                 f"returned {key!r} with the shape {value.shape}, which has no row for each record. "
                 "Broadcast it, as in tf.zeros_like(x) + tft.mean(x)."
             )
+
+
+def _calls_python(graph: Any) -> bool:
+    """Such a graph would run in this process, and in no other."""
+    whole = graph.as_graph_def()
+    nodes = [*whole.node, *(node for inner in whole.library.function for node in inner.node_def)]
+    return any("PyFunc" in node.op for node in nodes)
 
 
 def _spec(value: Any) -> Any:

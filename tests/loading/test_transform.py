@@ -46,6 +46,11 @@ FAULTS = {
     "exit": ("raise SystemExit", "line 5: SystemExit"),
     "none": ("pass", "line 4: fn must return a dict of tensors, and returned NoneType"),
     "number": ('return {"x": 3}', "returned int for 'x'"),
+    "python": (
+        "size = lambda x: tf.ensure_shape(tf.py_function(abs, [x], tf.int64), [])\n"
+        'return {"x": tf.map_fn(size, inputs["label"])}',
+        "a saved graph cannot hold",
+    ),
     "scalar": ('return {"x": tft.mean(inputs["label"])}', "no row for each record"),
 }
 
