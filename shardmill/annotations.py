@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+from shardmill.pickling import pickled_by_position
 
+
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Box:
     """One object. Coordinates are pixels, or 0 to 1 where `relative` is set.
@@ -26,6 +29,7 @@ class Box:
     truncated: bool = False
 
 
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Objects:
     """The boxes of one image. None at all is a valid negative.

@@ -100,7 +100,7 @@ def run(*arguments, **options):
 
 
 def signal_at(folder, event, pattern, nth=1, signal="SIGKILL"):
-    """Returns an environment in which the build signals itself at its nth matching file operation."""
+    """Returns an environment in which the build signals itself at the nth such operation."""
     code = f"""
         import os, re, signal, sys
         seen = []

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shardmill.imaging.prepared import ImageFacts
+from shardmill.pickling import pickled_by_position
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class Entry:
     """One row of the index.

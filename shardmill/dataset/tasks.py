@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from shardmill.dataset.attempt import Attempt, Origin
 from shardmill.dataset.entry import Entry
 from shardmill.dataset.metadata import ShardInfo
+from shardmill.pickling import pickled_by_position
 from shardmill.records.planned import PlannedRow, RecordSpec
 from shardmill.storage import Location
 
@@ -24,6 +25,7 @@ class Donor:
     published: bool
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class Task:
     """A row to write.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shardmill.dataset.metadata import Metadata
 from shardmill.errors import UsageError
@@ -66,10 +66,16 @@ def label_kind(
 
 @dataclass(frozen=True)
 class Classes:
-    """`numbered` says that whole-number labels keep their value, in later versions too."""
+    """A version's classes.
+
+    Attributes:
+        numbered: Whether whole-number labels keep their value, in later versions too.
+        aliases: The name that `--labels` gives to each label of a source that has only numbers.
+    """
 
     label_map: LabelMap
     numbered: bool = False
+    aliases: dict[str, str] = field(default_factory=dict)
 
 
 def choose_classes(
@@ -92,7 +98,11 @@ def choose_classes(
                 f"--labels gives {listing(moved)} other ids than the last version did. "
                 "Models trained on that version will mistake them."
             )
-        return Classes(label_map)
+        aliases = _names_for_numbers(seen, source, label_map)
+        if aliases:
+            named = (f"{number} is {name}" for number, name in aliases.items())
+            reporter.say(f"The labels are numbers, which --labels names: {listing(named, 3)}")
+        return Classes(label_map, aliases=aliases)
 
     if source.classes is not None:
         wanted, numbered = source.classes.ids, False
@@ -113,6 +123,24 @@ def choose_classes(
             "that the source gives. Build into a new OUTPUT to take the source's ids."
         )
     return Classes(LabelMap.from_ids(ids, detection=detection), numbered)
+
+
+def _names_for_numbers(seen: Collection[str], source: Source, given: LabelMap) -> dict[str, str]:
+    if not seen or not given.ids.keys().isdisjoint(seen):
+        return {}
+    if _all_numbered(seen):
+        ids = (
+            source.classes.ids
+            if source.classes
+            else _own_values(seen, {}, detection=source.has_boxes)
+        )
+        if all(ids.get(label, len(given.names)) < len(given.names) for label in seen):
+            return {label: given.names[ids[label]] for label in sorted(seen, key=int)}
+    raise UsageError(
+        f"None of the source's labels ({listing(sorted(seen), 5)}) is among those of --labels "
+        f"({listing(given.ids, 5)}). Spell them alike. If the labels are numbers, --labels must "
+        "have a line for each, starting with class 0."
+    )
 
 
 def _value(name: str) -> int | None:

@@ -176,6 +176,8 @@ class _Planner:
                     self.ledger.add(item)
 
     def _plan_row(self, row: Row) -> PlannedRow:
+        if self.classes.aliases:
+            row = _with_names(row, self.classes.aliases)
         labels, objects = self._labels(row), self._objects(row)
         if self.source.has_masks and row.mask is None:
             raise Rejected(Reason.BAD_MASK, "the image has no mask")
@@ -282,6 +284,13 @@ class _Planner:
             warn("--split divides the source's train split, and this source has none.")
         if self.options.source.group_by and not self.options.splits.split:
             warn("--group-by changes nothing without --split.")
+
+
+def _with_names(row: Row, names: dict[str, str]) -> Row:
+    if row.objects is None:
+        return replace(row, labels=tuple(names[label] for label in row.labels))
+    boxes = tuple(replace(box, label=names[box.label]) for box in row.objects.boxes)
+    return replace(row, objects=replace(row.objects, boxes=boxes))
 
 
 def _measure(size: SplitSize, row: PlannedRow) -> None:

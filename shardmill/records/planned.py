@@ -11,12 +11,14 @@ from shardmill.hashing import numeric_id
 from shardmill.imaging.boxes import place_boxes
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
 from shardmill.options import ImageOptions
+from shardmill.pickling import pickled_by_position
 from shardmill.records import features as keys
 from shardmill.records.example import serialize_example
 from shardmill.records.features import NO_LABEL, Schema
 from shardmill.rows import ImageRef
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class PlannedRow:
     """A `Row` after planning.

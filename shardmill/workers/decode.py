@@ -12,6 +12,7 @@ from shardmill.dataset.entry import Entry
 from shardmill.imaging.prepare import content_hash, prepare_image
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
 from shardmill.options import ImageOptions
+from shardmill.pickling import pickled_by_position
 from shardmill.records.planned import PlannedRow, RecordSpec
 from shardmill.rejections import Rejected, Rejection
 from shardmill.workers.fetch import Content, read_ahead
@@ -29,6 +30,7 @@ class Decoded:
     mask_hash: bytes = b""
 
 
+@pickled_by_position
 @dataclass(slots=True)
 class Record:
     """A serialized Example, and its entry. The writer fills in where the record lies."""

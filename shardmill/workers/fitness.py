@@ -26,8 +26,8 @@ def check_worker(plan: ShardPlan, job: Job) -> None:
     remedy = "Mount it at the same path on every worker, or use s3:// or gs://."
     if job.attempt.origin() is None:
         raise EnvironmentFailure(f"{worker} cannot see OUTPUT ({job.attempt.folder}). {remedy}")
-    # The driver has just seen these files. Without this, each would be rejected as missing.
-    images = (task.row.image for task in job.tasks(plan) if task.needs_decoding)
+    # The driver saw every file that has a size. Here each would be rejected as missing.
+    images = (task.row.image for task in job.tasks(plan) if task.needs_decoding and task.row.size)
     with closing(images):
         paths = list(islice((image for image in images if isinstance(image, str)), _SAMPLE))
     if paths and not any(locate(path).is_file() for path in paths):

@@ -101,6 +101,17 @@ def test_a_labels_file_fixes_classes_and_rejects_others(tmp_path):
     assert "other ids than the last version" in planned.warnings
 
 
+def test_labels_name_the_classes_of_a_source_that_has_only_numbers():
+    planned = Planned(labelled("2", "0"), labels=["shirt", "hat", "boot"])
+    assert (planned.rows["r0"].labels, planned.rows["r0"].label) == (("boot",), 2)
+    yolo = {"has_boxes": True, "classes": LabelMap.from_ids({"1": 2}, detection=True)}
+    rows = [{"id": "x", "objects": Objects((Box("1", 0, 0, 1, 1),))}]
+    assert Planned(rows, source=yolo, labels=["car", "bus"]).rows["x"].class_ids == {"bus": 2}
+    for labels in (["1", "2"], ["Cat"]):
+        with pytest.raises(UsageError, match="None of the source's labels"):
+            Planned(labelled(*labels), labels=["cat", "dog"])
+
+
 def test_lookalike_labels_get_a_warning():
     assert "'Sea lion' and 'sealion'" in Planned(labelled("sealion", "Sea lion", "x")).warnings
 

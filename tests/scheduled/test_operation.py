@@ -1,8 +1,11 @@
 """Gates, diff, dry runs and --keep."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -137,3 +140,17 @@ def test_load_pins_its_version_while_the_next_is_built(source, output):
     draw(source / "cat" / "new.jpg", "new")
     assert Path(build(source, output, shards=2).path).name == "v0002"
     assert sum(1 for _ in examples) == 40
+
+
+def test_the_cron_example_is_silent_on_a_good_night_and_loud_on_a_bad_one(tmp_path):
+    examples = Path(__file__).parents[2] / "examples"
+    photos = class_folders(tmp_path / "photos", each=40)
+    command = [examples / "nightly.sh", shutil.copy(examples / "nightly.toml", tmp_path)]
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+    assert main(["build", "--job", command[1]]) == 0
+    good = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (good.returncode, good.stdout, good.stderr) == (0, "", "")
+    lose_half_the_cats(photos)
+    bad = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert bad.returncode == 1
+    assert "The last version is still in place" in bad.stderr

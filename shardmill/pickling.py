@@ -1,0 +1,17 @@
+"""Cheaper pickles for the dataclasses of which a build makes one for each row."""
+
+from __future__ import annotations
+
+import copyreg
+import dataclasses
+from operator import attrgetter
+from typing import Any, TypeVar
+
+T = TypeVar("T", bound=type[Any])
+
+
+def pickled_by_position(cls: T) -> T:
+    """Makes a dataclass pickle as a call with its fields' values, without their names."""
+    values = attrgetter(*(field.name for field in dataclasses.fields(cls)))
+    copyreg.pickle(cls, lambda instance: (cls, values(instance)))
+    return cls
