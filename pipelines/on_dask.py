@@ -16,6 +16,7 @@ from apache_beam.runners.dask.dask_runner import DaskRunner
 
 from shardmill.errors import EnvironmentFailure, UsageError
 from shardmill.pipelines.beam_flags import BeamFlags
+from shardmill.pipelines.blank import blank_pipeline
 from shardmill.storage.secrets import without_secrets
 from shardmill.text import listing
 from shardmill.version import VERSION
@@ -109,7 +110,7 @@ def run_on_dask(
     # Beam's default puts 128 shards into one task, and so most builds onto one worker.
     chosen = flags.values["npartitions"] or flags.values["partition_size"]
     options = PipelineOptions([*arguments, *([] if chosen else ["--dask_partition_size=1"])])
-    pipeline = beam.Pipeline(DaskRunner(), options)
+    pipeline = blank_pipeline(DaskRunner(), options)
     expand(pipeline)
     require_one_chain(pipeline)
     try:

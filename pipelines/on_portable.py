@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
-import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
@@ -15,6 +14,7 @@ from apache_beam.runners.runner import PipelineState, create_runner
 
 from shardmill.errors import EnvironmentFailure, UsageError
 from shardmill.pipelines.beam_flags import BeamFlags
+from shardmill.pipelines.blank import blank_pipeline
 from shardmill.pipelines.shipping import make_wheel
 from shardmill.storage.scratch import scratch_folder
 from shardmill.storage.secrets import without_secrets
@@ -61,7 +61,7 @@ def run_on_portable(
     if workers_need_wheel(flags):
         wheel = make_wheel(job.enter_context(scratch_folder()))
         arguments = [f"--extra_package={wheel}", *arguments]
-    pipeline = beam.Pipeline(create_runner(flags.runner), _options(arguments))
+    pipeline = blank_pipeline(create_runner(flags.runner), _options(arguments))
     expand(pipeline)
     state = None
 

@@ -121,12 +121,13 @@ class Runner:
 
 
 def _run_embedded(expand: Callable[[Any], object], arguments: Sequence[str]) -> None:
-    import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+    from shardmill.pipelines.blank import blank_pipeline
+
     # FnApiRunner itself, since DirectRunner would first try to download Prism.
-    pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions(list(arguments), **_IN_PROCESS))
+    pipeline = blank_pipeline(FnApiRunner(), PipelineOptions(list(arguments), **_IN_PROCESS))
     expand(pipeline)
     pipeline.run().wait_until_finish()
 

@@ -1,5 +1,6 @@
 """What is refused, warned of and passed on before a runner starts. No server is needed."""
 
+import os
 from dataclasses import replace
 
 import pytest
@@ -10,10 +11,15 @@ from shardmill.pipelines.beam_flags import read_flags
 from shardmill.pipelines.runners import Runner
 from shardmill.progress import Reporter
 from shardmill.storage import locate
+from shardmill.workers.crew import new_crew
 from tests.cluster.builds import upload
 from tests.cluster.servers import free_ports
 
 FLINK = ["--runner=FlinkRunner", "--flink_master=127.0.0.1:1"]
+
+
+class Captured(Exception):
+    pass
 
 
 def warnings_of(flags, source="s3://in/photos", output="s3://out/data", **options):
@@ -64,6 +70,13 @@ def test_a_dask_scheduler_that_does_not_answer(tmp_path):
 
 
 def test_the_direct_runner_is_the_embedded_engine_in_any_mode():
+    def capture(pipeline):
+        raise Captured(pipeline.options.get_all_options(), os.path.exists(pipeline.local_tempdir))
+
+    with new_crew(1) as crew, pytest.raises(Captured) as captured:
+        Runner(["--direct_running_mode=multi_processing"]).run(capture, crew, 1)
+    options, has_folder = captured.value.args
+    assert (options["direct_running_mode"], has_folder) == ("in_memory", False)
     assert Runner(["--runner", "DirectRunner"]).is_embedded
     assert warnings_of(["--runner=direct"], "photos", "out") == ""
     assert "ignored" in warnings_of(["--direct_running_mode=multi_processing"])
@@ -93,10 +106,6 @@ def test_the_package_is_sent_unless_the_user_supplies_it(flags, needed):
     from shardmill.pipelines.on_portable import workers_need_wheel
 
     assert workers_need_wheel(read_flags(flags)) is needed
-
-
-class Captured(Exception):
-    pass
 
 
 @pytest.fixture
