@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from shardmill.errors import ShardmillError
-from shardmill.pipelines.analyze_fit import answer
-from shardmill.pipelines.analyze_request import FITTED
+from shardmill.pipelines.analyze.fit import answer
+from shardmill.pipelines.analyze.request import FITTED
 
 folder, answers = Path(sys.argv[1]), {}
 for name, request in pickle.loads((folder / "requests").read_bytes()).items():

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from shardmill.dataset.metadata import Metadata, StoredImage
 from shardmill.errors import DataError, UsageError
-from shardmill.reading.foreign import ForeignRecords, describe, infer_records
+from shardmill.reading.foreign import ForeignRecords, infer_records
 from shardmill.reading.foreign_files import Paths, RecordFile
 from shardmill.reading.loading import source as keys
 from shardmill.reading.loading.source import Shard, Source
@@ -29,9 +29,7 @@ def foreign_source(
     files = _files_of(records, split)
     for finding in records.damage:
         if any(file.name == finding.file for file in files):
-            raise DataError(
-                printable(f"{describe(finding)}. `shardmill validate` checks the other files.")
-            )
+            raise DataError(printable(f"{finding}. `shardmill validate` checks the other files."))
     counts = dict(zip(records.files, records.counts or (), strict=False))
     shards = tuple(
         Shard(file.location, file.compression, _size(file), counts.get(file)) for file in files

@@ -9,8 +9,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from shardmill.pipelines.analyze_default import default_preprocessing
-from shardmill.pipelines.analyze_request import UserFunction
+from shardmill.pipelines.analyze.default import default_preprocessing
+from shardmill.pipelines.analyze.request import UserFunction
 from shardmill.reading.loading.batches import decode_batch, make_pictures
 from shardmill.reading.loading.graph import to_ragged
 from shardmill.reading.loading.options import LoadOptions

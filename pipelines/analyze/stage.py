@@ -1,7 +1,7 @@
 """The tf.Transform stage, as the build sees it.
 
 Importing tensorflow-transform turns `tf.keras` into Keras 2 for a whole process, so everything
-that needs it runs in a child: `analyze_child`.
+that needs it runs in another process: `child`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from shardmill.dataset.metadata import Metadata
 from shardmill.dataset.version import Version
 from shardmill.errors import EnvironmentFailure, ShardmillError, UsageError
 from shardmill.options import TransformOptions
-from shardmill.pipelines.analyze_request import ANSWER, FITTED, REQUEST, Request, UserFunction
+from shardmill.pipelines.analyze.request import ANSWER, FITTED, REQUEST, Request, UserFunction
 from shardmill.splits import TRAIN
 from shardmill.text import printable
 
@@ -32,7 +32,7 @@ _RECIPE = 1
 
 _CHILD = (
     "import sys; sys.path.append(sys.argv[1]); "
-    "from shardmill.pipelines.analyze_child import main; main(sys.argv[2])"
+    "from shardmill.pipelines.analyze.child import main; main(sys.argv[2])"
 )
 
 

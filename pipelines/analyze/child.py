@@ -1,4 +1,4 @@
-"""The process in which tensorflow-transform is imported. `analyze` starts it."""
+"""The process in which tensorflow-transform is imported. `stage` starts it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shardmill.errors import EnvironmentFailure, ShardmillError
-from shardmill.pipelines.analyze_request import ANSWER, REQUEST
+from shardmill.pipelines.analyze.request import ANSWER, REQUEST
 
 
 def main(folder: str) -> None:
@@ -30,7 +30,7 @@ def main(folder: str) -> None:
 
 def _answer(scratch: Path) -> Any:
     try:
-        from shardmill.pipelines.analyze_fit import answer
+        from shardmill.pipelines.analyze.fit import answer
     except ImportError as error:
         return EnvironmentFailure(
             f"tensorflow-transform is installed but cannot be imported ({error}). "

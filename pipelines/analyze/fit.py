@@ -18,10 +18,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from shardmill.errors import ShardmillError
-from shardmill.pipelines import analyze_arrow
-from shardmill.pipelines.analyze_default import vocabulary_files
-from shardmill.pipelines.analyze_function import Preprocessing, describe, stored_batch
-from shardmill.pipelines.analyze_request import FITTED, Request, UserFunction
+from shardmill.pipelines.analyze import arrow
+from shardmill.pipelines.analyze.default import vocabulary_files
+from shardmill.pipelines.analyze.function import Preprocessing, describe, stored_batch
+from shardmill.pipelines.analyze.request import FITTED, Request, UserFunction
 from shardmill.reading.loading.graph import DEFAULT_FUNCTION, SAVED_MODEL, graph_inputs
 from shardmill.reading.loading.parsing import Batch
 from shardmill.reading.loading.source import IMAGE, MASK, Shard, Source, split_source
@@ -51,7 +51,7 @@ def answer(request: Request, scratch: Path) -> dict[str, Any] | None:
 def _fit(preprocessing: Preprocessing, scratch: Path, fitted: Path) -> None:
     source = preprocessing.source
     analyzed = {key: preprocessing.fed[key] for key in preprocessing.analyzed}
-    config = analyze_arrow.adapter_config(analyzed, preprocessing.fed)
+    config = arrow.adapter_config(analyzed, preprocessing.fed)
     # Workers need neither the list of every shard nor a copy of it for each.
     preprocessing = replace(preprocessing, source=_without_files(source))
     with (
@@ -82,7 +82,7 @@ class _ReadBatches(beam.DoFn):
 
     def process(self, file: Shard) -> Iterator[pa.RecordBatch]:
         for records in _batches(file, _batch_rows(self._specs)):
-            yield analyze_arrow.record_batch(self._parse(records), self._specs)
+            yield arrow.record_batch(self._parse(records), self._specs)
 
 
 def _parser(source: Source, specs: dict[str, Any]) -> Any:
