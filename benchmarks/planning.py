@@ -63,7 +63,7 @@ def main() -> None:
             command = [sys.executable, "-m", "benchmarks.planning", str(rows), "--child", name]
             taken = measure(command + ["--stratify"] * args.stratify)
         print(
-            f"{rows:>11,} rows into {int(taken.stdout):,} shards: {taken.peak_memory / 1e9:.2f} GB, "
+            f"{rows:>11,} rows, {int(taken.stdout):,} shards: {taken.peak_memory / 1e9:.2f} GB, "
             f"{taken.wall:.0f} s, {taken.cpu:.0f} s of CPU"
         )
 

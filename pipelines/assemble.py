@@ -71,6 +71,7 @@ def assemble(context: Context, written: Written) -> Version:
     metadata = replace(metadata, image=_with_common_sides(staged), statistics=summarize(staged))
     staged = _with_changes(context, replace(staged, metadata=metadata))
     _warn_of_splits(context, staged)
+    _warn_of_features(context)
     return staged
 
 
@@ -167,6 +168,8 @@ def _with_changes(context: Context, staged: Version) -> Version:
 def _warn_of_splits(context: Context, staged: Version) -> None:
     metadata, warn = staged.metadata, context.reporter.warn
     wanted = {*context.plan.sizes, *dict(context.options.splits.split or ())}
+    if context.previous is not None:
+        wanted |= context.previous.metadata.splits.keys()
     if metadata.written and (empty := sorted(wanted - metadata.splits.keys(), key=split_order)):
         warn(f"No record is in {listing(empty)}, so the version has no such split.")
     classes = metadata.statistics.get("classes", {})
@@ -176,6 +179,22 @@ def _warn_of_splits(context: Context, staged: Version) -> None:
             divided = context.options.splits.split and not context.options.splits.stratify
             remedy = " --stratify puts every class in train." if divided else ""
             warn(f"The train split has no example of {listing(absent)}.{remedy}")
+
+
+def _warn_of_features(context: Context) -> None:
+    if context.previous is None:
+        return
+    now = {feature.key: (feature.dtype, feature.arity) for feature in context.plan.spec.schema}
+    changed = [
+        f"{f.key} ({f.arity} {f.dtype}, now {' '.join(reversed(now.get(f.key, ['gone'])))})"
+        for f in context.previous.metadata.features
+        if now.get(f.key) != (f.dtype, f.arity)
+    ]
+    if changed:
+        context.reporter.warn(
+            f"Features have changed since {context.previous.folder.name}, which may break its "
+            f"readers: {listing(changed, 4)}. --column-type fixes a column's type."
+        )
 
 
 def _libraries() -> dict[str, str]:

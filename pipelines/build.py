@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from contextlib import ExitStack, closing
 
 from shardmill.dataset.output import Output
 from shardmill.dataset.publish import publish, settle, tidy
 from shardmill.dataset.version import Version
+from shardmill.errors import UsageError
 from shardmill.options import BuildOptions
 from shardmill.pipelines import gates
 from shardmill.pipelines.assemble import assemble, finish
@@ -36,6 +38,11 @@ def run_build(
 ) -> None:
     """Builds, filling in `result` as it goes, so that a failure leaves what was counted."""
     output.check()
+    if options.shards.sharding == "runner" and glob.has_magic(output.folder.path):
+        raise UsageError(
+            f"With --sharding runner, Beam takes the *, ? or [ in {output.folder} for a pattern. "
+            "Give an OUTPUT without them, or leave out --sharding runner."
+        )
     runner.check(options, source, output.folder, reporter)
     preprocessing = _preprocessing_fingerprint(options)
     opened = open_source(source, options.source, exclude=output.folder)

@@ -85,7 +85,7 @@ def write_version(context: Context, stock: Stock, lease: Lease) -> Written:
         seed = context.options.splits.seed
         with closing(Stock(context.origin.pixel_recipe, seed, context.reporter)) as first_pass:
             first_pass.add_attempt(attempt)
-            matches = noted(first_pass.match(context.plan, checksum=False), is_copy)
+            matches = noted(first_pass.match_all(context.plan), is_copy)
             done = _write(context, matches, is_copy, by_runner=False, validate=True)
     if not done.validated:
         _validate(context, done)

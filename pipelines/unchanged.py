@@ -5,12 +5,16 @@ from __future__ import annotations
 from shardmill.dataset import layout
 from shardmill.dataset.metadata import ShardInfo
 from shardmill.dataset.version import Version
+from shardmill.errors import DataError
 from shardmill.pipelines.context import Context
 from shardmill.planning.reuse import Stock
 from shardmill.rejections import Reason, Rejection
 from shardmill.workers.decode import decode_images
 from shardmill.workers.dispatch import decode_in_order
 from shardmill.workers.salvage import is_intact
+
+# Rejections that say nothing against the image.
+_COPIES = (Reason.DUPLICATE, Reason.REPEATED_ROW)
 
 
 def is_unchanged(context: Context, stock: Stock) -> bool:
@@ -20,17 +24,20 @@ def is_unchanged(context: Context, stock: Stock) -> bool:
         return False
     if previous.metadata.plan_digest != context.planned_metadata.plan_digest:
         return False
-    lines = previous.lines(layout.REJECTS)
-    rejected = {line["id"] for line in lines if line["reason"] != Reason.DUPLICATE}
+    try:
+        lines = previous.lines(layout.REJECTS)
+        rejected = {line["id"]: line["reason"] for line in lines if line["reason"] not in _COPIES}
+    except DataError:
+        return False
     again = []
     for match in stock.match(context.plan, checksum=run.checksum):
         if match.known is None or not match.known.published:
             if match.row.id not in rejected or match.row.image is None:
                 return False
             again.append(match.row)
-    outcomes = decode_in_order(again, decode_images, context.plan.spec, context.crew)
-    if not all(isinstance(outcome, Rejection) for outcome in outcomes):
-        return False
+    for outcome in decode_in_order(again, decode_images, context.plan.spec, context.crew):
+        if not isinstance(outcome, Rejection) or outcome.reason != rejected[outcome.id]:
+            return False
     for shard in previous.metadata.shards:
         if not _is_sound(previous, shard, checksum=run.checksum):
             context.reporter.warn(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 BACKGROUND = "__background__"
-_PLACEHOLDER = re.compile(r"__(background|unused_\d+)__")
+_PLACEHOLDER = re.compile(r"__unused_\d+__")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class LabelMap:
     """
 
     names: tuple[str, ...] = ()
+    detection: bool = False
 
     @staticmethod
     def from_ids(ids: Mapping[str, int], *, detection: bool = False) -> LabelMap:
@@ -27,9 +28,11 @@ class LabelMap:
         by_id = {0: BACKGROUND} if detection else {}
         by_id |= {number: name for name, number in ids.items()}
         size = max(by_id, default=-1) + 1
-        return LabelMap(tuple(by_id.get(number, f"__unused_{number}__") for number in range(size)))
+        names = tuple(by_id.get(number, f"__unused_{number}__") for number in range(size))
+        return LabelMap(names, detection)
 
     @cached_property
     def ids(self) -> dict[str, int]:
         """The id of each real class."""
-        return {name: n for n, name in enumerate(self.names) if not _PLACEHOLDER.fullmatch(name)}
+        classes = list(enumerate(self.names))[self.detection :]
+        return {name: number for number, name in classes if not _PLACEHOLDER.fullmatch(name)}

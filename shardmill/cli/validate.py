@@ -21,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     result = api.validate(args.path, shape=args.shape, quiet=args.quiet)
+    for note in result.notes:
+        print(printable(f"Warning: {note}"), file=sys.stderr)
     error = None
     if not result.ok:
         faults = "".join(f"\n  {finding}" for finding in result.findings)

@@ -72,7 +72,7 @@ class Metadata:
 
     @property
     def label_map(self) -> LabelMap:
-        return LabelMap(self.classes)
+        return LabelMap(self.classes, detection=self.task == "detect")
 
     def shards_of(self, split: str) -> tuple[ShardInfo, ...]:
         return tuple(shard for shard in self.shards if shard.split == split)

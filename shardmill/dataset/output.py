@@ -38,6 +38,10 @@ class Output:
     def check(self) -> None:
         """Raises `UsageError` unless the folder is absent, empty or a dataset of ours."""
         remedy = "Give a new or empty folder as OUTPUT."
+        if self.folder.path != self.folder.path.encode(errors="replace").decode():
+            raise UsageError(
+                f"TensorFlow needs paths in UTF-8, which {self.folder} is not. {remedy}"
+            )
         if self.folder.is_local:
             existing = self.folder
             while not os.path.lexists(existing.path):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from shardmill.dataset import layout
 from shardmill.dataset.entry import Entry
 from shardmill.dataset.metadata import Metadata, ShardInfo
-from shardmill.errors import UsageError
+from shardmill.errors import DataError, UsageError
 from shardmill.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -50,7 +50,12 @@ class Version:
         """Streams one of the version's JSON Lines files. One that is absent has no lines."""
         if (self.folder / name).is_file():
             with (self.folder / name).open() as file:
-                yield from map(json.loads, file)
+                try:
+                    yield from (json.loads(line) for line in file if line.strip())
+                except ValueError:
+                    raise DataError(
+                        f"{self.folder / name} is damaged. Build the dataset again."
+                    ) from None
 
 
 def published_versions(output: Location) -> list[Location]:

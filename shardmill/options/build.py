@@ -6,7 +6,7 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, get_type_hints
 
@@ -46,6 +46,8 @@ def _shares(value: Any) -> tuple[tuple[str, float], ...]:
 
 def labels_source(value: Any) -> str | tuple[str, ...]:
     """A file of class names or, from Python and job files, the names themselves."""
+    if isinstance(value, Mapping | Set):
+        raise ValueError("give a list of the names, in the order of their ids")
     return path(value) if isinstance(value, str | os.PathLike) else tuple(map(str, value))
 
 

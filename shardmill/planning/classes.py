@@ -53,6 +53,13 @@ def label_kind(
         return "float" if source.label_type == "float" else "class"
     words = sorted(name for name in seen.names if not is_number(name))
     if not words:
+        if seen.fractions and previous is not None and previous.classes:
+            fractions = sorted(name for name in seen.names if not float(name).is_integer())
+            raise UsageError(
+                f"The labels of {previous.version} are classes, but now some have a fraction: "
+                f"{listing(fractions, 3)}. Correct them, or pass --column-type COLUMN=float if the "
+                "label has become a regression target."
+            )
         was_float = previous is not None and previous.features.label_kind == "float"
         return "float" if seen.fractions or (was_float and seen.names) else "class"
     if seen.fractions > max(10, len(words)):

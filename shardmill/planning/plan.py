@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import pickle
+import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,7 @@ from shardmill.sources.base import Source
 from shardmill.sources.columns import ColumnTypes
 from shardmill.splits import TRAIN, split_order
 from shardmill.spool import Spool
+from shardmill.storage import FileInfo
 from shardmill.text import count, did_you_mean, listing
 
 
@@ -202,7 +204,7 @@ class _Planner:
             objects=objects,
             class_ids={} if self.kind == "float" else {name: ids[name] for name in named},
             columns=columns,
-            fingerprint=" ".join([file.stamp for file in files]),
+            fingerprint=_fingerprint(row, files),
             annotation_hash=hashlib.blake2b(annotations, digest_size=8).digest(),
             size=sum([file.size for file in files]),
         )
@@ -284,6 +286,15 @@ class _Planner:
             warn("--split divides the source's train split, and this source has none.")
         if self.options.source.group_by and not self.options.splits.split:
             warn("--group-by changes nothing without --split.")
+
+
+def _fingerprint(row: Row, files: list[FileInfo]) -> str:
+    """With the names, as an id may come to mean another file that has the same size and time."""
+    names = [row.filename] if isinstance(row.image, str) and row.filename != row.id else []
+    if isinstance(row.mask, str):
+        names += row.mask.rsplit("/", 2)[-2:]
+    stamps = " ".join([file.stamp for file in files])
+    return f"{stamps} {zlib.crc32(ascii(names).encode()):08x}" if names else stamps
 
 
 def _with_names(row: Row, names: dict[str, str]) -> Row:

@@ -117,6 +117,11 @@ class Stock:
             while some := list(islice(candidates, 256)):
                 yield from threads.map(by_content, some)
 
+    def match_all(self, plan: Plan) -> Iterator[Match]:
+        """Like `match`, for a stock that this very plan has just written, so all of it fits."""
+        for key, row, known in self._candidates(plan):
+            yield Match(key, row, known[0] if known else None)
+
     def _candidates(self, plan: Plan) -> Iterator[tuple[bytes, PlannedRow, list[Known]]]:
         groups = groupby(self._spool, itemgetter(0))
         group = next(groups, None)
@@ -134,7 +139,7 @@ class Stock:
 def _first_allowed(known: Iterable[Known], row: PlannedRow, options: ImageOptions) -> Known | None:
     """Returns None also where today's limits might reject the image: a decoder will say."""
     best = min(known, key=lambda k: k.donor is None, default=None)
-    if best is None or row.size > options.max_file_mb * 1e6:
+    if best is None or (isinstance(row.image, str) and row.size > options.max_file_mb * 1e6):
         return None
     try:
         if best.entry.facts is not None:

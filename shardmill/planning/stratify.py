@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shardmill.dataset.index import read_table
+from shardmill.errors import DataError
 from shardmill.storage import Location
 
 
@@ -46,7 +47,10 @@ class Strata:
         lacking = np.outer(totals, self._shares)
         old = np.isin(units, old_units)
         np.subtract.at(lacking, (classes[old], old_splits[old_units.searchsorted(units[old])]), 1)
-        new_units, new_splits = _fill(units[~old], classes[~old], totals, lacking.tolist())
+        # The first unit of a class goes to the largest split, whatever the others are owed.
+        unseen = np.bincount(classes[old], minlength=len(rank)) == 0
+        first = [int(self._shares.argmax()) if new else -1 for new in unseen]
+        new_units, new_splits = _fill(units[~old], classes[~old], totals, lacking, first)
         units = np.concatenate([old_units, new_units])
         order = units.argsort()
         self._units = array("Q", units[order].tobytes())
@@ -56,7 +60,13 @@ class Strata:
     def _read(self, file: Location | None) -> tuple[NDArray[np.uint64], NDArray[np.int16]]:
         if file is None:
             return np.empty(0, np.uint64), np.empty(0, np.int16)
-        table = read_table(file)
+        try:
+            table = read_table(file)
+        except DataError:
+            raise DataError(
+                f"{file} is missing or damaged, and --stratify needs it to keep rows in their "
+                "splits. Restore it, or pass another --seed to split all rows anew."
+            ) from None
         return table["unit"].to_numpy(), table["split"].to_numpy()
 
     def split_of(self, unit: int) -> str:
@@ -73,9 +83,14 @@ def _fill(
     units: NDArray[np.uint64],
     classes: NDArray[np.int32],
     totals: NDArray[np.intp],
-    lacking: list[list[float]],
+    shortfall: NDArray[np.float64],
+    first: list[int],
 ) -> tuple[NDArray[np.uint64], NDArray[np.int16]]:
-    """Returns the distinct units and their splits. `lacking[class][split]` is counted down."""
+    """Returns the distinct units and their splits. `shortfall` is by class and split.
+
+    What rounding leaves owed after one class is carried to the next, up to a row. Otherwise small
+    classes would all round alike, and a small split would stay empty.
+    """
     order = np.lexsort((classes, totals[classes], units))
     units, classes = units[order], classes[order]
     distinct, starts, sizes = np.unique(units, return_index=True, return_counts=True)
@@ -83,9 +98,17 @@ def _fill(
     turns = np.lexsort((distinct, -sizes, rarest, totals[rarest]))
     splits = np.empty(len(distinct), np.int16)
     members, start, size = classes.data, starts.data, sizes.data
+    lacking: list[list[float]] = shortfall.tolist()
+    wanted: list[float] = np.delete(shortfall, classes, axis=0).sum(axis=0).tolist()
+    current = -1
     for unit in turns.data:
-        wanted = lacking[members[start[unit]]]
-        splits[unit] = split = wanted.index(max(wanted))
+        if current != members[start[unit]]:
+            current, owed = members[start[unit]], wanted
+            wanted = lacking[current]
+            for split, rows in enumerate(owed):
+                wanted[split] += max(-1.0, min(1.0, rows))
+        splits[unit] = split = first[current] if first[current] >= 0 else wanted.index(max(wanted))
         for member in members[start[unit] : start[unit] + size[unit]]:
             lacking[member][split] -= 1
+            first[member] = -1
     return distinct, splits

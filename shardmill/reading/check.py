@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -30,7 +31,7 @@ def check_shard(path: str, shard: ShardInfo, expected: Expectations, *, measure:
     batch = _BATCH_BYTES * shard.records // max(shard.bytes, 1)
     batch = max(1, min(batch, _MOST_IN_BATCH))
     try:
-        records, faults, moments = read_all(path, batch, measure)
+        records, faults, moments = read_all(os.fsencode(path), batch, measure)
         failure = "a record breaks the schema" if faults else None
     except tf.errors.OpError as error:
         failure = _cause(error)

@@ -30,6 +30,7 @@ class ValidationResult:
     shards: int
     records: int
     findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what could not be checked
 
     @property
     def ok(self) -> bool:

@@ -185,6 +185,7 @@ def test_an_output_inside_the_source_is_never_read(tmp_path):
         ({"rename": "image/encoded=image/id"}, "two features"),
         ({"labels": "no-such-file"}, "class on each line"),
         ({"labels": ["a", "a"]}, "2 times"),
+        ({"labels": {"cat": 1, "dog": 0}}, "order of their ids"),
         ({"shards": 2, "shard_mb": 1}, "not both"),
     ],
 )

@@ -209,6 +209,24 @@ def test_stratify_holds_the_shares_and_moves_no_row(tmp_path):
     assert [counts(three, c) for c in "ab"] == [[160, 20, 20], [24, 3, 3]]
 
 
+@pytest.mark.parametrize("each", [2, 3, 5, 15])
+def test_stratify_holds_the_shares_over_many_small_classes(each):
+    rows = labelled(*(f"c{n}" for n in range(100) for _ in range(each)))
+    planned = Planned(rows, split="train=0.8,validation=0.1,test=0.1", stratify=True)
+    wanted = {"train": 80 * each, "validation": 10 * each, "test": 10 * each}
+    assert Counter(planned.splits.values()) == pytest.approx(wanted, abs=2)
+    assert len({row.labels for row in planned.rows.values() if row.split == "train"}) == 100
+
+
+def test_a_typo_does_not_turn_classes_into_a_regression():
+    with pytest.raises(UsageError, match=r"fraction: 2\.5"):
+        Planned(labelled("0", "2.5"), after=Planned(labelled("0", "2")))
+
+
+def test_background_is_a_class_like_any_other_without_boxes():
+    assert Planned(labelled("__background__", "cat")).rows["r0"].label == 0
+
+
 def test_class_names_stay_text_in_the_label_files(tmp_path):
     names = ('say "hi" \\', "two\nlines", "é }")
     write_label_files(locate(tmp_path), LabelMap(names))

@@ -166,6 +166,30 @@ def test_an_earlier_rejection_is_tried_again(source, output):
     assert (second.version, second.rejected, second.decoded) == ("v0002", 0, 1)
 
 
+def test_an_id_that_names_another_file_of_the_same_size_and_time_is_decoded(tmp_path, output):
+    for number, name in enumerate(("one.bmp", "two.bmp")):
+        os.utime(draw(tmp_path / name, number), (5, 5))
+        (tmp_path / "list.csv").write_text(f"id,path,label\nx,{name},a\n")
+        assert build(tmp_path / "list.csv", output, id_column="id").decoded == 1
+
+
+def test_a_repeated_row_whose_image_breaks_is_a_change(source, output):
+    rows = "".join(f"cat/{n:03d}.jpg,cat\n" for n in [0, *range(10)])
+    (source / "list.csv").write_text("path,label\n" + rows)
+    build(source / "list.csv", output)
+    (source / "cat/000.jpg").write_text("junk")
+    assert build(source / "list.csv", output).rejections == {"repeated_row": 1, "undecodable": 1}
+
+
+def test_a_vanished_split_and_a_retyped_column_get_warnings(output):
+    rows = [{"id": str(n), "split": "train" if n else "test", "age": n} for n in range(10)]
+    build(rows, output, no_image=True, id_column="id")
+    rows[1]["age"] = 1.5
+    warnings = build(rows[1:], output, no_image=True, id_column="id").warnings
+    assert "No record is in test" in warnings[0]
+    assert "age (scalar int64, now scalar float)" in warnings[1]
+
+
 def test_rows_without_images_rebuild(tmp_path, output):
     rows = [{"id": str(n), "question": f"why {n}?"} for n in range(10)]
     options = {"no_image": True, "id_column": "id", "shards": 2}
