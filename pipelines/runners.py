@@ -96,6 +96,7 @@ class Runner:
                 f"With {count(parts, 'shard')}, not all {self._workers} workers have work. "
                 "--shards or --shard-mb makes more."
             )
+            self._workers = 0  # once is enough
         job = ExitStack()
 
         def stop() -> None:

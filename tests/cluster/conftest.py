@@ -29,6 +29,7 @@ def s3_server(tmp_path_factory):
     if find_weed() is None:
         pytest.fail("SeaweedFS is not installed; tests/cluster/run.sh installs it.")
     with Seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        server.wait_until_warm()
         yield server
 
 
@@ -81,3 +82,13 @@ def reference(photos, tmp_path_factory):
     """The shards of a plain local build."""
     output = tmp_path_factory.mktemp("reference")
     return shard_hashes(shardmill.build(photos, output, **OPTIONS).path)
+
+
+@pytest.fixture(scope="session")
+def broken_images(tmp_path_factory):
+    """So many that a worker stops the build early."""
+    folder = tmp_path_factory.mktemp("broken")
+    (folder / "cats").mkdir()
+    for number in range(2100):
+        (folder / f"cats/{number}.jpg").write_bytes(b"no image %d" % number)
+    return folder

@@ -151,6 +151,10 @@ class Seaweed(Server):
             return False
         return True
 
+    def wait_until_warm(self):
+        """After its first volume a new master holds up writes for 15 seconds, and fails some."""
+        wait_for(lambda: len(list(self.folder.glob("data_*.dat"))) > 1, "a second volume")
+
 
 class GcsEmulator(Server):
     scheme = "gs"

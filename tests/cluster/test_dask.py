@@ -128,14 +128,9 @@ def test_from_s3_to_s3_no_image_passes_through_the_driver(cluster, connect, phot
     assert leftovers(output) == []
 
 
-def test_a_workers_error_reaches_the_user_as_itself(cluster, tmp_path):
-    (tmp_path / "source/cats").mkdir(parents=True)
-    for number in range(2100):  # enough for a worker to stop the build early
-        (tmp_path / f"source/cats/{number}.jpg").write_bytes(b"no image %d" % number)
+def test_a_workers_error_reaches_the_user_as_itself(cluster, broken_images, tmp_path):
     with pytest.raises(DataError, match=r"^Stopped early"):
-        shardmill.build(
-            tmp_path / "source", tmp_path / "out", beam_options=cluster.flags, **OPTIONS
-        )
+        shardmill.build(broken_images, tmp_path, beam_options=cluster.flags, **OPTIONS)
 
 
 def test_a_worker_killed_mid_shard_costs_nothing(cluster, photos, reference, tmp_path):

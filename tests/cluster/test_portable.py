@@ -92,6 +92,13 @@ def records(version):
     return sorted(found)
 
 
+def test_a_workers_error_reaches_the_user_as_itself(installed, broken_images, tmp_path):
+    code, result, _ = build_through_job_service(
+        installed, tmp_path / "service", broken_images, tmp_path / "out", *FLAGS
+    )
+    assert (code, result["error"][:13]) == (1, "Stopped early")
+
+
 def test_a_job_service_that_does_not_answer(photos, tmp_path):
     endpoint = f"127.0.0.1:{free_ports(1)[0]}"
     flags = ["--runner=PortableRunner", f"--job_endpoint={endpoint}", "--job_server_timeout=1"]

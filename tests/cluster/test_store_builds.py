@@ -183,3 +183,20 @@ def test_a_shard_written_twice_at_once(root, photos, reference, monkeypatch):
     assert (result.written, result.decoded) == (341, 341)
     assert shard_hashes(result.path) == reference
     assert leftovers(root) == []
+
+
+@pytest.mark.parametrize("root", ["local", "s3"], indirect=True)
+def test_a_shard_that_changes_after_validation_is_not_published(
+    root, photos, tmp_path, monkeypatch
+):
+    from shardmill.pipelines.build import publish
+
+    def late_writer(staged, *rest):
+        staged.shard_file(staged.metadata.shards[0].name).write_bytes(b"other bytes")
+        return publish(staged, *rest)
+
+    upload(photos, locate(tmp_path / "photos"), every=60)
+    monkeypatch.setattr("shardmill.pipelines.build.publish", late_writer)
+    with pytest.raises(EnvironmentFailure, match="after it was validated"):
+        build(tmp_path / "photos", root, shards=1)
+    assert [name for name in files_in(root) if name.startswith("v0")] == []
