@@ -15,7 +15,7 @@ from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
 
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
-REVISION = 4
+REVISION = 5
 
 _LIBRARIES = ("numpy", "pi-heif", "pic-scale", "pillow", "simplejpeg")
 # TensorFlow's decoders refuse an image of this many bytes.

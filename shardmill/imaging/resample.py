@@ -60,8 +60,9 @@ def resize(pixels: Pixels, size: Size, *, smooth: bool = False) -> Image.Image:
 def reduction_for(geometry: Geometry) -> int:
     """Returns by how much a decoder may shrink the source before the resize proper."""
     room = 1 / max(geometry.scale)
-    # Twice the stored size is left, or 1.6 times at the last step, where it saves most.
-    return 8 if room >= 13 else 4 if room >= 8 else 2 if room >= 4 else 1
+    # A scaled decode aliases fine patterns. With less room than this, checked cloth falls below
+    # 40 dB against a full decode.
+    return 8 if room >= 20 else 4 if room >= 10 else 2 if room >= 7.5 else 1
 
 
 def window_in(picture: Picture, window: Rectangle) -> Rectangle:

@@ -24,6 +24,16 @@ def test_photos_are_within_45_db_of_a_full_decode_and_bicubic_resize(data, pixel
     assert min(scores) >= 40
 
 
+@pytest.mark.parametrize("size", [100, 66, 53, 50, 40, 30, 25, 20])
+def test_scaled_decoding_keeps_fine_patterns_above_40_db(data, pixels, size):
+    """The largest files have the finest detail. The sizes lie around each step of the scaling."""
+    paths = sorted((data / "clothing-folders").rglob("*.jpg"), key=lambda p: -p.stat().st_size)
+    for path in paths[:12]:
+        with Image.open(path) as image:
+            reference = ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC)
+        assert psnr(pixels(path.read_bytes(), size=size), reference) >= 40
+
+
 @settings(max_examples=150)
 @given(
     source=st.tuples(st.integers(1, 200), st.integers(1, 200)),
