@@ -48,6 +48,11 @@ def number(text: str, *, comma: bool = False) -> int | float | None:
     return None if math.isinf(value) and text[-1].isdigit() else value
 
 
+def has_decimal_comma(text: str) -> bool:
+    """Whether `text` is a number whose comma cannot be a mark between thousands."""
+    return "," in text and number(text) is None and number(text, comma=True) is not None
+
+
 def is_code(text: str) -> bool:
     """Whether `text` has digits that only look like a number, as `007` has."""
     return _CODE.match(text) is not None

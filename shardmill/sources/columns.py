@@ -171,13 +171,14 @@ class ColumnTypes:
             )
         if self._decimal_mark:
             return
-        if reading.comma:
-            self.notes.append(f"Column {name!r} is read with decimal commas.")
-        elif True in proven and column.has_points and all(r.fits for r in column.readings):
+        if True in proven and column.has_points and all(r.fits for r in column.readings):
+            meaning = "1234, as" if reading.comma else "a fraction, though"
             self.warnings.append(
-                f"In column {name!r}, 1.234 is read as a fraction, though other columns have "
-                "decimal commas. If its points separate thousands, pass --decimal-mark comma."
+                f"In column {name!r}, 1.234 is read as {meaning} other columns have decimal "
+                "commas. Confirm or correct that with --decimal-mark comma or --decimal-mark point."
             )
+        elif reading.comma:
+            self.notes.append(f"Column {name!r} is read with decimal commas.")
 
     def convert(self, columns: Mapping[str, Any]) -> dict[str, list[Any]]:
         """Returns an observed row's cells as ints, floats or bytes. Empty cells are left out."""

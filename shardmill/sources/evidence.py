@@ -148,8 +148,8 @@ class Column:
     def fitting(self, *, among_commas: bool = False) -> list[Reading]:
         """Returns the readings that hold every cell. `among_commas` tells of the other columns."""
         # Without a comma anywhere, 192.168.100.200 and 1 200 are no numbers in thousands.
-        credible = self.has_commas or (among_commas and not self.has_points)
         first = self.readings[0]
-        if first.fits and not self.has_commas:
+        credible = self.has_commas or (among_commas and (first.fits or not self.has_points))
+        if first.fits and not self.has_commas and not (among_commas and self.has_points):
             return [first]
         return [r for r in self.readings if r.fits and (r is first or credible)]

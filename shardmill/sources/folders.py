@@ -16,9 +16,12 @@ from shardmill.sources.cells import fold
 from shardmill.sources.formats import FORMATS, format_named
 from shardmill.sources.layout import LAYOUTS, Layout, detect_layout
 from shardmill.sources.manifest import manifest_source
-from shardmill.sources.names import row_id, split_in
+from shardmill.sources.names import may_hold_labels, row_id, split_in, words
+from shardmill.sources.oversights import Oversights
 from shardmill.sources.parts import Part, is_part, match_glob, open_parts
+from shardmill.sources.roles import AmbiguousLabel
 from shardmill.sources.walk import OUTPUT_MARK, Walker
+from shardmill.splits import STANDARD_SPLITS, TEST
 from shardmill.storage import Location, locate
 from shardmill.text import count, listing
 
@@ -26,6 +29,7 @@ HUGGING_FACE = "imagefolder"
 FOLDER_FORMATS = (*LAYOUTS, HUGGING_FACE)
 
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_LABEL_WORDS = frozenset({"annotations", "annotation", "labels", "label", "manifest", "csv"})
 _TABLE_OPTIONS = ("path_column", "split_column", "id_column", "columns", "column_type", "no_image")
 
 
@@ -58,8 +62,12 @@ def open_folder(root: Location, options: SourceOptions, exclude: Location | None
     walker = _walker(root, options, exclude)
 
     def rows() -> Iterator[Row]:
-        yield from _image_rows(walker, layout, "", 0, by_folder=bool(options.group_by))
+        oversights = Oversights(walker, layout, options)
+        for row in _image_rows(walker, layout, "", 0, by_folder=bool(options.group_by)):
+            oversights.see(row.id)
+            yield row
         opened.notes += walker.notes()
+        opened.warnings += oversights.warnings()
 
     opened = Source(layout.format, rows, label_type="class", warnings=layout.warnings)
     if not layout.is_labelled:
@@ -144,12 +152,14 @@ def _open_manifests(
     paths = _tables(c.name for c in Walker(root, exclude).children("") if not c.is_dir)
     if not paths and not layout.branches:
         paths = _tables(match_glob(root, "**", exclude))
+    if not paths and (wanted or not (layout.is_labelled or options.label_column)):
+        paths = _tucked_away(Walker(root, exclude), layout)
     if not paths:
         return None
     if layout.is_labelled and not wanted:
         layout.warnings.append(
-            f"The folders' names are the labels, and {listing(map(row_id, paths), 3)} is not read. "
-            "If that has the labels, give it as the source."
+            f"The folders' names are the labels. Not read: {listing(map(row_id, paths), 3)}. "
+            "To take the labels from a manifest, give it as the source."
         )
         return None
     alike = len({fold(path.translate(dict.fromkeys(range(48, 58)))) for path in paths}) == 1
@@ -162,7 +172,7 @@ def _open_manifests(
             )
         source = manifest_source(open_parts(root, paths, options), options, exclude)
     except UsageError as error:
-        if wanted or not layout.branches:
+        if wanted or not layout.branches or isinstance(error, AmbiguousLabel):
             raise
         layout.warnings.append(f"The images are read without labels, and no manifest: {error}")
         return None
@@ -174,6 +184,25 @@ def _tables(paths: Iterable[str]) -> list[str]:
     # Most .json files beside data describe it.
     named = (p for p in paths if format_named(p) and not p.lower().endswith(".json"))
     return sorted(filter(is_part, named))
+
+
+def _tucked_away(walker: Walker, layout: Layout) -> list[str]:
+    """Returns the manifests in the folders of splits or annotations, else lists like `val.txt`."""
+
+    def is_telling(name: str) -> bool:
+        found = set(words(name)) - {"list", "txt", "json"}
+        return bool(found) and found <= {*_LABEL_WORDS, *STANDARD_SPLITS}
+
+    splits = [folder for folder, branch in layout.branches.items() if branch.split][:100]
+    beside = [f"{c.name}/" for c in walker.children("") if c.is_dir and is_telling(c.name)]
+    files = [
+        folder + child.name
+        for folder in dict.fromkeys(("", *splits, *beside))
+        for child in walker.children(folder)
+        if not child.is_dir and (format_named(child.name) or may_hold_labels(child.name))
+    ]
+    lists = (f for f in files if f.endswith((".txt", ".json")) and is_telling(f.split("/")[-1]))
+    return _tables(files) or sorted(lists)
 
 
 def _completed(
@@ -191,6 +220,7 @@ def _completed(
     def rows() -> Iterator[Row | Rejection | Problem]:
         number = unnamed = 0
         files: set[int] = set()
+        splits: set[str | None] = set()
         for item in listed():
             if isinstance(item, Rejection):
                 number, unnamed = item.row, unnamed + 1
@@ -200,9 +230,14 @@ def _completed(
                 if isinstance(item.image, str) and item.image.startswith(root):
                     split, labels = layout.place(item.image[len(root) :].rpartition("/")[0] + "/")
                     item.split = item.split or split
+                    splits.add(split)
                     item.labels = tuple(map(row_id, labels)) if takes_labels else item.labels
+                splits.add(item.split)
             yield item
-        for folder in [] if source.has_boxes or source.has_masks else bare:
+        # Competitions label their train images and say nothing of those in test/.
+        tests = [f for f, branch in layout.branches.items() if branch.split == TEST]
+        unlisted = bare or (tests if files and TEST not in splits else [])
+        for folder in [] if source.has_boxes or source.has_masks else unlisted:
             for row in _image_rows(walker, layout, folder, number):
                 number = row.row
                 files.add(hash(row.image))

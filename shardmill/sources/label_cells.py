@@ -15,7 +15,15 @@ from shardmill.errors import UsageError
 from shardmill.labels import LabelMap
 from shardmill.options.source import SourceOptions
 from shardmill.rejections import Reason, Rejected
-from shardmill.sources.cells import NOT_AVAILABLE, fold, number, plain, text_of, written_list
+from shardmill.sources.cells import (
+    NOT_AVAILABLE,
+    fold,
+    has_decimal_comma,
+    number,
+    plain,
+    text_of,
+    written_list,
+)
 from shardmill.sources.names import row_id
 from shardmill.sources.table import Record, Table
 from shardmill.text import listing
@@ -29,6 +37,7 @@ HOT = {
 _REMEMBERED = 100_000
 _WHOLE = re.compile(r"(0|-?[1-9]\d*)\.0+")
 _WITH_COMMA = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
 
 
 def _decimal(value: float) -> str:
@@ -126,6 +135,8 @@ class LabelReader:
             return row_id(self._names[item].strip()) if item >= 0 else ""
         if not text or self._verbatim or (isinstance(item, float) and math.isnan(item)):
             return "" if isinstance(item, float) and math.isnan(item) else row_id(text)
+        if type(item) is str and _THOUSANDS.fullmatch(text) and self._points_mark_thousands:
+            text = text.replace(".", "")
         if self.label_type == "float":
             return self._target(text)
         if text.lower() in NOT_AVAILABLE and not self.label_type and self._notation:
@@ -153,6 +164,25 @@ class LabelReader:
         if self._table.once:
             return iter(self._table.sample)
         return (record for _, record in self._table.records() if isinstance(record, dict))
+
+    @cached_property
+    def _points_mark_thousands(self) -> bool:
+        """Whether the label `1.200` is 1200, as it is among decimal commas."""
+        if self.label_type == "class" or self._options.decimal_mark:
+            return self.label_type != "class" and self._options.decimal_mark == "comma"
+        if self._notation != "point":
+            return self._notation == "comma"
+        own = [str(cell).strip() for cell in self._table.values(self._column)]
+        texts = (v for record in self._table.sample for v in record.values() if type(v) is str)
+        if all(number(text, comma=True) is not None for text in own if "." in text) and (
+            other := next(filter(has_decimal_comma, texts), None)
+        ):
+            raise UsageError(
+                f"{self._table.name} has labels such as 1.234, and elsewhere numbers such as "
+                f"{other}. If the points separate thousands, pass --decimal-mark comma; if they "
+                "do not, --decimal-mark point."
+            )
+        return False
 
     @cached_property
     def _notation(self) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from shardmill.annotations import Problem
@@ -18,14 +19,16 @@ from shardmill.sources.cells import fold, text_of, typed
 from shardmill.sources.detection import claim_columns
 from shardmill.sources.identity import ContentIds
 from shardmill.sources.label_cells import HOT, LabelReader
-from shardmill.sources.names import row_id
+from shardmill.sources.names import is_image_name, row_id
 from shardmill.sources.parts import Part, joined
 from shardmill.sources.resolve import Resolver, image_root, path_of
 from shardmill.sources.roles import NO_SPLIT, Roles
-from shardmill.sources.table import Claim, Record
-from shardmill.splits import STANDARD_SPLITS, TRAIN, VALIDATION, canonical_split
+from shardmill.sources.table import Claim, Numbered, Record
+from shardmill.splits import STANDARD_SPLITS, TEST, TRAIN, VALIDATION, canonical_split
 from shardmill.storage import Location
 from shardmill.text import did_you_mean
+
+_WITHHELD = ("-1",)
 
 
 def manifest_source(
@@ -66,7 +69,6 @@ class _Manifest:
             row_for_each_box=claim.row_for_each_box,
             classes=claim.classes,
             notes=table.notes,
-            warnings=roles.warnings,
         )
         self._apply_roles()
         self.source.detected |= claim.detected
@@ -78,8 +80,9 @@ class _Manifest:
         shown = {"path column": roles.path, "split column": roles.split, "id column": roles.id}
         source.detected |= {role: column for role, column in shown.items() if column}
         if roles.labels and self._labels is None:
+            examples = replace(self._table, records=self._examples)
             self._labels = labels = LabelReader(
-                self._table, roles.labels, roles.path, self._options, one_hot=roles.one_hot
+                examples, roles.labels, roles.path, self._options, one_hot=roles.one_hot
             )
             source.label_type, source.classes = labels.label_type, source.classes or labels.classes
             source.detected |= labels.detected
@@ -88,6 +91,11 @@ class _Manifest:
         unstored = roles.taken | self._table.hidden | {self._claim.mask_column}
         others = tuple(column for column in self._table.columns if column not in unstored)
         self._stored = others if roles.stored is None else roles.stored
+
+    def _examples(self) -> Iterator[Numbered]:
+        for line, record in self._table.records():
+            if isinstance(record, dict) and not self._roles.is_aside(record):
+                yield line, record
 
     def _resolver(self, part: Part, column: str) -> Resolver:
         """Parts in one folder and of one split share where their paths start."""
@@ -168,6 +176,8 @@ class _Manifest:
         row = Row("", number, None, "", self._labels(record) if self._labels else (), part.split)
         if roles.split:
             row.split = self._split(get(roles.split)) or part.split
+        if row.labels == _WITHHELD and row.split == TEST and self._withholds_test_labels:
+            row.labels = ()
         if images and roles.path:
             cell = get(roles.path)
             if type(cell) is not str and pixels.is_embedded(cell):
@@ -175,6 +185,9 @@ class _Manifest:
                 row.filename = row_id(path_of(cell)) if isinstance(cell, dict) else ""
             elif path := path_of(cell):
                 row.image, row.stamp = images(path, row.split, row.labels)
+                if not is_image_name(path) and roles.is_aside(record) and not images.has(row.image):
+                    # Left to the decoder, a row of totals would shape the classes and the types.
+                    raise Rejected(Reason.MISSING, f"there is no image named {path[:80]!r}")
                 row.id = row.filename = prefix + row_id(path)
             else:
                 raise Rejected(Reason.BAD_ROW, f"column {roles.path!r} is empty")
@@ -194,6 +207,26 @@ class _Manifest:
             elif path := path_of(cell):
                 row.mask = self._resolver(part, column)(path, row.split, row.labels)[0]
         return row
+
+    @cached_property
+    def _withholds_test_labels(self) -> bool:
+        """Whether -1 is the label of every test row and of no other, and so is no class."""
+        assert self._labels
+        column = self._roles.split
+        for part in self._parts:
+            table = part.table
+            for record in table.sample if table.once else (r for _, r in table.records()):
+                if isinstance(record, Rejected) or self._roles.is_aside(record):
+                    continue
+                try:
+                    split = (self._split(record.get(column)) if column else None) or part.split
+                    labels = self._labels(record)
+                except Rejected:  # it is reported when its row is read
+                    continue
+                if labels and (labels == _WITHHELD) != (split == TEST):
+                    return False
+        self.source.notes.append("Every test row has the label -1, which is read as no label.")
+        return True
 
     def _split(self, cell: Any) -> str | None:
         text = cell if type(cell) is str else text_of(cell)
@@ -245,6 +278,8 @@ class _Manifest:
         for name, option in self._roles.awaited.items():
             if name not in self._known:
                 raise self._roles.no_such_column(option, name)
+        if self._roles.doubt and not self._labels:
+            raise self._roles.doubt
         splits = set(filter(None, self._splits.values()))
         for split in sorted(splits - set(STANDARD_SPLITS)):
             if not split[-1].isdigit() and (

@@ -18,6 +18,8 @@ _JUNK = frozenset({
     "__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin", "lost+found",
     "system volume information",
 })  # fmt: skip
+_ANNOTATIONS = frozenset({"csv", "tsv", "txt", "json", "jsonl", "xml", "parquet", "mat", "xlsx"})
+_ABOUT = re.compile(r"readme|licen[sc]e|copying|citation|credits|notice|source|submission", re.I)
 
 # Folded names of columns. Of the groups of one role, an earlier one wins.
 PATH_COLUMNS = (
@@ -50,6 +52,11 @@ def is_image_name(name: str) -> bool:
 def is_junk(name: str) -> bool:
     """Whether a file or folder is hidden, or one that systems and tools leave behind."""
     return name[:1] == "." or name.lower() in _JUNK
+
+
+def may_hold_labels(name: str) -> bool:
+    """Whether a file is of a kind that annotations come in, and is not about the dataset."""
+    return suffix_of(name) in _ANNOTATIONS and not _ABOUT.search(name)
 
 
 def row_id(name: str) -> str:

@@ -107,6 +107,10 @@ class Resolver:
         folder = _slashed(self._manifest.parent) if self._manifest else None
         return self._is_relative and folder is not None and self.root.startswith(folder)
 
+    def has(self, resolved: str) -> bool:
+        """Whether there is a file at a path that this resolver returned."""
+        return self._finder.find(resolved) is not None
+
     def exists(self, path: str) -> bool:
         return bool(self._hits(self.root, [path]))
 

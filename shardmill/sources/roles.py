@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,12 +14,20 @@ from shardmill.sources.cells import fold, number, text_of
 from shardmill.sources.label_cells import HOT
 from shardmill.sources.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
 from shardmill.sources.pixels import is_embedded
-from shardmill.sources.table import Claim, Table
+from shardmill.sources.table import Claim, Record, Table
 from shardmill.splits import STANDARD_SPLITS
 from shardmill.text import did_you_mean, listing
 
 NO_SPLIT = ("", "unassigned")
 _PROSE = frozenset({"text", "caption", "captions", "prompt", "description", "additionalfeature"})
+_FILE_FACTS = frozenset({"id", "width", "height", "imagewidth", "imageheight", "filesize", "url"})
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|count|units?):?", re.IGNORECASE
+)
+
+
+class AmbiguousLabel(UsageError):
+    """A table is a manifest, but does not say which of its columns is the label."""
 
 
 def _words(table: Table, column: str) -> list[str]:
@@ -37,6 +46,7 @@ class Roles:
         labels: One column, or several that are one-hot or each hold a label.
         stored: The columns of `--columns`.
         awaited: The flag for each named column that the sample lacks, but a later record may have.
+        doubt: What to raise at the end, unless a later record brings a label.
     """
 
     table: Table
@@ -50,7 +60,8 @@ class Roles:
     group: str | None = None
     stored: tuple[str, ...] | None = None
     awaited: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    doubt: AmbiguousLabel | None = None
+    _has_suffixes: bool = False
 
     @property
     def taken(self) -> set[str | None]:
@@ -79,9 +90,22 @@ class Roles:
         elif self.path is None:
             self.path = self._find_path(lambda column: exists(column, None))
         self._check_header(exists)
+        if self.path:
+            self._has_suffixes = self._holds_images(self.path)
+            examples = [record for record in self.table.sample if not self.is_aside(record)]
+            self.table.sample = examples or self.table.sample
         self.detect_by_name()
         if guess_label and self._wants_label:
             self._guess_label()
+
+    def is_aside(self, record: Record) -> bool:
+        """Whether a record looks like a row of totals or units, which says nothing of a column."""
+        cell = record.get(self.path) if self.path else None
+        if type(cell) is not str or is_image_name(cell := cell.strip()):
+            return False
+        if self._has_suffixes:
+            return "/" not in cell
+        return not cell or _SUMMARY.fullmatch(cell) is not None
 
     def detect_by_name(self) -> None:
         """Finds the split and the label. Called again when a record brings a new column."""
@@ -208,7 +232,7 @@ class Roles:
         for known in LABEL_COLUMNS:
             found = [column for column in self._free if fold(column) in known]
             if len(found) > 1:
-                raise UsageError(
+                raise AmbiguousLabel(
                     f"{self.table.name} has several columns that may be the label: "
                     f"{listing(found)}. Choose one with --label-column."
                 )
@@ -224,7 +248,7 @@ class Roles:
         """Where no name says it, the label is the one-hot columns, or the only column left."""
         table, multi = self.table, self.options.multi_label
         left = [c for c in self._free if c != self.group and c not in (self.stored or ())]
-        left = [c for c in left if fold(c) != "id" and not self._holds_images(c)]
+        left = [c for c in left if fold(c) not in _FILE_FACTS and not self._holds_images(c)]
         hot = [column for column in left if self._is_hot(column)]
         if len(hot) > 1 and (multi or self._one_in_each_row(hot)):
             self.labels, self.one_hot = tuple(hot), True
@@ -236,17 +260,19 @@ class Roles:
             self.labels = tuple(left)
         elif multi or not table.has_header:
             choices = listing(c.removeprefix("column_") for c in left)
-            raise UsageError(
+            raise AmbiguousLabel(
                 f"{table.name} does not say which column is the label. Choose among {choices} "
                 "with --label-column, or pass --label-column none."
                 + ("" if multi else " If each of them is a label, pass --multi-label.")
             )
-        elif not all(fold(column) in _PROSE for column in left):
+        elif not self.claim.mask_column and not all(map(self._is_prose, left)):
             also = " If the 0/1 columns are the labels, pass --multi-label." * (len(hot) > 1)
-            self.warnings.append(
-                f"No column is named like a label, so the rows have none. Choose among "
-                f"{listing(left)} with --label-column, or confirm with --label-column none.{also}"
+            self.doubt = AmbiguousLabel(
+                f"No column of {table.name} is named like a label. Choose among {listing(left)} "
+                f"with --label-column, or pass --label-column none.{also}"
             )
+            if not table.open_ended:
+                raise self.doubt
 
     def _one_in_each_row(self, columns: list[str]) -> bool:
         def is_on(cell: Any) -> bool:

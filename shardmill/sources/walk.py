@@ -9,7 +9,14 @@ from itertools import islice
 from operator import attrgetter
 
 from shardmill.errors import UsageError
-from shardmill.sources.names import IMAGE_SUFFIXES, is_image_name, is_junk, row_id, suffix_of
+from shardmill.sources.names import (
+    IMAGE_SUFFIXES,
+    is_image_name,
+    is_junk,
+    may_hold_labels,
+    row_id,
+    suffix_of,
+)
 from shardmill.storage import Child, Location
 from shardmill.text import count, listing
 
@@ -43,6 +50,9 @@ class Walker:
         exclude: Folders that are never entered.
         sniff: Whether to open files of unknown extension, to see if they are images.
         strict: Whether a folder that cannot be listed is an error, or is taken as empty.
+
+    Attributes:
+        annotations: By extension, the first file passed over so far that may hold labels.
     """
 
     def __init__(
@@ -56,6 +66,7 @@ class Walker:
         self._passed_over = 0
         self._examples: list[str] = []
         self._loops: list[str] = []
+        self.annotations: dict[str, str] = {}
 
     def at(self, relative: str) -> Location:
         return self.root / relative.rstrip("/") if relative else self.root
@@ -139,6 +150,9 @@ class Walker:
 
     def _pass_over(self, path: str) -> None:
         self._passed_over += 1
+        suffix = suffix_of(path)
+        if suffix not in self.annotations and may_hold_labels(path.rpartition("/")[2]):
+            self.annotations[suffix] = row_id(path)
         if len(self._examples) < 3:
             self._examples.append(row_id(path))
 

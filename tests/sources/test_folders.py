@@ -182,5 +182,5 @@ def test_real_folders(read, data):
 def test_a_manifest_beside_what_may_be_classes_is_pointed_out(read, tree, write):
     write("truth.csv", "image_id,dx\n1,nv\n2,mel\n")
     root = tree("part_1/1.jpg", "part_2/2.jpg")
-    assert "truth.csv is not read" in read(root).warnings
+    assert "Not read: truth.csv" in read(root).warnings
     assert read(root, label_column="dx").labels == {"1": ("nv",), "2": ("mel",)}

@@ -60,7 +60,8 @@ def test_the_separator_comes_from_the_whole_column(labels):
 
 def test_several_labels_without_the_flag_are_pointed_out(labels):
     assert "--multi-label" in labels("label", "cat;dog", "cat").warnings
-    assert "--multi-label" in labels("cat,dog", "1,1", "0,1").warnings
+    with pytest.raises(UsageError, match="--multi-label"):
+        labels("cat,dog", "1,1", "0,1")
     assert labels("label", "sea lion", "lion").warnings == ""
 
 
@@ -100,7 +101,6 @@ def test_the_label_column_by_name_or_as_the_only_one(labels):
     assert labels("has_cactus", "1").each == [("1",)]
     assert labels("caption", "A cat").each == [()]
     assert labels("label", "cat", label_column="none").values == [{"label": [b"cat"]}]
-    assert "among animal, size with --label-column" in labels("animal,size", "cat,3").warnings
 
 
 def test_spellings_of_splits(labels):

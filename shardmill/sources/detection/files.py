@@ -46,7 +46,7 @@ def without_image_suffix(name: str) -> str:
 
 def split_named(folder: str) -> str | None:
     """Returns the split of a folder such as `valid`, `train2017` or `obj_train_data`."""
-    match = _SPLIT_FOLDER.fullmatch(folder.lower())
+    match = _SPLIT_FOLDER.fullmatch(folder.lower().removesuffix("annot"))
     return STANDARD_SPLITS.get(match[1]) if match else None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from shardmill.annotations import Fault, Problem
 from shardmill.errors import UsageError
@@ -21,11 +22,13 @@ from shardmill.sources.detection.files import (
     grouped,
     pairing_key,
     plain_path,
+    split_named,
     suffix,
     walk,
     without_image_suffix,
 )
 from shardmill.sources.detection.survey import Survey
+from shardmill.splits import TEST
 from shardmill.storage import locate
 
 _MARK = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
@@ -67,24 +70,40 @@ def open_mask_folders(survey: Survey) -> Source | None:
             break
         if names & IMAGE_FOLDERS and names & _BESIDE_IMAGES and not given:
             break
+        if any(map(_holds_masks_of_split, names)) and not given:
+            break
     else:
         return None
     files = [file for file in walk(survey.location, survey.exclude) if file.is_image]
+    by_split = [file for file in files if any(map(_holds_masks_of_split, file.folders))]
     if given:
         masks = [file for file in walk(given, survey.exclude) if file.is_image]
     else:
-        masks = [file for file in files if file.is_within(_BESIDE_IMAGES)]
+        masks = by_split or [file for file in files if file.is_within(_BESIDE_IMAGES)]
     locations = {mask.location for mask in masks}
-    images = [f for f in files if f.is_within(IMAGE_FOLDERS) and f.location not in locations]
+    images = [f for f in files if f.is_within(IMAGE_FOLDERS) or (by_split and f.split)]
+    images = [file for file in images if file.location not in locations]
+    # A challenge keeps the masks of its test images to itself.
+    masked = {mask.split for mask in masks}
+    withheld = [f for f in images if f.split == TEST and not masked & {TEST, None}]
+    images = [file for file in images if file.split != TEST] if withheld else images
     if not masks or not images:
         return None
     rows = (
         Row(f.relative, number, f.location.path, f.relative, split=f.split, stamp=f.stamp)
         for number, f in enumerate(images, 1)
     )
-    source = Source("masks", lambda: _paired(rows, masks), has_masks=True)
+    problems = (Problem(f.relative, Fault.NOT_LISTED, "left out: it has no mask") for f in withheld)
+    source = Source("masks", lambda: chain(_paired(rows, masks), problems), has_masks=True)
+    if withheld:
+        source.warnings.append("The test split was left out: its images have no masks.")
     source.detected["masks"] = masks[0].location.parent.path
     return source
+
+
+def _holds_masks_of_split(folder: str) -> bool:
+    """Whether a folder is named like `train_masks` or `valannot`."""
+    return folder.lower().endswith(("masks", "annot", "labels")) and split_named(folder) is not None
 
 
 def _paired(items: Iterable[Item], masks: list[File]) -> Iterator[Item]:
