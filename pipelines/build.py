@@ -61,7 +61,8 @@ def run_build(
         if lease is not None and previous is None and runner.is_embedded:
             crew.checker.warm_up()
         plan = stack.enter_context(closing(make_plan(opened, options, previous, reporter)))
-        result.rows = plan.rows
+        result.rows, result.rejected = plan.rows, plan.ledger.rejected
+        result.rejections = dict(plan.ledger.rejections)
         context = Context(
             options=options,
             source=described,

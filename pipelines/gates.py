@@ -28,7 +28,7 @@ def allowed_rejects(options: GateOptions, rows: int) -> int:
 
 def check_plan(context: Context, attempt: Attempt) -> int:
     """Refuses a build that planning alone has doomed. Returns the rejections left to it."""
-    plan, result = context.plan, context.result
+    plan = context.plan
     ledger = plan.ledger
     metadata = Metadata(
         plan.spec.schema,
@@ -39,7 +39,6 @@ def check_plan(context: Context, attempt: Attempt) -> int:
     )
     budget = allowed_rejects(context.options.gates, plan.rows) - ledger.rejected
     if budget < 0 or not plan.planned:
-        result.rejected, result.rejections = metadata.rejected, metadata.rejections
         ledger.write(attempt.version_folder)
         _refuse(list(_rejects(context, Version(attempt.version_folder, metadata))))
     return budget

@@ -48,6 +48,7 @@ def write_version(context: Context, stock: Stock, lease: Lease) -> Written:
     from shardmill.health.duplicates import find_duplicates
 
     dedupe, result = context.options.gates.dedupe, context.result
+    context.output.prune_attempts(lease)
     fresh: set[str] = set()  # decoded by this build; kept only where one may then be dropped
 
     def dropped_before(match: Match) -> bool:

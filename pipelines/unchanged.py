@@ -29,12 +29,13 @@ def is_unchanged(context: Context, stock: Stock) -> bool:
         rejected = {line["id"]: line["reason"] for line in lines if line["reason"] not in _COPIES}
     except DataError:
         return False
-    again = []
+    any_again = False
     for match in stock.match(context.plan, checksum=run.checksum):
         if match.known is None or not match.known.published:
             if match.row.id not in rejected or match.row.image is None:
                 return False
-            again.append(match.row)
+            any_again = True
+    again = context.plan.rows_of(rejected.keys()) if any_again else ()
     for outcome in decode_in_order(again, decode_images, context.plan.spec, context.crew):
         if not isinstance(outcome, Rejection) or outcome.reason != rejected[outcome.id]:
             return False

@@ -61,6 +61,12 @@ class WriteShards(WriteToTFRecord):
         super().__init__("/unused", compression_type=compression)
 
     def expand(self, samples: Any) -> Any:
+        names = (child.name for child in self._folder.children())
+        if old := sorted(filter(layout.looks_like_shard, names)):
+            raise UsageError(
+                f"{self._folder} holds shards already, such as {old[0]}, and readers would mix "
+                "them with the new ones. Give WriteShards a folder without any."
+            )
         return (
             samples
             | "KeyByShard" >> beam.Map(_keyed, self._options).with_output_types(tuple[str, Any])

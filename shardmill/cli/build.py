@@ -62,11 +62,11 @@ def run(args: argparse.Namespace) -> int:
             if given & flags.keys():
                 values = {name: value for name, value in values.items() if name not in replaced}
     values |= flags
-    as_json = values.pop("json", False) or args.json
+    args.json = values.pop("json", False) or args.json
     if "source" not in values or "output" not in values:
         raise UsageError("Give SOURCE and OUTPUT, as in `shardmill build photos/ dataset/`.")
     result = api.build(**values)
-    if as_json:
+    if args.json:
         print(json.dumps(result.to_json()))
     elif not values.get("quiet") or result.estimate:
         print(printable(summary(result, values["output"])))

@@ -23,14 +23,7 @@ def read_job(file: str) -> dict[str, Any]:
         raise UsageError(f"--job {file}: {error.strerror}. Give a TOML file.") from None
     except ValueError as error:
         raise UsageError(f"{file} is not valid TOML in UTF-8: {error}.") from None
-    values = dict(_values(file, table))
-    try:
-        BuildOptions.from_flat(
-            {k: v for k, v in values.items() if k in BuildOptions.declarations()}
-        )
-    except UsageError as error:
-        raise UsageError(f"{file}: {error}") from None
-    return values
+    return dict(_values(file, table))
 
 
 def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -54,4 +47,9 @@ def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             raise UsageError(f"{file}: {key} cannot be {value!r}: give a {kinds[name].__name__}.")
         if name in paths and isinstance(value, str) and value and "://" not in value:
             value = os.path.join(os.path.dirname(file), os.path.expanduser(value))
+        try:
+            if name in declared:  # alone, since a flag may supply what it goes with
+                declared[name].parse(value)
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"{file}: {key} cannot be {value!r}: {error}.") from None
         yield name, value

@@ -65,6 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit code."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     result = None
+    args = argparse.Namespace(json="--json" in arguments)
     try:
         args = _parse(arguments)
         with explained_os_errors():
@@ -86,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         code, status = ShardmillError.exit_code, "failed"
         message = f"This is a bug in Shardmill; please report it. {type(error).__name__}: {error}"
     print(printable(message if status == "interrupted" else f"Error: {message}"), file=sys.stderr)
-    if "--json" in arguments:
+    if args.json:
         counts = (result or BuildResult()).to_json() if arguments[0] == "build" else {}
         print(json.dumps(counts | {"status": status, "error": message}))
     return code

@@ -86,6 +86,10 @@ class Attempt:
         """Where Beam's own `WriteToTFRecord` writes, with `--sharding runner`."""
         return self.folder / "runner"
 
+    @property
+    def plans_folder(self) -> Location:
+        return self.folder / "plans"
+
     def shard_file(self, shard: str) -> Location:
         return self.version_folder / layout.staged_name(shard)
 
@@ -93,7 +97,7 @@ class Attempt:
         return self.version_folder / layout.index_name(shard)
 
     def plan_file(self, shard: str) -> Location:
-        return self.folder / "plans" / layout.stem(shard)
+        return self.plans_folder / layout.stem(shard)
 
     def dropped_file(self, shard: str) -> Location:
         return self.folder / "dropped" / layout.stem(shard)

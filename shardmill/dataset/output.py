@@ -83,6 +83,14 @@ class Output:
     def attempts(self) -> list[Attempt]:
         return Attempt.all_in(self.private)
 
+    def prune_attempts(self, lease: Lease) -> None:
+        """Frees what earlier attempts hold beside their complete shards."""
+        attempts = self.attempts()
+        lease.confirm()
+        for attempt in attempts:
+            useful = next(attempt.receipts(), None) is not None
+            (attempt.plans_folder if useful else attempt.folder).delete_tree()
+
     def discard_attempts(self, lease: Lease, but: Attempt | None = None) -> None:
         """Removes unpublished work, and the temporary files of builds that were killed."""
         # Listed first, so that a build which stalls here cannot remove its successor's work.

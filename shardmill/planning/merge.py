@@ -33,10 +33,11 @@ class Merger:
             yield from (Rejection(row.id, row.row, reason, detail) for row in rows)
             return
         first = rows[0]
-        for row in rows[1:]:
-            self.varying_columns |= _differing_columns(first, row)
+        varying = set().union(*(_differing_columns(first, row) for row in rows[1:]))
+        self.varying_columns |= varying
+        columns = {name: cell for name, cell in first.columns.items() if name not in varying}
         # Spellings of one path may differ in their file name; any fixed choice will do.
-        merged = replace(first, filename=min(row.filename for row in rows))
+        merged = replace(first, filename=min(row.filename for row in rows), columns=columns)
         if self._boxes:
             yield from _join_boxes(merged, rows)
             return

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import pickle
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -15,7 +15,7 @@ from shardmill.annotations import Fault, Objects, Problem
 from shardmill.dataset.ledger import Ledger
 from shardmill.dataset.version import Version
 from shardmill.errors import UsageError
-from shardmill.hashing import order_key
+from shardmill.hashing import id_of, order_key
 from shardmill.options import BuildOptions
 from shardmill.planning.classes import Classes, SeenLabels, choose_classes, is_number, label_kind
 from shardmill.planning.label_file import given_labels
@@ -63,6 +63,9 @@ class Plan:
     def __iter__(self) -> Iterator[tuple[bytes, PlannedRow]]:
         """Yields the planned rows after their `order_key`, in that order."""
         return ((key, pickle.loads(row)) for key, row in self.spool)
+
+    def rows_of(self, ids: Container[str]) -> Iterator[PlannedRow]:
+        return (pickle.loads(row) for key, row in self.spool if id_of(key) in ids)
 
     def close(self) -> None:
         self.spool.close()

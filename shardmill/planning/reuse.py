@@ -114,7 +114,7 @@ class Stock:
             return Match(key, row, _first_allowed(same, row, options))
 
         with ThreadPoolExecutor(_CHECKSUMS_AT_ONCE) as threads:
-            while some := list(islice(candidates, 256)):
+            while some := list(islice(candidates, 4 * _CHECKSUMS_AT_ONCE)):
                 yield from threads.map(by_content, some)
 
     def match_all(self, plan: Plan) -> Iterator[Match]:

@@ -148,7 +148,9 @@ class RecordRules:
         samples = tf.cast(rows, tf.float32)
         sums = tf.reduce_sum(samples, 0)
         counts = tf.fill(tf.shape(sums), tf.cast(tf.shape(rows)[0], tf.float32))
-        columns = tf.stack([counts, sums, tf.reduce_sum(tf.square(samples), 0)])
+        with tf.control_dependencies([sums]):  # so that the squares can take the samples' memory
+            squares = tf.square(samples)
+        columns = tf.stack([counts, sums, tf.reduce_sum(squares, 0)])
         return tf.reduce_sum(tf.reshape(tf.cast(columns, tf.float64), [3, -1, self.channels]), 1)
 
 

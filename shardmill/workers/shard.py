@@ -84,17 +84,17 @@ class _ShardWriter:
         if not self.plan.twin_possible:
             return None
         digest = ShardDigest(self.job.spec, self.job.origin)
-        fresh = []
+        any_fresh = False
         for task in self._tasks():
             if task.needs_decoding:
-                fresh.append(task.row)
+                any_fresh = True
             elif task.known is not None and not task.drop:
                 digest.add(task.row, task.known)
         twin = digest.find_twin(self.plan.donors)
-        if twin is None or any(row.image is None for row in fresh):
+        if twin is None or (any_fresh and self.job.origin.image_key is None):
             return None
         # Any other row must be rejected, as it was when the twin was written.
-        for row in fresh:
+        for row in (task.row for task in self._tasks() if task.needs_decoding) if any_fresh else ():
             (outcome,) = decode_in_order([row], decode_records, self.job.spec, self.crew)
             self.settled[row.id] = outcome
             if isinstance(outcome, Record):
@@ -127,7 +127,8 @@ class _ShardWriter:
             )
 
         spec = self.job.spec
-        tasks, ahead = tee(self._tasks())
+        # The next row to decode may be far ahead, and the rows up to it may hold their images.
+        tasks, ahead = (self._tasks(), self._tasks()) if self.plan.donors else tee(self._tasks())
         fresh = (task.row for task in ahead if for_decoders(task))
         decoded = decode_in_order(fresh, decode_records, spec, self.crew)
         for task in tasks:
@@ -179,7 +180,8 @@ class _ShardWriter:
         if budget is not None and surely_over(budget, rejected, tried, self.plan.fresh_in_split):
             raise DataError(
                 f"Stopped early: {rejected:,} of the first {tried:,} images read for "
-                f"{self.plan.name} were rejected, so the build is bound to exceed --max-rejects.\n"
+                f"{self.plan.name} were rejected, and --max-rejects leaves room for {budget:,} "
+                "in the whole build.\n"
                 f"{explain(map(as_line, self.rejections))}\n"
                 "Nothing was published. Mend the source, or raise --max-rejects."
             )

@@ -138,11 +138,19 @@ def test_a_job_file_holds_options_and_flags_override_it(source, tmp_path, capsys
     assert (stored["classes"], list(stored["splits"])) == (["dog", "cat"], ["train", "test"])
 
 
+def test_a_job_files_json_holds_on_failure_and_flags_complete_its_options(tmp_path, capsys):
+    (tmp_path / "job.toml").write_text(
+        'source = "gone"\noutput = "o"\njson = true\nstratify = true'
+    )
+    assert main(["build", "--job", str(tmp_path / "job.toml"), "--split", "train=1"]) == 2
+    assert "gone" in json.loads(capsys.readouterr().out)["error"]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
         ("max_reject = 3", "no option 'max_reject'. Did you mean 'max_rejects'?"),
-        ('full = "no"', "job.toml: --full cannot be 'no'"),
+        ('full = "no"', "job.toml: full cannot be 'no'"),
         ("size = ", "not valid TOML"),
         ("source = 3", "source cannot be 3"),
     ],

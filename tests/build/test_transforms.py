@@ -51,6 +51,8 @@ def test_write_shards_gives_the_shards_of_a_build(source, built, tmp_path):
         )
         assert_that(names, equal_to(["cat/bad.jpg", *shard_bytes(built)]))
     assert shard_bytes(tmp_path) == shard_bytes(built)
+    with pytest.raises(shardmill.UsageError, match="holds shards already"):
+        _ = pipeline() | ReadManifest(source) | WriteShards(tmp_path)
     assert issubclass(WriteShards, WriteToTFRecord)
 
 

@@ -154,6 +154,8 @@ def test_a_row_for_each_label_is_merged():
     assert planned.rejected == [(3, "repeated_row")]
     assert [column.name for column in planned.plan.spec.schema.columns] == ["age"]
     assert "disagree on it: by" in planned.warnings
+    one, other = (Planned(some, multi_label=True) for some in (rows[:2], rows[1:]))
+    assert one.plan.digest == other.plan.digest
 
 
 def test_a_row_for_each_box_is_merged_in_any_order():
