@@ -92,6 +92,18 @@ def test_padding_backgrounds_and_tiny_sizes_match_nothing(
     assert not list(find([entry(str(n), prepare(a).facts) for n, a in enumerate(arrays)]).lines())
 
 
+def test_brightened_things_on_white_are_found(small_photos, prepare, find):
+    entries = []
+    for number, photo in enumerate(small_photos):
+        shot = Image.new("RGB", (128, 128), "white")
+        shot.paste(photo.resize((70, 76)), (27, 22))
+        for kind, image in enumerate([shot, ImageEnhance.Brightness(shot).enhance(1.15)]):
+            entries.append(entry(f"{number}/{kind}", prepare(np.asarray(image)).facts))
+    groups = [line["ids"] for line in find(entries).lines()]
+    assert all(len({id.split("/")[0] for id in ids}) == 1 for ids in groups)
+    assert len(groups) >= 0.8 * len(small_photos)
+
+
 def test_strokes_that_differ_by_a_pixel_or_in_colour_match_nothing(prepare, find):
     entries = []
     for top in range(8, 20):

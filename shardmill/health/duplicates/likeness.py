@@ -11,7 +11,7 @@ from __future__ import annotations
 import hashlib
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from shardmill.imaging.perceptual import SIDE
 
@@ -33,6 +33,15 @@ _EDGE = round(_SCALE * 3 / (3 + _KNEE))
 _TOLERANCE = 0.025
 _CONTRAST_RATIO = 1.5
 _BRIGHTNESS_GAP = 64
+# Brightening cannot raise a white background, so it changes the outline of what lies on one. Such
+# pictures are also compared without the cells at and beside white, if enough edges remain.
+_WHITE = 240
+_FEWEST_INNER_EDGES = 24
+_INNER_TOLERANCE = 0.005
+_OUTLINE_TOLERANCE = 0.03
+_MOST_INNER_BITS = 14  # of 64. Generous, as the two may not have quite the same white cells
+_MOST_GAIN = 1.35
+_NOISE = 2
 # Small enough to stay in the processor's cache.
 _BATCH = 256
 
@@ -52,16 +61,23 @@ class Likeness:
         planes = np.where(random & 1, 1, -1).astype(np.float32).reshape(_STEPS, _BITS)
         self.keys = np.empty((WORDS, len(rows)), np.uint64)
         detail = np.empty(len(rows))
+        self._on_white = np.zeros(len(rows), np.bool_)
+        self._inner_keys = np.zeros(len(rows), np.uint64)
         for start in range(0, len(rows), _BATCH):
             batch = slice(start, start + _BATCH)
-            edges = _edges(hashes[rows[batch]])
-            self.keys[:, batch] = np.packbits(edges @ planes > 0, axis=1).view("<u8").T
+            own = hashes[rows[batch]]
+            edges = _edges(own)
+            white = (own[:, :_CELLS] >= _WHITE).sum(axis=1, dtype=np.uint16)
+            some = np.flatnonzero((white >= SIDE) & (white <= _CELLS - 2 * _FEWEST_INNER_EDGES))
+            inner = edges[some] * _away_from_white(own[some])
+            self._on_white[start + some] = True
+            self._inner_keys[start + some] = _sketch(inner, planes[:, :64])[0]
+            self.keys[:, batch] = _sketch(edges, planes)
             detail[batch] = (np.abs(edges) >= _EDGE).sum(axis=1, dtype=np.uint16) / _STEPS
         self.searchable = np.flatnonzero(detail)
         # With few edges (a digit, a small thing on white) different pictures lie closer together.
         self._tolerance = _TOLERANCE * detail**1.5
-        expected = _BITS * np.arccos(1 - self._tolerance) / np.pi
-        self._most_bits = (expected + 3 * np.sqrt(expected) + 1).astype(np.uint8)
+        self._most_bits = _most_bits(self._tolerance)
 
     def match(self, these: Numbers, those: Numbers) -> NDArray[np.bool_]:
         """Returns, pair by pair, whether the two are one picture. The order does not matter."""
@@ -75,19 +91,69 @@ class Likeness:
         for start in range(0, len(likely), _BATCH):
             batch = likely[start : start + _BATCH]
             matched[batch] = self._confirm(these[batch], those[batch])
+        likely = np.flatnonzero((bits <= _most_bits(_OUTLINE_TOLERANCE)) & ~matched)
+        a, b = these[likely], those[likely]
+        near = np.bitwise_count(self._inner_keys[a] ^ self._inner_keys[b]) <= _MOST_INNER_BITS
+        likely = likely[near & self._on_white[a] & self._on_white[b]]
+        for start in range(0, len(likely), _BATCH):
+            batch = likely[start : start + _BATCH]
+            one, other = (self._hashes[self._rows[side[batch]]] for side in (these, those))
+            matched[batch] = _brightened_on_white(one, other)
         return matched
 
     def _confirm(self, these: Numbers, those: Numbers) -> NDArray[np.bool_]:
         one, other = self._hashes[self._rows[these]], self._hashes[self._rows[those]]
         a, b = _edges(one), _edges(other)
-        aa, ab, bb = (np.vecdot(x, y).astype(float) for x, y in ((a, a), (a, b), (b, b)))
         tolerance = np.minimum(self._tolerance[these], self._tolerance[those])
-        alike: NDArray[np.bool_] = (
-            (ab >= (1 - tolerance) * np.sqrt(aa * bb))
-            & (np.maximum(aa, bb) <= _CONTRAST_RATIO**2 * np.minimum(aa, bb))
-            & _same_colours(one, other)
-        )
-        return alike
+        return _same_edges(a, b, tolerance) & _same_colours(one, other)
+
+
+def _sketch(edges: Floats, planes: Floats) -> NDArray[np.uint64]:
+    return np.packbits(edges @ planes > 0, axis=1).view("<u8").T
+
+
+def _away_from_white(hashes: Hashes) -> NDArray[np.bool_]:
+    """Returns which of the steps that `_edges` gives touch no cell at or beside a white one."""
+    white = np.zeros((len(hashes), SIDE + 2, SIDE + 2), np.bool_)
+    white[:, 1:-1, 1:-1] = hashes[:, :_CELLS].reshape(-1, SIDE, SIDE) >= _WHITE
+    white = white[:, :-2] | white[:, 1:-1] | white[:, 2:]
+    inner = ~(white[:, :, :-2] | white[:, :, 1:-1] | white[:, :, 2:])
+    pairs = [cells[:, 1:] & cells[:, :-1] for cells in (inner, inner.transpose(0, 2, 1))]
+    return np.concatenate(pairs, axis=1).reshape(-1, _STEPS)
+
+
+def _most_bits(tolerance: ArrayLike) -> NDArray[np.uint8]:
+    """Returns in how many bits the keys of two pictures within this distance can differ."""
+    expected = _BITS * np.arccos(np.subtract(1, tolerance)) / np.pi
+    return np.asarray(expected + 3 * np.sqrt(expected) + 1).astype(np.uint8)
+
+
+def _same_edges(a: Floats, b: Floats, tolerance: ArrayLike) -> NDArray[np.bool_]:
+    aa, ab, bb = (np.vecdot(x, y).astype(float) for x, y in ((a, a), (a, b), (b, b)))
+    same: NDArray[np.bool_] = (ab >= np.subtract(1, tolerance) * np.sqrt(aa * bb)) & (
+        np.maximum(aa, bb) <= _CONTRAST_RATIO**2 * np.minimum(aa, bb)
+    )
+    return same
+
+
+def _brightened_on_white(one: Hashes, other: Hashes) -> NDArray[np.bool_]:
+    """Whether one is lighter everywhere, and has the other's edges away from the background."""
+    change = one[:, :_CELLS].astype(np.int16) - other[:, :_CELLS]
+    found: NDArray[np.bool_] = (change.min(axis=1) >= -_NOISE) != (change.max(axis=1) <= _NOISE)
+    if not found.any():
+        return found
+    one, other = one[found], other[found]
+    light, dark = (pick(one, other)[:, :_CELLS] for pick in (np.maximum, np.minimum))
+    a, b, kept = _edges(one), _edges(other), _away_from_white(light)
+    inner_edges = (kept & (np.minimum(np.abs(a), np.abs(b)) >= _EDGE)).sum(axis=1)
+    found[found] = (
+        (light <= dark * _MOST_GAIN + _NOISE).all(axis=1)
+        & (inner_edges >= _FEWEST_INNER_EDGES)
+        & _same_edges(a, b, _OUTLINE_TOLERANCE)
+        & _same_edges(a * kept, b * kept, _INNER_TOLERANCE)
+        & _same_colours(one, other)
+    )
+    return found
 
 
 def _edges(hashes: Hashes) -> Floats:
