@@ -18,7 +18,12 @@ _MOST_CLASSES = 20
 _MOST_VALUES = 8
 _MOST_PROBLEMS = 10
 _ARITIES = {"scalar": "", "optional": ", optional", "list": " list"}
-_ENCODINGS = {"base64": "base64 pixels", "numbers": "a list of pixels", "raw": "raw pixels"}
+_ENCODINGS = {
+    "base64": "base64 pixels",
+    "numbers": "a list of pixels",
+    "raw": "raw pixels",
+    "tensor": "serialized tensors",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,6 +84,7 @@ def _summary(result: Inspection) -> Iterator[str]:
     if image := result.image:
         encoding = _ENCODINGS.get(image["encoding"], image["encoding"] or "not readable")
         parts = [encoding, *filter(None, [image.get("dtype")])]
+        parts += ["channels first"] if image.get("channels_first") else []
         if image["height"] and image["width"]:
             parts.append(f"{image['width']} wide, {image['height']} high")
         elif image["encoding"]:

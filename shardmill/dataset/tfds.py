@@ -113,7 +113,7 @@ def _is_class_id(feature: Feature, metadata: Metadata) -> bool:
 
 def _names_file(path: Sequence[str]) -> str | None:
     """Returns the file in which TFDS looks for a feature's class names, if it can be a file."""
-    name = "-".join(part.replace("/", ".") for part in path) + ".labels.txt"
+    name = "-".join(part.replace("/", ".") for part in path) + layout.TFDS_LABELS_SUFFIX
     return name if name.isprintable() and len(name.encode()) < 256 else None
 
 

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
+from shardmill.dataset.layout import LABELS
 from shardmill.errors import DataError, UsageError
 from shardmill.labels import LabelMap
 from shardmill.reading.pixels import open_file
@@ -27,7 +28,6 @@ from shardmill.records.features import Feature
 from shardmill.storage import Location
 
 MANIFEST = "manifest.csv"
-LABELS = "labels.txt"
 FORMATS = ("jpeg", "png")
 
 _QUALITY = 95
@@ -168,7 +168,8 @@ class _Writer:
 
     def finish(self) -> list[str]:
         """Writes the class names where ids depend on them. Returns the options for a build."""
-        options = ["--no-image"] * (self._format.image is None)
+        # Named, because ids and other columns may hold the names of images too.
+        options = ["--path-column", "path"] if self._format.image else ["--no-image"]
         options += ["--multi-label"] * self._multi_label
         if self._has_boxes and self._has_label:
             options += ["--label-column", self._label]
@@ -194,8 +195,8 @@ class _Writer:
             or not all(name and name.isprintable() for name in ids)
         ):
             return ()
-        names = LabelMap.from_ids(ids, detection=self._has_boxes).names
-        return names if LabelMap(names).ids else ()
+        label_map = LabelMap.from_ids(ids, detection=self._has_boxes)
+        return label_map.names if label_map.ids else ()
 
     def _label_cell(self, record: Record) -> Any:
         label, names = record.label, record.labels

@@ -163,12 +163,8 @@ def validate_records(path: Paths, *, shape: str | Sequence[int] | None = None) -
             findings.append(Finding(name, None, None, "this shard of its series is missing"))
     if not read and not findings:
         findings.append(Finding(records.path, None, None, "there is no record in any file"))
-    return ValidationResult(records.path, len(records.files), read, findings)
-
-
-def describe(finding: Finding) -> str:
-    """Returns a finding about a record as one line."""
-    return f"{finding.file}, record {finding.record} at byte {finding.offset:,}: {finding.message}"
+    notes = [f"No image was checked. {records.no_image}"] if records.image is None and read else []
+    return ValidationResult(records.path, len(records.files), read, findings, notes)
 
 
 def _fault(records: ForeignRecords, scanned: Scanned) -> str | None:
@@ -176,9 +172,13 @@ def _fault(records: ForeignRecords, scanned: Scanned) -> str | None:
         return next(iter(mistyped.values()))
     record = records.record(scanned)
     try:
-        _ = (record.pixels if records.image else None), record.boxes, record.mask
+        pixels, _, mask = (record.pixels if records.image else None), record.boxes, record.mask
     except DataError as error:
         return str(error).removeprefix(f"{record.place}: ").removesuffix(".")
+    if pixels is not None and mask is not None and mask.shape[:2] != pixels.shape[:2]:
+        return "the mask is {1}x{0}, and the image {3}x{2}".format(
+            *mask.shape[:2], *pixels.shape[:2]
+        )
     return None
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from shardmill.errors import UsageError
@@ -21,6 +22,7 @@ from shardmill.reading.pixels import (
     open_file,
     usual_range,
 )
+from shardmill.reading.tensors import parse_tensor
 from shardmill.records import features as keys
 from shardmill.records.features import DType
 
@@ -160,9 +162,8 @@ def _as_pixels(
     """Returns the reading of a feature as pixels that fits the records, if one fits any."""
     fitting: Counter[ImageStorage] = Counter()
     readings = [
-        reading
-        for shaped in _shapes(key, dtypes, shape)
-        for reading in _readings(shaped, dtypes[key], given=shape is not None)
+        *_as_tensor(key, sample),
+        *(way for shaped in _shapes(key, dtypes, shape) for way in _readings(shaped, dtypes[key])),
     ]
     for features in sample:
         fitting.update([reading for reading in readings if _fits(reading, features)])
@@ -173,7 +174,51 @@ def _as_pixels(
     if best.dtype == "uint8":
         return best
     values = np.concatenate([best.flat_pixels(f) for f in sample if _fits(best, f)])
+    if best.kind == "raw" and best.dtype == "uint16":
+        best = replace(best, dtype=_two_byte_type(values))
+        values = values.view(best.dtype)
+        # Any bytes pass for 16-bit numbers, so a given shape that is wrong by half would too.
+        if shape is not None and best.dtype != "float16":
+            return None
     return replace(best, value_range=usual_range(values))
+
+
+def _two_byte_type(bits: NDArray[np.uint16]) -> str:
+    """Returns `float16` or `int16` where the values are typical of that type, else `uint16`."""
+    floats = bits[(bits & 0x7FFF) != 0].view(np.float16)
+    if floats.size and np.isfinite(floats).all():
+        sizes = np.abs(floats.astype(np.float32))
+        most, signed = sizes.max(), floats.min() < 0 < floats.max()
+        # Scaled to 1, left at 255, or centred. Whole numbers read so span many powers of two.
+        usual = 0.25 <= most <= 256 if signed else 0.5 <= most <= 1 or 128 <= most <= 255
+        # A dark picture reaches none of those, but still lies on the levels of an 8-bit one.
+        levels = np.unique(sizes) * (255 if most <= 1 else 1)
+        usual |= (
+            8 <= levels.size <= levels[-1] <= 255 and np.abs(levels - levels.round()).max() < 0.1
+        )
+        if usual and np.median(sizes) * 64 >= most:
+            return "float16"
+    # As in a CT scan. Unsigned, it would be all but black and all but white, with no grey.
+    whole = bits.view(np.int16)
+    if -4096 <= whole.min() <= -512 and 0 < whole.max() < 8192 and (bits % 257).any():
+        return "int16"
+    return "uint16"
+
+
+def _as_tensor(key: str, sample: Sequence[Features]) -> Iterator[ImageStorage]:
+    """Yields the readings of a feature whose values `tf.io.serialize_tensor` wrote."""
+    values = (value for features in sample for value in features.get(key, ())[:1])
+    tensors = (parse_tensor(value) for value in values if isinstance(value, bytes))
+    first = next((tensor for tensor in tensors if tensor is not None), None)
+    # A small matrix is as likely to hold boxes, so its name has to speak for it.
+    if first is not None and (_rank(key) == 0 or (_rank(key) == 1 and first.ndim == 3)):
+        plain = ImageStorage(key, "tensor", first.dtype.name)
+        yield replace(plain, channels=1) if first.ndim == 2 else plain
+        yield replace(plain, channels_first=True)
+
+
+def _has_channels_first(sides: Sequence[int]) -> bool:
+    return len(sides) == 3 and sides[0] in (1, 3) and sides[2] > 4
 
 
 def _shapes(
@@ -182,6 +227,8 @@ def _shapes(
     """Yields each place from which the shape could come."""
     plain, sizes = ImageStorage(key, "raw"), size_keys(key, dtypes)
     if given is not None:
+        if _has_channels_first(given):
+            plain, given = replace(plain, channels_first=True), (*given[1:], given[0])
         channels = given[2] if len(given) == 3 else None
         yield replace(plain, height=given[0], width=given[1], channels=channels)
         return
@@ -194,28 +241,32 @@ def _shapes(
         )
     for shape_key in _beside(key, ("shape", "dims"), dtypes)[:1]:
         for packed in ("int32", "int64") if dtypes[shape_key] == "bytes" else (None,):
-            yield replace(plain, shape_key=shape_key, shape_dtype=packed)
+            stated = replace(plain, shape_key=shape_key, shape_dtype=packed)
+            yield from (stated, replace(stated, channels_first=True))
 
 
-def _readings(shaped: ImageStorage, dtype: DType, *, given: bool) -> Iterator[ImageStorage]:
+def _readings(shaped: ImageStorage, dtype: DType) -> Iterator[ImageStorage]:
     """Yields each kind of pixel, with each number of channels where that is not stated."""
     if dtype == "bytes":
-        # Any bytes pass for 16-bit pixels, so a given shape that is wrong by half would too.
-        wide = ("int32", "int64", "float32", "float64", *(() if given else ("uint16",)))
+        wide = ("int32", "int64", "float32", "float64", "uint16")
         kinds = [replace(shaped, kind="base64"), *(replace(shaped, dtype=d) for d in wide), shaped]
     else:
         kinds = [replace(shaped, kind="numbers", dtype="float32" if dtype == "float" else "int64")]
     for kind in kinds:
         yield kind
-        if not (shaped.channels or shaped.channels_key):
+        if not (shaped.channels or shaped.channels_key or shaped.channels_first):
             yield from (replace(kind, channels=channels) for channels in (1, 3, 4))
 
 
 def _fits(reading: ImageStorage, features: Features) -> bool:
     shape = reading.stated_shape(features)
-    # A shape such as (3, 224, 224) has its channels first, and would be read as nonsense.
-    if shape is None or (shape[0] in (1, 3) and shape[2] > 4):
+    if shape is None:
         return False
+    as_stored = (shape[2], *shape[:2]) if reading.channels_first else shape
+    if _has_channels_first(as_stored) != reading.channels_first:
+        return False
+    if reading.kind == "tensor":
+        return True
     size, length = math.prod(shape), _length(features, reading.key)
     if reading.kind == "numbers":
         return length == size

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardmill.dataset import layout
 from shardmill.reading.foreign_image import size_keys
 from shardmill.reading.pixels import Features, ImageStorage
 from shardmill.records import features as keys
@@ -139,9 +140,10 @@ def find_classes(schema: Schema, sample: Sequence[Features], folder: Location) -
         if ids not in schema or schema[ids].dtype != "int64":
             continue
         if ids == keys.BOX_LABEL:
-            classes |= _label_map(_text(folder / "label_map.pbtxt"))
+            classes |= _label_map(_text(folder / layout.LABEL_MAP))
         else:
-            tfds_names = _text(folder / f"{schema[ids].key.replace('/', '-')}.labels.txt")
+            name = schema[ids].key.replace("/", "-") + layout.TFDS_LABELS_SUFFIX
+            tfds_names = _text(folder / name)
             classes |= enumerate(filter(None, map(str.strip, tfds_names.split("\n"))))
         for features in sample if texts in schema else ():
             pairs = features.get(schema[ids].key, ()), features.get(schema[texts].key, ())

@@ -15,7 +15,6 @@ import numpy as np
 
 from shardmill.dataset.version import Version, find_version
 from shardmill.errors import DataError, EnvironmentFailure, UsageError
-from shardmill.labels import LabelMap
 from shardmill.reading.dataset import Dataset, record_format
 from shardmill.reading.export import FORMATS, Export, check_export_folder, export_records
 from shardmill.reading.findings import Finding
@@ -178,7 +177,7 @@ def _own(version: Version, split: str | None, show: int, tiles: int) -> _Subject
     if split is not None:
         dataset = dataset.split(split)
     shards = tuple(shard for shard in metadata.shards if shard.split in dataset.counts)
-    labels = Counter(dict.fromkeys(LabelMap(metadata.classes).ids, 0))
+    labels = Counter(dict.fromkeys(metadata.label_map.ids, 0))
     if metadata.classes:
         for table in replace(version, metadata=replace(metadata, shards=shards)).tables(["labels"]):
             labels.update(name for names in table["labels"].to_pylist() for name in names)
@@ -296,7 +295,9 @@ def _foreign_image(records: ForeignRecords) -> dict[str, Any] | None:
         return None
     sides = dict(zip(("height", "width", "channels"), records.shape, strict=True))
     encoding = records.file_format if storage.kind == "encoded" else storage.kind
-    pixel = {} if storage.dtype == "uint8" else {"dtype": storage.dtype}
+    pixel: dict[str, Any] = {} if storage.dtype == "uint8" else {"dtype": storage.dtype}
+    if storage.channels_first:
+        pixel["channels_first"] = True
     return {"key": storage.key, "encoding": encoding, **sides, **pixel}
 
 

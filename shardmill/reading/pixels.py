@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from shardmill.errors import UsageError
+from shardmill.reading.tensors import parse_tensor
 
 Shape = tuple[int, int, int]
 Features = Mapping[str, Sequence[Any]]
@@ -38,18 +39,20 @@ class ImageStorage:
     Attributes:
         key: The feature that holds the image.
         kind: `encoded` is an image file; `raw` is pixels as bytes, height x width x channels;
-            `base64` is the same as URL-safe base64 text; `numbers` is a float or int64 list.
+            `base64` is the same as URL-safe base64 text; `numbers` is a float or int64 list;
+            `tensor` is from `tf.io.serialize_tensor`, and holds its own shape.
         dtype: Of a pixel, as NumPy and TensorFlow name it. Raw pixels are little-endian.
         height: Known to hold for every record, else None. Likewise `width` and `channels`.
         height_key: The int64 feature with each record's own height, where there is one. Likewise
             `width_key` and `channels_key`.
         shape_key: The feature with each record's height, width and perhaps channels.
         shape_dtype: `int32` or `int64` where that feature is raw bytes, and not an int64 list.
+        channels_first: Whether the pixels, and a stored shape, are channels x height x width.
         value_range: The values of black and white, for pixels that are not 8-bit.
     """
 
     key: str
-    kind: Literal["encoded", "raw", "base64", "numbers"]
+    kind: Literal["encoded", "raw", "base64", "numbers", "tensor"]
     dtype: str = "uint8"
     height: int | None = None
     width: int | None = None
@@ -59,13 +62,23 @@ class ImageStorage:
     channels_key: str | None = None
     shape_key: str | None = None
     shape_dtype: str | None = None
+    channels_first: bool = False
     value_range: tuple[float, float] = (0, 255)
 
+    @property
+    def needs_shape(self) -> bool:
+        """Whether the image feature says nothing of its own shape."""
+        return self.kind not in ("encoded", "tensor")
+
     def stated_shape(self, features: Features) -> Shape | None:
-        """Returns the shape of one record's pixels; None if the record does not state one."""
+        """Returns one record's height, width and channels; None if it does not state them."""
         if self.height and self.width and self.channels:
             return self.height, self.width, self.channels
-        if self.shape_key:
+        sides: list[Any]
+        if self.kind == "tensor":
+            tensor = self._tensor(features)
+            sides = [] if tensor is None else list(tensor.shape)
+        elif self.shape_key:
             sides = list(features.get(self.shape_key, ()))
             if self.shape_dtype:
                 packed = sides[0] if len(sides) == 1 and isinstance(sides[0], bytes) else b""
@@ -74,11 +87,18 @@ class ImageStorage:
         else:
             keys = filter(None, (self.height_key, self.width_key, self.channels_key))
             sides = [(features.get(key) or [0])[0] for key in keys]
+        if self.channels_first:
+            sides = [*sides[1:], *sides[:1]] if len(sides) == 3 else []
         if len(sides) == 2:
             sides.append(self.channels)
         if len(sides) != 3 or not all(isinstance(side, int) and side > 0 for side in sides):
             return None
         return sides[0], sides[1], sides[2]
+
+    def _tensor(self, features: Features) -> NDArray[Any] | None:
+        data = next(iter(features.get(self.key, ())), None)
+        tensor = parse_tensor(data) if isinstance(data, bytes) else None
+        return tensor if tensor is not None and tensor.dtype == self.dtype else None
 
     def flat_pixels(self, features: Features) -> NDArray[Any]:
         """Returns the values of an image that is no image file. Raises `BadImage`."""
@@ -88,6 +108,10 @@ class ImageStorage:
                 raise BadImage("is empty" if not values else "holds bytes, not numbers")
             return np.array(values, self.dtype)
         data = only_bytes(features, self.key)
+        if self.kind == "tensor":
+            if (tensor := self._tensor(features)) is None:
+                raise BadImage(f"is not a serialized tensor of {self.dtype} pixels")
+            return tensor.ravel()
         if self.kind == "base64":
             try:
                 data = base64.b64decode(data, altchars=b"-_", validate=True)
@@ -111,6 +135,8 @@ class ImageStorage:
             raise BadImage(
                 f"has {flat.size:,} values, and its shape {shape} needs {math.prod(shape):,}"
             )
+        if self.channels_first:
+            flat = flat.reshape(shape[2], -1).T
         return flat.reshape(shape).copy()
 
     def picture(self, features: Features) -> Image.Image:

@@ -30,6 +30,8 @@ LAYOUTS = {
     "float64 bytes": lambda p: {"image": np.float64(p).tobytes(), **SIDES, "channels": 3},
     "int64 bytes": lambda p: {"image": np.int64(p).tobytes(), **SIDES},
     "uint16 bytes": lambda p: {"image": (np.uint16(p) * 257).tobytes(), **SIDES},
+    "float16 bytes": lambda p: {"image": np.float16(p / 255).tobytes(), **SIDES},
+    "channels first": lambda p: {"image": p.transpose(2, 0, 1).tobytes(), "shape": [3, 16, 24]},
     "floats": lambda p: {"x": (p / 127.5 - 1).ravel().tolist(), **SIDES},
     "ints": lambda p: {"pixels": p.ravel().tolist(), "shape": [*p.shape]},
     "base64": lambda p: {"image": base64.urlsafe_b64encode(p.tobytes()), **SIDES},
@@ -59,7 +61,10 @@ def test_a_shape_is_never_guessed(write_records, picture, tmp_path):
     write_records(tmp_path / "data", [{"image_raw": pixels.tobytes(), "label": 7}])
     records = infer_records(tmp_path)
     assert (records.image, records.unshaped) == (None, "image_raw")
-    assert "--shape" in records.no_image
+    (note,) = validate_records(tmp_path).notes
+    assert note.startswith("No image was checked.")
+    assert "--shape" in note
+    assert validate_records(tmp_path, shape=(16, 16, 3)).notes == []
     for shape in ((16, 16, 3), (16, 16), "16,16,3", "16x16x3"):
         (record,) = records_of(tmp_path, shape=shape)
         assert np.array_equal(record.pixels, pixels)
@@ -72,10 +77,30 @@ def test_a_shape_is_never_guessed(write_records, picture, tmp_path):
             infer_records(tmp_path, shape=nonsense)
 
 
-def test_channels_first_is_not_misread(write_records, picture, tmp_path):
-    pixels = picture(0).transpose(2, 0, 1)
-    write_records(tmp_path / "data", [{"image": pixels.tobytes(), "shape": [*pixels.shape]}])
-    assert infer_records(tmp_path).image is None
+TWO_BYTES = {
+    "floats to 1": lambda p: np.float16(p / 255),
+    "floats to 255": lambda p: np.float16(p),
+    "centred floats": lambda p: np.float16(p / 127.5 - 1),
+    "standardized floats": lambda p: np.float16((p - p.mean()) / p.std()),
+    "Hounsfield units": lambda p: np.int16(p) * 12 - 1024,
+    **{f"{n} bits": lambda p, n=n: np.uint16(p) << n - 8 for n in (8, 10, 12, 14, 15, 16)},
+    "reflectances": lambda p: np.uint16(p) * 55 + 7273,
+    "black and white": lambda p: np.uint16(np.where(p > 99, 250, 5)) * 257,
+}
+
+
+@pytest.mark.parametrize("kind", TWO_BYTES)
+def test_two_bytes_a_value_keep_their_type(write_records, tmp_path, kind):
+    pixels = TWO_BYTES[kind](np.random.default_rng(0).integers(0, 256, (16, 24, 3)))
+    write_records(tmp_path / "data", [{"image": pixels.tobytes(), **SIDES}])
+    np.testing.assert_array_equal(records_of(tmp_path)[0].pixels, pixels, strict=True)
+
+
+def test_a_mask_of_another_size_is_named(write_records, picture, encoded, tmp_path):
+    mask = {"image/segmentation/class/encoded": encoded(np.zeros((24, 16), np.uint8))}
+    write_records(tmp_path / "data", [{"image/encoded": encoded(picture(0)), **mask}])
+    (finding,) = validate_records(tmp_path).findings
+    assert finding.message == "the mask is 16x24, and the image 24x16"
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,18 @@ def test_stored_names_stay_inside_and_apart(write_records, picture, encoded, tmp
     assert written == {*files, Path(export.manifest), tmp_path / "data"}
 
 
+def test_an_export_builds_where_its_ids_look_like_its_paths(picture, rebuilt, tmp_path):
+    ids = ["train/a/1.png", "train/a/it's.png", "train/b/2.png"]
+    for number, id in enumerate(ids):
+        (file := tmp_path / "photos" / id).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture(number)).save(file)
+    shardmill.build(tmp_path / "photos", tmp_path / "out", encoding="png", workers=1, quiet=True)
+    export = shardmill.inspect(tmp_path / "out", export=tmp_path / "files").export
+    dataset = rebuilt(export, "--encoding", "png")
+    for number, id in enumerate(ids):
+        assert np.array_equal(dataset[id].pixels, picture(number))
+
+
 def test_an_export_overwrites_nothing(built, tmp_path):
     (tmp_path / "manifest.csv").write_text("mine")
     for taken in (tmp_path, tmp_path / "manifest.csv"):

@@ -11,6 +11,7 @@ from PIL import Image
 
 import shardmill
 from shardmill import DataError, UsageError
+from shardmill.reading.foreign import infer_records
 from shardmill.reading.runtime import import_tensorflow
 from tests.loading.handmade import encode, framed, noise
 
@@ -110,6 +111,98 @@ def test_deep_pixels_keep_their_type(tmp_path):
     found = batch(file, width=4, height=8, fit="pad", augment="flip")["image"]
     assert found.dtype == np.uint16
     assert found[0, :, 0, 0].tolist() == [0, 0, *[40_001] * 4, 0, 0]
+
+
+def tensor(pixels):
+    return import_tensorflow().io.serialize_tensor(pixels).numpy()
+
+
+def planes(image):
+    return image.transpose(2, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("convert", "store", "shape"),
+    [
+        (np.uint8, lambda p: {"image": tensor(p)}, None),
+        (lambda p: np.float32(p[..., :1] / 255), lambda p: {"x": tensor(p[..., 0])}, None),
+        (np.uint16, lambda p: {"scan": tensor(planes(p))}, None),
+        (np.uint8, lambda p: {"image": planes(p).tobytes(), "shape": [3, 10, 130]}, None),
+        (np.uint8, lambda p: {"image": planes(p).tobytes()}, (3, 10, 130)),
+        (lambda p: np.float16(p / 255), lambda p: {"image": p.tobytes()}, (10, 130, 3)),
+        (np.uint8, lambda p: {"image": encode(p, "tiff")}, None),
+    ],
+)
+def test_load_and_inspect_agree_on_other_storages(tmp_path, convert, store, shape):
+    images = np.stack([convert(noise(n, 10, 130)) for n in range(2)])
+    file = write(tmp_path / "a.tfrecord", [store(image) for image in images])
+    flipped = batch(file, shape=shape, augment={"flip": 1})["image"]
+    assert_array_equal(flipped, images[:, :, ::-1], strict=True)
+    records = infer_records(file, shape=shape)
+    assert_array_equal([records.record(r).pixels for r in records.scan()], images, strict=True)
+
+
+def test_colour_stays_between_black_and_white_and_spares_alpha(tmp_path):
+    image = np.float32(noise(0, 10, 14, 4) / 127.5 - 1)
+    image[0, 0] = -1
+    file = write(tmp_path / "a.tfrecord", [{"image": tensor(image)}] * 8)
+    found = batch(file, augment={"colour": 0.9}, seed=0)["image"]
+    assert (found.min(), found.max()) == (-1, 1)
+    assert_array_equal(found[..., 3], [image[..., 3]] * 8)
+
+
+def boxed(count, scale=1, **lists):
+    corners = {"xmin": 0.125, "ymin": 0.25, "xmax": 0.5, "ymax": 0.75}
+    record = {f"image/object/bbox/{k}": [v * scale] * count for k, v in corners.items()}
+    record |= {f"image/object/{key.replace('__', '/')}": v for key, v in lists.items()}
+    return record | {"image/encoded": encode(IMAGES[0], "png")}
+
+
+def test_box_lists_that_some_records_lack_stay_with_their_boxes(tmp_path):
+    records = [boxed(2), boxed(2, class__label=[4, 5], is_crowd=[0, 1]), boxed(1, class__label=[6])]
+    found = batch(write(tmp_path / "a.tfrecord", records), augment={"flip": 1})
+    assert found["box_labels"].tolist() == [[-1, -1], [4, 5], [6, -1]]
+    assert found["is_crowd"].tolist() == [[0, 0], [0, 1], [0, 0]]
+    assert found["boxes"][1, 1].tolist() == [0.25, 0.5, 0.75, 0.875]
+
+
+def test_boxes_whose_classes_are_only_text(tmp_path):
+    file = write(tmp_path / "a.tfrecord", [boxed(2, class__text=[b"cat", b"dog"]), boxed(1)])
+    assert batch(file, augment="flip")["box_labels"].tolist() == [[b"cat", b"dog"], [b"", b""]]
+
+
+def test_annotations_that_do_not_fit_are_errors(tmp_path):
+    mask = {"image/segmentation/class/encoded": encode(noise(0, 20, 28, 1), "png")}
+    small, turned = ({"image": encode(noise(0, *sides), "png")} for sides in ((2, 3), (3, 2)))
+    faults = {
+        "lists of a record differ": [boxed(2, class__label=[1]), boxed(1, class__label=[2, 3])],
+        "mask differs in size": [boxed(1) | mask],
+        "Give size=": [small] * 1025 + [turned],
+    }
+    for message, records in faults.items():
+        file = write(tmp_path / "a.tfrecord", records)
+        with pytest.raises(import_tensorflow().errors.InvalidArgumentError, match=message):
+            list(shardmill.load(file, batch_size=500, augment="flip"))
+
+
+def test_places_that_cannot_move_with_the_image_are_pointed_out(tmp_path, recwarn):
+    file = write(tmp_path / "a.tfrecord", [boxed(1, scale=10) | {"maskara": 1}])
+    shardmill.load(file, augment="colour")
+    shardmill.load(file, augment="flip", keys=["image", "maskara"])
+    assert not [w for w in recwarn if "as stored" in str(w.message)]
+    with pytest.warns(UserWarning, match="image/object/bbox/xmax.* as stored"):
+        shardmill.load(file, augment="flip")
+
+
+def test_files_named_as_no_split_are_neither_lost_nor_mixed_in_silently(tmp_path):
+    train, val, extra = (
+        write(tmp_path / f"{name}.tfrecord", [{"label": number}])
+        for number, name in enumerate(["train", "val", "extra"])
+    )
+    with pytest.warns(UserWarning, match=r"leaves out 1 file named as no split: extra\.tfrecord"):
+        assert batch([train, extra])["label"].tolist() == [0]
+    with pytest.raises(UsageError, match="'validation', 'all'"):
+        shardmill.load([val, extra])
 
 
 def test_a_mask_with_a_palette_gives_its_indices(tmp_path):

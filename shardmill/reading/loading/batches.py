@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -21,6 +23,11 @@ tf = import_tensorflow()
 
 _HIDDEN_BATCH = 32  # records that are parsed together when the caller asked for no batches
 _PLACED = {keys.MASK, *keys.PER_BOX, keys.NUM_BOXES}
+# Columns whose names say that they hold places in the image.
+_PLACES = re.compile(
+    r"(^|[\W_])(b?box(es)?|[xy]_?(min|max)|(keypoint|landmark|polygon|mask)s?|objects?(?=/))($|[\W_])",
+    re.IGNORECASE,
+)
 
 
 def make_dataset(source: Source, options: LoadOptions) -> Any:
@@ -33,6 +40,8 @@ def make_dataset(source: Source, options: LoadOptions) -> Any:
     wanted = {key for key in shown if key in source.keys} | set(graph.inputs if graph else ())
     mixed = bool(pictures and None in pictures.sides and wanted & {keys.IMAGE, keys.MASK})
     _check(source, options, mixed)
+    if pictures and keys.IMAGE in wanted and (pictures.resizes or options.augment.flip):
+        _warn_of_unmoved([key for key in source.columns if key in wanted and _PLACES.search(key)])
 
     def prepare(serialized: Any, seed: Any = None) -> Any:
         exact = decode_batch(serialized, source, wanted, pictures, seed)
@@ -156,6 +165,18 @@ def _check(source: Source, options: LoadOptions, mixed: bool) -> None:
         raise UsageError(f"No list of classes labels {source.name}. Drop one_hot=True.")
     if options.max_boxes and keys.BOXES not in source.keys:
         raise UsageError(f"There are no boxes in {source.name}. Drop max_boxes=.")
+
+
+def _warn_of_unmoved(columns: list[str]) -> None:
+    if columns:
+        warnings.warn(
+            printable(
+                f"The image is resized, cropped or flipped, but {listing(columns)} will be as "
+                "stored: only `boxes` and `mask` move with it. Leave them out with keys=, or drop "
+                "size= and augment=."
+            ),
+            stacklevel=4,
+        )
 
 
 def _batched(records: Any, size: int, source: Source, options: LoadOptions) -> Any:

@@ -12,8 +12,14 @@ tf = import_tensorflow()
 _LUMA = (0.299, 0.587, 0.114)
 
 
-def distort(image: Any, factors: Any) -> Any:
-    """Scales the brightness, contrast and saturation of a float image by three `factors`."""
+def distort(image: Any, factors: Any, value_range: tuple[float, float]) -> Any:
+    """Scales the brightness, contrast and saturation of a float image by three `factors`.
+
+    The result stays between black and white, and an alpha channel stays as it is.
+    """
+    if image.shape[-1] == 4:
+        return tf.concat([distort(image[..., :3], factors, value_range), image[..., 3:]], axis=-1)
+    black, white = value_range
     brightness, contrast, saturation = tf.unstack(factors, 3)
     channels = image.shape[-1]
     # All three are linear, so one product and one sum apply them in a single pass each.
@@ -21,8 +27,8 @@ def distort(image: Any, factors: Any) -> Any:
     if channels == 3:
         mixing = saturation * mixing + (1 - saturation) * tf.constant(_LUMA)[:, None]
     mixed = tf.reshape(image, [-1, channels]) @ (mixing * brightness * contrast)
-    level = tf.reduce_mean(image) * brightness * (1 - contrast)
-    return tf.reshape(mixed + level, tf.shape(image))
+    level = tf.reduce_mean(image) * brightness * (1 - contrast) + black * (1 - brightness)
+    return tf.reshape(tf.clip_by_value(mixed + level, black, white), tf.shape(image))
 
 
 def to_type(image: Any, dtype: Any) -> Any:

@@ -6,18 +6,32 @@ from typing import Any
 
 import numpy as np
 
+from shardmill.reading.loading.source import BY_PILLOW
 from shardmill.reading.pixels import ImageStorage, decode_file
 from shardmill.reading.runtime import import_tensorflow
 
 tf = import_tensorflow()
 
 
-def flat_pixels(stored: Any, storage: ImageStorage) -> Any:
-    """Returns the values of one image that is no image file, or of a batch of equal ones."""
+def raw_pixels(stored: Any, storage: ImageStorage, shape: list[Any]) -> Any:
+    """Returns one image that is no image file, or a batch of equal ones, in `shape`."""
     if storage.kind == "numbers":
-        return tf.cast(stored, storage.dtype)
-    data = tf.io.decode_base64(stored) if storage.kind == "base64" else stored
-    return tf.io.decode_raw(data, storage.dtype)
+        flat = tf.cast(stored, storage.dtype)
+    else:
+        data = tf.io.decode_base64(stored) if storage.kind == "base64" else stored
+        flat = tf.io.decode_raw(data, storage.dtype)
+    if storage.channels_first:
+        planes = tf.reshape(flat, [*shape[:-3], shape[-1], -1])
+        flat = tf.linalg.matrix_transpose(planes)
+    return tf.reshape(flat, shape)
+
+
+def decode_tensor(data: Any, storage: ImageStorage, channels: int) -> Any:
+    """Returns what `tf.io.serialize_tensor` wrote, as height x width x channels."""
+    pixels = tf.io.parse_tensor(data, tf.as_dtype(storage.dtype))
+    if storage.channels_first:
+        pixels = tf.transpose(pixels, [1, 2, 0])
+    return tf.reshape(pixels, [tf.shape(pixels)[0], tf.shape(pixels)[1], channels])
 
 
 def decode_image(data: Any, encoding: str, channels: int) -> Any:
@@ -31,6 +45,9 @@ def decode_image(data: Any, encoding: str, channels: int) -> Any:
         return tf.io.decode_png(data, channels)
     if encoding == "jpeg":
         return jpeg()
+    if encoding == BY_PILLOW:
+        pixels = tf.numpy_function(_pillow_pixels, [data, channels], tf.uint8, stateful=False)
+        return tf.ensure_shape(pixels, [None, None, channels])
     empty = "A record's image is empty. `shardmill validate` names it, and keys= skips images."
     with tf.control_dependencies([tf.debugging.Assert(data != b"", [empty])]):
         is_jpeg = tf.strings.substr(data, 0, 2) == b"\xff\xd8"
@@ -38,6 +55,11 @@ def decode_image(data: Any, encoding: str, channels: int) -> Any:
         is_jpeg, jpeg, lambda: tf.io.decode_image(data, channels, expand_animations=False)
     )
     return tf.ensure_shape(pixels, [None, None, channels])
+
+
+def _pillow_pixels(data: bytes, channels: int) -> Any:
+    picture = ImageStorage("", "encoded").picture({"": [data]})
+    return np.atleast_3d(np.array(picture.convert(("L", "LA", "RGB", "RGBA")[channels - 1])))
 
 
 def decode_mask(data: Any, *, foreign: bool) -> Any:

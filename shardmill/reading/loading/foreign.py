@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from shardmill.reading.loading import source as keys
 from shardmill.reading.loading.source import Shard, Source
 from shardmill.records import features as f
 from shardmill.splits import TRAIN, canonical_split, split_order
-from shardmill.text import printable
+from shardmill.text import count, listing, printable
 
 EVERY_FILE = "all"
 
@@ -44,7 +45,7 @@ def foreign_source(
 
 def _files_of(records: ForeignRecords, split: str | None) -> list[RecordFile]:
     named = sorted({file.split for file in records.files if file.split}, key=split_order)
-    if split == EVERY_FILE or (split is None and len(named) <= 1 and TRAIN not in named):
+    if split == EVERY_FILE or (split is None and len({file.split for file in records.files}) == 1):
         return list(records.files)
     wanted = canonical_split(str(split or TRAIN))
     if not named and wanted == TRAIN:
@@ -53,6 +54,14 @@ def _files_of(records: ForeignRecords, split: str | None) -> list[RecordFile]:
         raise UsageError(
             f"No file at {records.path} is named as the split {printable(repr(split or TRAIN))}. "
             f"Give one of {', '.join(map(repr, [*named, EVERY_FILE]))}."
+        )
+    if wanted == TRAIN and (unnamed := [file.name for file in records.files if not file.split]):
+        warnings.warn(
+            printable(
+                f"The train split leaves out {count(len(unnamed), 'file')} named as no split: "
+                f"{listing(unnamed)}. Choose the files with a glob, and give split='all'."
+            ),
+            stacklevel=5,
         )
     return [file for file in records.files if file.split == wanted]
 
@@ -73,7 +82,10 @@ def _image(records: ForeignRecords, resized: bool) -> StoredImage | None:
             f"The raw images at {records.path} differ in their number of channels. Write them "
             "out with `shardmill inspect --export`, and build a dataset from that."
         )
-    return StoredImage(records.image.kind, channels or 3, height, width)
+    by_pillow = {"tiff", "avif"} & {*records.file_format.split(", ")}
+    return StoredImage(
+        keys.BY_PILLOW if by_pillow else records.image.kind, channels or 3, height, width
+    )
 
 
 def _schema(schema: f.Schema) -> f.Schema:
@@ -81,6 +93,7 @@ def _schema(schema: f.Schema) -> f.Schema:
     by_key = {feature.key: feature for feature in schema.columns}
     stand_ins = {
         f.LABEL: by_key.get(keys.LABEL) or schema.standard.get(f.LABEL_TEXT),
+        f.BOX_LABEL: schema.standard.get(f.BOX_TEXT),
         f.ID: by_key.get(keys.ID) or schema.standard.get(f.FILENAME),
     }
     promoted = {found: name for name, found in stand_ins.items() if found and name not in schema}

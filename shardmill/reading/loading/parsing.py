@@ -20,6 +20,7 @@ SIDES = "\0sides"
 
 _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 _NOTHING = {"int64": f.NO_LABEL, "float": math.nan, "bytes": b""}
+_UNEQUAL_LISTS = "The box lists of a record differ in length. `shardmill validate` names it."
 _AS_STORED = {
     keys.IMAGE: f.ENCODED,
     keys.MASK: f.MASK,
@@ -50,17 +51,38 @@ def parse_batch(serialized: Any, source: Source, wanted: Collection[str]) -> Bat
         batch[keys.LABEL] = _label(batch[keys.LABEL], simple[keys.LABEL], source)
     if corners:
         lists = [_as_list(parsed[corner.key]) for corner in corners]
+        details = {key: _as_list(batch[key]) for key in keys.PER_BOX if key in batch}
+        if source.version is None:
+            lists = [_for_each_box(values, lists[0]) for values in lists]
+            for key, values in details.items():
+                nothing = 0 if key == keys.IS_CROWD else _NOTHING[simple[key].dtype]
+                details[key] = _for_each_box(values, lists[0], nothing)
         batch[keys.BOXES] = lists[0].with_values(tf.stack([c.values for c in lists], axis=1))
-        batch |= {key: _as_list(batch[key]) for key in keys.PER_BOX if key in batch}
+        batch |= details
     if sides:
         batch[SIDES] = _sides([parsed[side.key] for side in sides], source)
     return batch
 
 
+def _for_each_box(values: Any, boxes: Any, nothing: Any = None) -> Any:
+    """Returns one value for each box, or fails. A record that has none gets `nothing`, if given."""
+    lengths = values.row_lengths()
+    suits = lengths == boxes.row_lengths()
+    if nothing is not None:
+        suits |= lengths == 0
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(suits), [_UNEQUAL_LISTS])]):
+        flat = tf.identity(values.values)
+    if nothing is not None:
+        stated = tf.gather(lengths > 0, boxes.value_rowids())
+        places = tf.cumsum(tf.cast(stated, tf.int32)) * tf.cast(stated, tf.int32)
+        flat = tf.gather(tf.concat([tf.constant([nothing], flat.dtype), flat], axis=0), places)
+    return boxes.with_values(flat)
+
+
 def _shape_features(source: Source) -> list[f.Feature]:
     """Returns the features that state each record's height and width, if those are needed."""
     image, storage = source.metadata.image, source.storage
-    if not image or not storage or storage.kind == "encoded":
+    if not image or not storage or not storage.needs_shape:
         return []
     by_key = {feature.key: feature for feature in source.metadata.features}
     foreign = source.foreign_image is not None
@@ -75,9 +97,12 @@ def _sides(stated: list[Any], source: Source) -> Any:
     lists = [_as_list(values) for values in stated]
     if len(lists) == 2:
         return tf.stack([_first(side, 0) for side in lists], axis=1)
-    if source.storage and source.storage.shape_dtype:
-        return tf.io.decode_raw(_first(lists[0], b""), source.storage.shape_dtype)[:, :2]
-    return lists[0].to_tensor(shape=[None, 2])
+    storage = source.storage
+    if storage and storage.shape_dtype:
+        shapes = tf.io.decode_raw(_first(lists[0], b""), storage.shape_dtype)
+    else:
+        shapes = lists[0].to_tensor(shape=[None, 3])
+    return shapes[:, 1:] if storage and storage.channels_first else shapes[:, :2]
 
 
 def _parse(serialized: Any, features: list[f.Feature]) -> Batch:

@@ -23,6 +23,10 @@ _DRAW_COUNT = 7
 
 _PLACEMENT = "\0placement"
 _DEFAULT_IGNORE = 255
+_OTHER_MASK_SIZE = (
+    "A mask differs in size from its image. `shardmill validate` names it, and keys= skips masks."
+)
+_OTHER_IMAGE_SIZE = "An image differs in size from those at the starts of the files. Give size=."
 
 
 @dataclass(frozen=True)
@@ -55,13 +59,13 @@ class Pictures:
         encoded = {key: batch[key] for key in (keys.IMAGE, keys.MASK, SIDES) if key in batch}
         result = {key: value for key, value in batch.items() if key not in encoded}
         stored = self.stored
-        if keys.IMAGE in encoded and self.storage.kind != "encoded" and SIDES not in encoded:
+        if keys.IMAGE in encoded and self.storage.needs_shape and SIDES not in encoded:
             # Raw images of one size need no loop.
             data = encoded.pop(keys.IMAGE)
             shape = [_rows(data), stored.height, stored.width, stored.channels]
             if isinstance(data, tf.RaggedTensor):
                 data = data.values
-            pixels = tf.reshape(decoding.flat_pixels(data, self.storage), shape)
+            pixels = decoding.raw_pixels(data, self.storage, shape)
             (encoded if self.changes else result)[keys.IMAGE] = pixels
         if not encoded:
             return result
@@ -93,6 +97,8 @@ class Pictures:
             pictures[keys.IMAGE] = self._image(record)
         if keys.MASK in record:
             pictures[keys.MASK] = decoding.decode_mask(record[keys.MASK], foreign=self.foreign)
+        if self.foreign:
+            pictures = self._checked(pictures)
         if self.changes:
             pictures = self._changed(pictures, record.get(_DRAWS))
         return {
@@ -104,10 +110,26 @@ class Pictures:
         data, channels = record[keys.IMAGE], self.stored.channels
         if self.storage.kind == "encoded":
             return decoding.decode_image(data, self.stored.encoding, channels)
+        if self.storage.kind == "tensor":
+            return decoding.decode_tensor(data, self.storage, channels)
         if SIDES not in record:
             return data
         shape = [record[SIDES][0], record[SIDES][1], channels]
-        return tf.reshape(decoding.flat_pixels(data, self.storage), shape)
+        return decoding.raw_pixels(data, self.storage, shape)
+
+    def _checked(self, pictures: Batch) -> Batch:
+        """Nothing has vouched for the sizes of other people's pictures."""
+        if keys.IMAGE not in pictures:
+            return pictures
+        found, checks = tf.shape(pictures[keys.IMAGE])[:2], []
+        if keys.MASK in pictures:
+            same = tf.reduce_all(tf.shape(pictures[keys.MASK])[:2] == found)
+            checks.append(tf.debugging.Assert(same, [_OTHER_MASK_SIZE]))
+        for axis, side in enumerate((self.stored.height, self.stored.width)):
+            if side:
+                checks.append(tf.debugging.Assert(found[axis] == side, [_OTHER_IMAGE_SIZE]))
+        with tf.control_dependencies(checks):
+            return {key: tf.identity(pixels) for key, pixels in pictures.items()}
 
     def _changed(self, pictures: Batch, draws: Any) -> Batch:
         augment, image, mask = self.augment, pictures[keys.IMAGE], pictures.get(keys.MASK)
@@ -120,7 +142,7 @@ class Pictures:
             image = geometry.cut(image, placement)
         if augment.colour:
             factors = 1 + augment.colour * (2 * draws[_COLOUR] - 1)
-            image = colour.distort(tf.cast(image, tf.float32), factors)
+            image = colour.distort(tf.cast(image, tf.float32), factors, self.storage.value_range)
         changed = {keys.IMAGE: colour.to_type(image, pictures[keys.IMAGE].dtype)}
         if mask is not None:
             changed[keys.MASK] = geometry.cut(mask, placement, is_mask=True)

@@ -22,6 +22,9 @@ PER_BOX = (BOXES, BOX_LABELS, IS_CROWD)
 # The order in which TensorFlow's own image functions take a box.
 CORNERS = (f.YMIN, f.XMIN, f.YMAX, f.XMAX)
 
+# The encoding of other people's images in a format that TensorFlow does not decode.
+BY_PILLOW = "pillow"
+
 _MADE_FROM = {
     IMAGE: (f.ENCODED,),
     LABEL: (f.LABEL,),
