@@ -1,4 +1,4 @@
-"""Class masks: read as ids, never as colours, and moved with their image."""
+"""Class masks: read as ids, or as colours that have a legend, and moved with their image."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from PIL import Image
 from shardmill.imaging.encode import encode_png, pad
 from shardmill.imaging.formats import PNG_DEPTH, open_image, png_gain
 from shardmill.imaging.geometry import Geometry, turned
+from shardmill.imaging.legend import legend_of
 from shardmill.imaging.picture import Pixels, to_pixels, upright
 from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
@@ -59,6 +60,8 @@ def _read(data: bytes, options: ImageOptions) -> tuple[NDArray[Any], int]:
     if opened.format == "jpeg":
         detail = "the mask is a JPEG, whose compression changes class ids; save it as a PNG"
         raise Rejected(Reason.BAD_MASK, detail)
+    if legend := legend_of(data):
+        return _unpainted(opened.image, legend), opened.turn
     values = np.asarray(opened.image)
     if opened.format == "png":
         if data[PNG_DEPTH] == 16 and values.ndim == 3:
@@ -66,6 +69,16 @@ def _read(data: bytes, options: ImageOptions) -> tuple[NDArray[Any], int]:
         if png_gain(data) > 1:
             values = values // png_gain(data)
     return values, opened.turn
+
+
+def _unpainted(image: Image.Image, legend: dict[int, int]) -> Pixels:
+    painted = np.frombuffer(image.convert("RGB").tobytes("raw", "BGRX"), "<u4") & 0xFFFFFF
+    colours = np.array(sorted(legend), np.uint32)
+    places = np.searchsorted(colours, painted).clip(max=len(colours) - 1)
+    if (strange := painted[colours[places] != painted]).size:
+        raise Rejected(Reason.BAD_MASK, f"the colour #{strange[0]:06x} is not in labelmap.txt")
+    ids: Pixels = np.array([legend[colour] for colour in colours.tolist()], np.uint8)[places]
+    return ids.reshape(image.height, image.width)
 
 
 def _class_ids(values: NDArray[Any]) -> Pixels:

@@ -1,9 +1,13 @@
 import io
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from shardmill.errors import UsageError
+from shardmill.imaging.prepare import prepare_image
+from shardmill.options.image import ImageOptions
+from shardmill.rejections import Rejected
 from tests.detection.exports import CAT, DOG, HEIGHT, WIDTH, read, voc, write
 
 MASK = Image.new("P", (WIDTH, HEIGHT), 8)
@@ -71,8 +75,14 @@ def test_cvats_colours_become_class_ids(tmp_path):
     }
     found = read(write(tmp_path, files | {"JPEGImages/a.jpg": None, "JPEGImages/b.jpg": None}))
     assert found.source.classes.ids == {"z": 1, "y": 2}
-    assert Image.open(io.BytesIO(found.rows["JPEGImages/a.jpg"].mask)).tobytes() == bytes([0, 2, 1])
-    assert found.rejected == {"JPEGImages/b.jpg": "bad_mask"}
+
+    def stored(name):
+        mask = found.rows[f"JPEGImages/{name}.jpg"].mask
+        return prepare_image(np.zeros((1, 3), np.uint8), ImageOptions().resolved(), mask).mask
+
+    assert Image.open(io.BytesIO(stored("a"))).tobytes() == bytes([0, 2, 1])
+    with pytest.raises(Rejected, match="#ff0000 is not in labelmap"):
+        stored("b")
 
 
 def test_an_image_in_two_lists_is_kept_for_evaluation(voc2012):

@@ -28,7 +28,7 @@ from shardmill.sources.detection.files import (
 from shardmill.sources.detection.membership import Membership, settle
 from shardmill.sources.detection.survey import Survey
 from shardmill.sources.detection.values import decode, read_lines
-from shardmill.sources.detection.voc_masks import is_painted, mask_classes, unpainted
+from shardmill.sources.detection.voc_masks import is_painted, mask_classes, read_painted
 from shardmill.sources.detection.voc_xml import VocFile, read_voc
 from shardmill.splits import STANDARD_SPLITS, TRAIN
 from shardmill.storage import Location, locate
@@ -239,7 +239,7 @@ def _mask(files: _Files, key: str) -> str | bytes:
     if key not in files.masks:
         raise Rejected(Reason.BAD_MASK, "it has no mask in SegmentationClass")
     mask = files.masks[key].location
-    return unpainted(mask, files.colours) if files.colours else mask.path
+    return read_painted(mask, files.colours) if files.colours else mask.path
 
 
 def _with_boxes(row: Row, voc: VocFile | Rejected | None) -> Iterator[Row | Problem]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import re
 from dataclasses import dataclass, field
 
+from shardmill.imaging.legend import with_legend
 from shardmill.labels import LabelMap
-from shardmill.rejections import Reason, Rejected
 from shardmill.sources.detection.files import File
-from shardmill.sources.detection.values import class_name, read_lines
+from shardmill.sources.detection.values import class_name, read_annotation, read_lines
 from shardmill.storage import Location
 
 # The values 1 to 20 in the masks of the VOC challenges.
@@ -65,22 +64,6 @@ def is_painted(mask: Location) -> bool:
     return header.startswith(b"\x89PNG") and header[25:] in (b"\2", b"\6")
 
 
-def unpainted(mask: Location, colours: dict[int, int]) -> bytes:
-    """Returns a PNG of the class ids that a mask's colours stand for, or raises `Rejected`."""
-    import numpy as np
-    from PIL import Image
-
-    try:
-        picture = Image.open(io.BytesIO(mask.read_bytes()), formats=["PNG"]).convert("RGB")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise Rejected(Reason.BAD_MASK, f"the mask cannot be read: {error}") from None
-    pixels = np.frombuffer(picture.tobytes("raw", "BGRX"), "<u4") & 0xFFFFFF
-    known = {0: 0} | colours
-    keys = np.array(sorted(known), np.uint32)
-    places = np.searchsorted(keys, pixels).clip(max=len(keys) - 1)
-    if (strange := pixels[keys[places] != pixels]).size:
-        raise Rejected(Reason.BAD_MASK, f"the colour #{strange[0]:06x} is not in labelmap.txt")
-    ids = np.array([known[key] for key in keys.tolist()], np.uint8)[places]
-    result = io.BytesIO()
-    Image.fromarray(ids.reshape(picture.height, picture.width)).save(result, "PNG")
-    return result.getvalue()
+def read_painted(mask: Location, colours: dict[int, int]) -> bytes:
+    """Returns a mask that carries the class ids of its colours, or raises `Rejected`."""
+    return with_legend(read_annotation(mask), {0: 0} | colours)
