@@ -120,6 +120,12 @@ class LabelReader:
 
     def _read(self, cell: Any) -> list[str]:
         items = self._items(cell)
+        if len(items) > 1 and any(type(item) is float and 0 < item % 1 < 1 for item in items):
+            raise UsageError(
+                f"{self._table.name} has lists of fractions as labels, such as "
+                f"{listing(map(str, items), 3)}. A label is one number, or names classes. Pass "
+                f"--label-column none to store {self._column!r} as a column of floats."
+            )
         if len(items) == self._vector_length:
             items = [n for n, item in enumerate(items) if _is_on(item, self._column)]
         elif self._vector_length and any(map(text_of, items)):

@@ -70,6 +70,11 @@ class _Manifest:
             classes=claim.classes,
             notes=table.notes,
         )
+        if self.source.arrays and all(map(pixels.is_grey, images)):
+            self.source.notes.append(
+                "The arrays are grey: they are stored as three equal channels, or as one with "
+                "--channels 1."
+            )
         self._apply_roles()
         self.source.detected |= claim.detected
         if roles.path and not any(map(pixels.is_embedded, images)):

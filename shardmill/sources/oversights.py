@@ -46,16 +46,18 @@ class Oversights:
         return [warning for warning in (self._unread(), self._masks()) if warning]
 
     def _unread(self) -> str | None:
-        files, layout = self._walker.annotations, self._layout
+        files, layout = list(self._walker.annotations.values()), self._layout
         confirm = f"confirm with --source-format {layout.format}"
-        if "xml" in files and not self._options.task:
-            return f"{files['xml']} is not read. Pass --task detect if it has boxes, or {confirm}."
+        xml = next((file for file in files if suffix_of(file) == "xml"), None)
+        if xml and not self._options.task:
+            return f"{xml} is not read. Pass --task detect if it has boxes, or {confirm}."
         bare = any(b.classes is None and b.split != TEST for b in layout.branches.values())
-        unnamed = [f for f in files.values() if not any(f in text for text in layout.warnings)]
+        files = [f for f in files if not layout.place(f[: f.rfind("/") + 1])[1]]
+        unnamed = [f for f in files if not any(f in text for text in layout.warnings)]
         if unnamed and (bare or not layout.is_labelled):
             return (
-                f"Images are read without labels, and {listing(unnamed, 3)} may have them. Give "
-                f"the manifest as the source, export the annotations as COCO, or {confirm}."
+                f"Some images are read without labels, and {listing(unnamed, 3)} may have them. "
+                f"Give the manifest as the source, export the annotations as COCO, or {confirm}."
             )
         return None
 

@@ -20,6 +20,10 @@ def is_array(value: Any) -> bool:
     return len(getattr(value, "shape", ())) >= 2
 
 
+def is_grey(value: Any) -> bool:
+    return is_array(value) and tuple(value.shape[2:]) in ((), (1,))
+
+
 def is_embedded(value: Any) -> bool:
     """Whether a cell holds an image, and not the path of one."""
     if isinstance(value, dict):

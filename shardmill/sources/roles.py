@@ -38,6 +38,13 @@ def _words(table: Table, column: str) -> list[str]:
     return [text_of(v) if isinstance(v, bytes) else str(v).strip() for v in single]
 
 
+def _is_structure(cell: Any) -> bool:
+    """Whether a cell is an object, or a list of objects or of fractions, as an embedding is."""
+    items = cell if isinstance(cell, list) else cell.tolist() if getattr(cell, "ndim", 0) else []
+    nested = (isinstance(v, dict | list) or (isinstance(v, float) and v % 1) for v in items)
+    return isinstance(cell, dict) or any(nested)
+
+
 @dataclass
 class Roles:
     """The columns that are not simply stored.
@@ -282,7 +289,7 @@ class Roles:
         return counts - {0} == {1} and (0 not in counts or self.split is not None)
 
     def _is_prose(self, column: str) -> bool:
-        if fold(column) in _PROSE or any(isinstance(v, dict) for v in self.table.values(column)):
+        if fold(column) in _PROSE or any(map(_is_structure, self.table.values(column))):
             return True
         cells = _words(self.table, column)
         if self.options.multi_label or any(number(cell) is not None for cell in cells):

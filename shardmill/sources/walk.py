@@ -52,7 +52,8 @@ class Walker:
         strict: Whether a folder that cannot be listed is an error, or is taken as empty.
 
     Attributes:
-        annotations: By extension, the first file passed over so far that may hold labels.
+        annotations: Files passed over so far that may hold labels: the first of each extension
+            below each top folder.
     """
 
     def __init__(
@@ -66,7 +67,7 @@ class Walker:
         self._passed_over = 0
         self._examples: list[str] = []
         self._loops: list[str] = []
-        self.annotations: dict[str, str] = {}
+        self.annotations: dict[tuple[str, str], str] = {}
 
     def at(self, relative: str) -> Location:
         return self.root / relative.rstrip("/") if relative else self.root
@@ -150,9 +151,9 @@ class Walker:
 
     def _pass_over(self, path: str) -> None:
         self._passed_over += 1
-        suffix = suffix_of(path)
-        if suffix not in self.annotations and may_hold_labels(path.rpartition("/")[2]):
-            self.annotations[suffix] = row_id(path)
+        kind = path[: path.find("/") + 1], suffix_of(path)
+        if kind not in self.annotations and may_hold_labels(path.rpartition("/")[2]):
+            self.annotations[kind] = row_id(path)
         if len(self._examples) < 3:
             self._examples.append(row_id(path))
 

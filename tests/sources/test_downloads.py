@@ -47,7 +47,7 @@ def test_a_manifest_beside_plain_images_is_read_wherever_it_lies(read, tree, wri
     ("names", "warning"),
     [
         (["a.jpg", "a.json"], "a.json may have them"),
-        (["train/x/a.jpg", "train/y/b.jpg", "val/c.jpg", "val/truth.txt"], "val/truth.txt may"),
+        (["train/x/a.jpg", "train/x/x.txt", "val/c.jpg", "val/truth.txt"], "and val/truth.txt may"),
         (["cat/a.jpg", "cat/a.xml", "dog/b.jpg"], "--task detect"),
         (["ill/a.png", "ill/a_mask.png", "well/b.png"], "the mask of ill/a.png"),
         (["ill/images/a.png", "ill/masks/a.png", "well/b.png"], "the mask of ill/images/a.png"),
@@ -145,3 +145,20 @@ def test_minus_one_is_no_label_where_only_the_test_split_has_it(
     tree("a.jpg", "b.jpg", "c.jpg")
     text = f"file,label,split\nc.jpg,-1,test\na.jpg,{in_train},train\nb.jpg,1,train\n"
     assert read(write("m.csv", text)).labels["c.jpg"] == in_test
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_soft_labels_are_no_class_names(read, tree, write, multi_label):
+    tree("a.jpg")
+    manifest = write("m.jsonl", '{"file": "a.jpg", "label": [0.5, 0.5]}')
+    with pytest.raises(UsageError, match="--label-column none"):
+        read(manifest, multi_label=multi_label)
+    assert read(manifest, label_column="none").values == [{"label": [0.5, 0.5]}]
+
+
+@pytest.mark.parametrize("cell", ["[0.25, 0.5]", '[{"from": "human"}]'])
+def test_an_embedding_or_a_dialogue_is_not_taken_for_the_label(read, tree, write, cell):
+    tree("a.jpg")
+    found = read(write("m.jsonl", f'{{"file": "a.jpg", "extra": {cell}}}'))
+    assert found.labels == {"a.jpg": ()}
+    assert list(found.types) == ["extra"]
