@@ -21,11 +21,12 @@ from shardmill.dataset.tfds import write_tfds_files
 from shardmill.dataset.version import Version
 from shardmill.errors import DataError, EnvironmentFailure
 from shardmill.imaging.recipe import library_versions
+from shardmill.pipelines.cautions import warn_of_surprises
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.passes import Written
 from shardmill.reading.verdict import Verdict, mean_and_std
 from shardmill.rejections import Reason, Rejection
-from shardmill.splits import TRAIN, split_order
+from shardmill.splits import split_order
 from shardmill.text import count, listing
 from shardmill.version import VERSION
 
@@ -70,8 +71,7 @@ def assemble(context: Context, written: Written) -> Version:
     staged = Version(folder, metadata, staged=True)
     metadata = replace(metadata, image=_with_common_sides(staged), statistics=summarize(staged))
     staged = _with_changes(context, replace(staged, metadata=metadata))
-    _warn_of_splits(context, staged)
-    _warn_of_features(context)
+    warn_of_surprises(context, staged)
     return staged
 
 
@@ -163,38 +163,6 @@ def _with_changes(context: Context, staged: Version) -> Version:
     changes = {"since": since, **{kind: getattr(diff, kind) for kind in KINDS}}
     changes["classes_added"] = diff.classes_added
     return replace(staged, metadata=replace(staged.metadata, changes=changes))
-
-
-def _warn_of_splits(context: Context, staged: Version) -> None:
-    metadata, warn = staged.metadata, context.reporter.warn
-    wanted = {*context.plan.sizes, *dict(context.options.splits.split or ())}
-    if context.previous is not None:
-        wanted |= context.previous.metadata.splits.keys()
-    if metadata.written and (empty := sorted(wanted - metadata.splits.keys(), key=split_order)):
-        warn(f"No record is in {listing(empty)}, so the version has no such split.")
-    classes = metadata.statistics.get("classes", {})
-    if TRAIN in metadata.splits:
-        seen = {name for counts in classes.values() for name, n in counts.items() if n}
-        if absent := sorted(name for name in seen if not classes.get(TRAIN, {}).get(name)):
-            divided = context.options.splits.split and not context.options.splits.stratify
-            remedy = " --stratify puts every class in train." if divided else ""
-            warn(f"The train split has no example of {listing(absent)}.{remedy}")
-
-
-def _warn_of_features(context: Context) -> None:
-    if context.previous is None:
-        return
-    now = {feature.key: (feature.dtype, feature.arity) for feature in context.plan.spec.schema}
-    changed = [
-        f"{f.key} ({f.arity} {f.dtype}, now {' '.join(reversed(now.get(f.key, ['gone'])))})"
-        for f in context.previous.metadata.features
-        if now.get(f.key) != (f.dtype, f.arity)
-    ]
-    if changed:
-        context.reporter.warn(
-            f"Features have changed since {context.previous.folder.name}, which may break its "
-            f"readers: {listing(changed, 4)}. --column-type fixes a column's type."
-        )
 
 
 def _libraries() -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import logging
 import os
@@ -102,4 +103,6 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, terminate)
     warnings = logging.StreamHandler()
     logging.getLogger("shardmill.storage").addHandler(warnings)
-    sys.exit(main())
+    code = main()
+    gc.freeze()  # or the exit spends half a second collecting Beam's modules
+    sys.exit(code)

@@ -44,7 +44,7 @@ class Strata:
         classes = by_name[np.asarray(self._seen_classes)]
         units = np.asarray(self._seen_units)
         totals = np.bincount(classes, minlength=len(rank))
-        lacking = np.outer(totals, self._shares)
+        lacking = np.outer(totals, self._shares).astype(np.float64)
         old = np.isin(units, old_units)
         np.subtract.at(lacking, (classes[old], old_splits[old_units.searchsorted(units[old])]), 1)
         # The first unit of a class goes to the largest split, whatever the others are owed.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -16,7 +17,12 @@ def serve(descriptor: int, module: str) -> None:
     """Imports `module`, says so, and then answers each (function, arguments) it receives."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     connection = Connection(descriptor)
+    # TensorFlow imports Keras if it can, which costs a second and 45 MB. No worker uses it.
+    sys.modules["keras"] = None  # type: ignore[assignment]
+    gc.disable()  # what imports make lives for good, so searching it for garbage is wasted
     importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
     connection.send((True, None))
     while True:
         function, arguments = connection.recv()

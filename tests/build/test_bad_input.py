@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import shardmill
 from shardmill.workers.shard import surely_over
@@ -192,3 +193,18 @@ def test_an_output_inside_the_source_is_never_read(tmp_path):
 def test_wrong_options_name_the_remedy(tmp_path, options, message):
     with pytest.raises(shardmill.UsageError, match=message):
         build(class_folders(tmp_path / "source", each=1), tmp_path / "out", **options)
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "warns"),
+    [(255, {}, True), (255, {"mask_ignore": 128}, False), (1, {}, False)],
+)
+def test_black_and_white_masks_get_a_warning(tmp_path, value, options, warns):
+    draw(tmp_path / "images" / "a.jpg", 1)
+    mask = Image.new("L", (48, 40))
+    mask.paste(value, (5, 5, 20, 20))
+    (tmp_path / "masks").mkdir()
+    mask.save(tmp_path / "masks" / "a.png")
+    options = {"masks": tmp_path / "masks", "size": 32, **options}
+    result = build(tmp_path / "images", tmp_path / "out", **options)
+    assert any("--mask-ignore" in warning for warning in result.warnings) == warns
