@@ -142,7 +142,7 @@ def settle(output: Output, lease: Lease) -> None:
             _outcome(output, name),
         )
         lease.confirm()
-        if not (folder / layout.METADATA).is_file():
+        if not (folder / layout.METADATA).is_file() and not _is_link(folder):
             publishing = claim.read_bytes() == _PUBLISHING
             if publishing:
                 with suppress(FileExistsError):
@@ -165,6 +165,9 @@ def tidy(output: Output, lease: Lease, keep: int | None, reporter: Reporter) -> 
         _point_latest(output, versions[-1].name)
     output.discard_attempts(lease)
     for folder in versions[:-keep] if keep else []:
+        if _is_link(folder):
+            reporter.warn(f"--keep leaves {folder}, which is a link. Remove it yourself.")
+            continue
         if strangers := _strangers(folder):
             reporter.warn(
                 f"--keep leaves {folder}, as Shardmill cannot tell that it wrote "
@@ -176,6 +179,11 @@ def tidy(output: Output, lease: Lease, keep: int | None, reporter: Reporter) -> 
         (folder / layout.METADATA).delete()
         reporter.say(f"Removed {folder.name} (--keep {keep})")
     settle(output, lease)
+
+
+def _is_link(folder: Location) -> bool:
+    """Whether somebody has moved a version elsewhere and linked it back, which makes it theirs."""
+    return folder.is_local and os.path.islink(folder.path)
 
 
 def _point_latest(output: Output, name: str) -> None:

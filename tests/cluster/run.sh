@@ -14,4 +14,6 @@ if [[ ! -x $seaweedfs/bin/weed ]] && ! command -v weed >/dev/null; then
     --override-channels --channel conda-forge seaweedfs=4.18
 fi
 
-exec .venv/bin/pytest tests/cluster -m cluster "$@"
+# Only the files that use the marker, since collecting the others imports TensorFlow.
+mapfile -t files < <(grep -rlE --include='test_*.py' 'mark\.cluster' tests | grep -v ^tests/cluster/)
+exec .venv/bin/pytest tests/cluster "${files[@]}" -m cluster "$@"

@@ -25,6 +25,8 @@ STEPS = [
 ]
 
 
+# Not GCS, whose emulator has no conditional writes of its own to put to the test.
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
 def test_a_stalled_build_changes_nothing_that_is_published(store, photos, tmp_path, monkeypatch):
     upload(photos, locate(tmp_path), every=60)
     with checker():
