@@ -1,0 +1,82 @@
+"""What dataset health adds to a build, in CPU time.
+
+python -m benchmarks.health PHOTOS [--count 40000]
+
+Health cannot be switched off, so this times a whole build, and then each part of health again by
+itself, on the same photos and shards.
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.measure import measure
+from benchmarks.workloads import make_workload
+from shardmill.dataset.version import Version, open_version
+from shardmill.health.duplicates import find_duplicates
+from shardmill.health.statistics import summarize
+from shardmill.imaging.decode import decode
+from shardmill.imaging.perceptual import is_blank, perceptual_hash
+from shardmill.imaging.prepare import content_hash
+from shardmill.options import ImageOptions
+from shardmill.reading.verdict import Expectations, judge
+from shardmill.report import write_report
+
+_SAMPLE = 2000
+
+
+def cpu(work: Callable[..., object], *arguments: object) -> float:
+    start = time.process_time()
+    work(*arguments)
+    return time.process_time() - start
+
+
+def hashing(source: Path, count: int) -> float:
+    options, seconds = ImageOptions(size=224).resolved(), 0.0
+    sample = random.Random(0).sample(sorted(source.glob("*/*.jpg")), min(_SAMPLE, count))
+    for photo in sample:
+        data = photo.read_bytes()
+        picture = decode(data, options)
+        seconds += cpu(content_hash, data) + cpu(lambda p: is_blank(p, perceptual_hash(p)), picture)
+    return seconds * count / len(sample)
+
+
+def pixel_sums(version: Version) -> float:
+    """Validation of the first shard with the sums, less without, scaled to all records."""
+    metadata, shard = version.metadata, version.metadata.shards[0]
+    expected = Expectations(metadata.features, metadata.image, len(metadata.classes), "none")
+    file = version.shard_file(shard.name)
+    _, without, with_sums = (cpu(judge, file, shard, expected, on) for on in (False, False, True))
+    return (with_sums - without) * metadata.written / shard.records
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--count", type=int, default=40_000)
+    args = parser.parse_args()
+    source = make_workload(args.photos, args.count)
+    with tempfile.TemporaryDirectory() as output:
+        whole = measure([sys.executable, "-m", "shardmill", "build", source, output, "--size=224"])
+        version = open_version(output)
+        index = [version.index_file(shard) for shard in version.metadata.shards]
+        parts = {
+            "hashes": hashing(source, args.count),
+            "duplicate search": cpu(find_duplicates, index, "off"),
+            "statistics and report": cpu(summarize, version) + cpu(write_report, version, output),
+            "pixel mean and std": pixel_sums(version),
+        }
+    for name, seconds in parts.items():
+        print(f"{name:<22}{seconds:6.1f} s")
+    health = sum(parts.values())
+    print(
+        f"{health:.1f} s of the build's {whole.cpu:.1f}: it adds {health / (whole.cpu - health):.1%}"
+    )
+
+
+if __name__ == "__main__":
+    main()
