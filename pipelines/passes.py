@@ -65,6 +65,8 @@ def write_version(context: Context, stock: Stock, lease: Lease) -> Written:
     )
     by_runner = context.options.shards.sharding == "runner"
     done = _write(context, matches, dropped_before, by_runner=by_runner, validate=dedupe == "off")
+    if done.validated:  # no pass follows, and the search can use TensorFlow's memory
+        context.crew.stop()
     while True:
         attempt = done.job.attempt
         context.output.discard_attempts(lease, but=attempt)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from shardmill.pickling import pickled_by_position
 
+
+@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class ImageFacts:
     """All that later stages know of an image. The index keeps it, so reuse needs no decoding.

@@ -135,6 +135,9 @@ class RecordRules:
 
     def _moments(self, pixels: Any, shape: Any) -> Any:
         rows = tf.reshape(pixels, [shape[0], -1])
+        image = self._expected.image
+        if image and 0 < (image.height or 0) * (image.width or 0) * self.channels <= _BAND_SAMPLES:
+            return self._band_moments(rows)
         band = tf.maximum(1, _BAND_SAMPLES // (shape[1] * self.channels))
 
         def step(top: Any, moments: Any) -> Any:
