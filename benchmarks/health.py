@@ -73,9 +73,8 @@ def main() -> None:
     for name, seconds in parts.items():
         print(f"{name:<22}{seconds:6.1f} s")
     health = sum(parts.values())
-    print(
-        f"{health:.1f} s of the build's {whole.cpu:.1f}: it adds {health / (whole.cpu - health):.1%}"
-    )
+    added = health / (whole.cpu - health)
+    print(f"{health:.1f} s of the build's {whole.cpu:.1f} s of CPU: it adds {added:.1%}")
 
 
 if __name__ == "__main__":

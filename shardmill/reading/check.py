@@ -23,6 +23,8 @@ tf = import_tensorflow()
 _BATCH_BYTES = 1 << 20
 _MOST_IN_BATCH = 256
 _MOST_FINDINGS = 5  # for each shard
+# In a shard of this many records, every fourth row of pixels gives the statistics as well as all.
+_MANY, _STRIDE = 1000, 4
 
 
 def check_shard(path: str, shard: ShardInfo, expected: Expectations, *, measure: bool) -> Verdict:
@@ -30,8 +32,9 @@ def check_shard(path: str, shard: ShardInfo, expected: Expectations, *, measure:
     rules, read_all = _compiled(expected)
     batch = _BATCH_BYTES * shard.records // max(shard.bytes, 1)
     batch = max(1, min(batch, _MOST_IN_BATCH))
+    stride = 0 if not measure else _STRIDE if shard.records >= _MANY else 1
     try:
-        records, faults, moments = read_all(os.fsencode(path), batch, measure)
+        records, faults, moments = read_all(os.fsencode(path), batch, stride)
         failure = "a record breaks the schema" if faults else None
     except tf.errors.OpError as error:
         failure = _cause(error)
@@ -56,9 +59,9 @@ def _compiled(expected: Expectations) -> tuple[RecordRules, Any]:
     options.threading.max_intra_op_parallelism = 1  # batches run side by side instead
     options.autotune.enabled = False
 
-    def read_all(path: Any, batch: Any, measure: Any) -> Any:
-        def totals(serialized: Any) -> Any:
-            broken, moments = rules.apply(serialized, measure)
+    def read_all(path: Any, batch: Any, stride: Any) -> Any:
+        def totals(number: Any, serialized: Any) -> Any:
+            broken, moments = rules.apply(serialized, stride, tf.cast(number * batch, tf.int32))
             faults = tf.math.count_nonzero(tf.stack(list(broken.values())))
             return tf.size(serialized, tf.int64), faults, moments
 
@@ -66,6 +69,7 @@ def _compiled(expected: Expectations) -> tuple[RecordRules, Any]:
         return (
             tf.data.TFRecordDataset(path, compression, buffer_size=1 << 20)
             .batch(batch)
+            .enumerate()
             .map(totals, num_parallel_calls=min(usable_cores(), 16))
             .with_options(options)
             .reduce(
@@ -74,7 +78,7 @@ def _compiled(expected: Expectations) -> tuple[RecordRules, Any]:
             )
         )
 
-    signature = [tf.TensorSpec([], dtype) for dtype in (tf.string, tf.int64, tf.bool)]
+    signature = [tf.TensorSpec([], dtype) for dtype in (tf.string, tf.int64, tf.int32)]
     return rules, tf.function(read_all, input_signature=signature, autograph=False)
 
 
@@ -86,7 +90,7 @@ def _find_faults(
         try:
             for number, (offset, record) in enumerate(read_records(file)):
                 try:
-                    broken, _ = rules.compiled([record], False)
+                    broken, _ = rules.compiled([record], 0, 0)
                     faults = [rule for rule, is_broken in broken.items() if is_broken.numpy()[0]]
                 except tf.errors.OpError as error:
                     faults = [_cause(error)]

@@ -22,11 +22,15 @@ class RecordRules:
         self._expected = expected
         self._schema = expected.schema
         self.channels = expected.image.channels if expected.image else 1
-        signature = [tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.bool)]
+        signature = [tf.TensorSpec([None], tf.string), *[tf.TensorSpec([], tf.int32)] * 2]
         self.compiled = tf.function(self.apply, input_signature=signature, autograph=False)
 
-    def apply(self, serialized: Any, measure: Any) -> tuple[dict[str, Any], Any]:
-        """Returns a boolean vector for each rule, and the pixels' count, sums and squares."""
+    def apply(self, serialized: Any, stride: Any, first: Any) -> tuple[dict[str, Any], Any]:
+        """Returns a boolean vector for each rule, and the pixels' count, sums and squares.
+
+        These are scaled up from one row of pixels in `stride`, or zero if that is 0. Which row
+        moves on with each record, counted from `first`, so that stripes do not bias them.
+        """
         spec = {
             f.key: tf.io.FixedLenFeature([], _DTYPES[f.dtype])
             if f.arity == "scalar"
@@ -44,7 +48,7 @@ class RecordRules:
             broken |= self._box_rules(values)
         if self._expected.image is None:
             return broken, tf.zeros([3, 1], tf.float64)
-        image_rules, moments = self._image_rules(values, measure)
+        image_rules, moments = self._image_rules(values, stride, first)
         return broken | image_rules, moments
 
     def _label_rules(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -81,12 +85,14 @@ class RecordRules:
             f"a box's class is not from 1 to {count - 1}": _any((labels < 1) | (labels >= count)),
         }
 
-    def _image_rules(self, values: dict[str, Any], measure: Any) -> tuple[dict[str, Any], Any]:
+    def _image_rules(
+        self, values: dict[str, Any], stride: Any, first: Any
+    ) -> tuple[dict[str, Any], Any]:
         image = self._expected.image
         assert image is not None
         sides = [values[name] for name in (keys.HEIGHT, keys.WIDTH, keys.CHANNELS)]
         stated = tf.cast(tf.stack(sides, axis=1), tf.int32)
-        shapes, moments = self._decode_all(values[keys.ENCODED], stated, measure)
+        shapes, moments = self._decode_all(values[keys.ENCODED], stated, stride, first)
         wanted = (image.height, image.width, image.channels)
         other = [tf.not_equal(s, w) for s, w in zip(sides, wanted, strict=True) if w is not None]
         rules = {
@@ -108,14 +114,21 @@ class RecordRules:
             ) | tf.not_equal(masks[:, 2], 1)
         return rules, moments
 
-    def _decode_all(self, encoded: Any, stated: Any, measure: Any) -> tuple[Any, Any]:
+    def _decode_all(self, encoded: Any, stated: Any, stride: Any, first: Any) -> tuple[Any, Any]:
         nothing = tf.zeros([3, self.channels], tf.float64)
 
         def step(n: Any, shapes: Any, moments: Any) -> Any:
             pixels = self._decode(tf.gather(encoded, n), stated, n)
             shape = tf.shape(pixels)
-            wanted = measure & tf.equal(shape[2], self.channels)
-            more = tf.cond(wanted, lambda: self._moments(pixels, shape), lambda: nothing)
+
+            def measure() -> Any:
+                rows = tf.gather(
+                    pixels, tf.range(tf.minimum((first + n) % stride, shape[0]), shape[0], stride)
+                )
+                return self._moments(rows, shape)
+
+            wanted = (stride > 0) & tf.equal(shape[2], self.channels)
+            more = tf.cond(wanted, measure, lambda: nothing)
             return n + 1, shapes.write(n, shape), moments + more
 
         count = tf.size(encoded)
@@ -123,7 +136,7 @@ class RecordRules:
         _, shapes, moments = tf.while_loop(
             lambda n, *_: n < count, step, start, parallel_iterations=1
         )
-        return shapes.stack(), moments
+        return shapes.stack(), moments * tf.cast(stride, tf.float64)
 
     def _decode(self, encoded: Any, stated: Any, n: Any) -> Any:
         assert self._expected.image is not None
@@ -134,7 +147,7 @@ class RecordRules:
         return tf.io.decode_jpeg(encoded, dct_method="INTEGER_ACCURATE")
 
     def _moments(self, pixels: Any, shape: Any) -> Any:
-        rows = tf.reshape(pixels, [shape[0], -1])
+        rows = tf.reshape(pixels, [-1, shape[1] * self.channels])
         image = self._expected.image
         if image and 0 < (image.height or 0) * (image.width or 0) * self.channels <= _BAND_SAMPLES:
             return self._band_moments(rows)
@@ -144,7 +157,9 @@ class RecordRules:
             return top + band, moments + self._band_moments(rows[top : top + band])
 
         start = (0, tf.zeros([3, self.channels], tf.float64))
-        return tf.while_loop(lambda top, _: top < shape[0], step, start, parallel_iterations=1)[1]
+        return tf.while_loop(
+            lambda top, _: top < tf.shape(rows)[0], step, start, parallel_iterations=1
+        )[1]
 
     def _band_moments(self, rows: Any) -> Any:
         """Sums down the columns first, which vectorizes; three channels side by side do not."""

@@ -158,3 +158,13 @@ def test_large_images_are_measured_exactly(tmp_path):
     stored = shardmill.open(result.path).metadata
     assert stored.pixel_mean == pytest.approx(pixels.mean((0, 1, 2)), abs=0.01)
     assert stored.pixel_std == pytest.approx(pixels.std((0, 1, 2)), abs=0.01)
+
+
+@pytest.mark.parametrize("height", [2, 30])
+def test_the_statistics_of_a_large_shard_hold_for_striped_images(tmp_path, height):
+    pixels = np.random.default_rng(0).integers(0, 60, (1200, height, 16, 3), np.uint8)
+    pixels[:, ::4] += 190
+    result = build((pixels, np.zeros(1200, int)), tmp_path / "out", encoding="raw")
+    stored = shardmill.open(result.path).metadata
+    assert stored.pixel_mean == pytest.approx(pixels.mean((0, 1, 2)), abs=0.5)
+    assert stored.pixel_std == pytest.approx(pixels.std((0, 1, 2)), abs=0.5)
