@@ -140,19 +140,16 @@ class Bucket:
     def upload(self, key: str, path: str) -> None:
         self._request(key, lambda: self._client.upload(self._name, key, path))
 
-    def put_if(self, key: str, data: bytes, tag: str | None) -> str:
+    def put_if(self, key: str, data: bytes, tag: str | None) -> None:
         """Writes only over `tag`, or with None over nothing; else raises `FileExistsError`."""
         writer = uuid.uuid4().hex
         try:
-            return self._request(
-                key, lambda: self._client.put_if(self._name, key, data, tag, writer)
-            )
+            self._request(key, lambda: self._client.put_if(self._name, key, data, tag, writer))
         except FileExistsError:
             # If the answer to a first attempt was lost, the retry has run into our own write.
             found = self.find(key)
             if found is None or found.writer != writer:
                 raise
-            return found.tag
 
     def copy(self, key: str, target: Bucket, target_key: str) -> None:
         source = self.head(key)

@@ -96,8 +96,8 @@ class Client(ABC):
         """Stores a local file. The object appears whole or not at all."""
 
     @abstractmethod
-    def put_if(self, bucket: str, key: str, data: bytes, tag: str | None, writer: str) -> str:
-        """Stores `data` only if the object has `tag`, or with None is absent. Returns its tag."""
+    def put_if(self, bucket: str, key: str, data: bytes, tag: str | None, writer: str) -> None:
+        """Stores `data` only if the object has `tag`, or with None is absent."""
 
     @abstractmethod
     def copy(self, bucket: str, source: Stat, to_bucket: str, to_key: str) -> None:

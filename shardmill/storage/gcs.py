@@ -122,13 +122,12 @@ class GcsClient(Client):
     def upload(self, bucket: str, key: str, path: str) -> None:
         self._blob(bucket, key).upload_from_filename(path, client.content_type(key), **_ONCE)
 
-    def put_if(self, bucket: str, key: str, data: bytes, tag: str | None, writer: str) -> str:
+    def put_if(self, bucket: str, key: str, data: bytes, tag: str | None, writer: str) -> None:
         blob = self._blob(bucket, key)
         blob.metadata = {client.WRITER: writer}
         blob.upload_from_string(
             data, client.content_type(key), if_generation_match=int(tag or 0), **_ONCE
         )
-        return str(blob.generation)
 
     def copy(self, bucket: str, source: Stat, to_bucket: str, to_key: str) -> None:
         origin, target = self._blob(bucket, source.key), self._blob(to_bucket, to_key)

@@ -113,8 +113,8 @@ class S3Client(Client):
         with open(path, "rb") as file:
             self._s3.put_object(Bucket=bucket, Key=key, Body=file, **headers)
 
-    def put_if(self, bucket: str, key: str, data: bytes, tag: str | None, writer: str) -> str:
-        answer = self._s3.put_object(
+    def put_if(self, bucket: str, key: str, data: bytes, tag: str | None, writer: str) -> None:
+        self._s3.put_object(
             Bucket=bucket,
             Key=key,
             Body=data,
@@ -122,7 +122,6 @@ class S3Client(Client):
             Metadata={client.WRITER: writer},
             **({"IfNoneMatch": "*"} if tag is None else {"IfMatch": f'"{tag}"'}),
         )
-        return _tag(answer)
 
     def copy(self, bucket: str, source: Stat, to_bucket: str, to_key: str) -> None:
         origin = {"Bucket": bucket, "Key": source.key}
