@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import errno
-import os
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from shardmill.errors import EnvironmentFailure, UsageError
+from shardmill.errors import EnvironmentFailure
 from shardmill.storage.client import Client, Download, Fault, Page, Stat
 from shardmill.storage.retry import keeps_failing, with_retries
-from shardmill.storage.secrets import without_secrets
+from shardmill.storage.secrets import reason_of
 
 T = TypeVar("T")
 
@@ -29,10 +27,6 @@ _ERRNO = {
     Fault.CONFLICT: errno.EEXIST,
     Fault.REFUSED: errno.EINVAL,
 }
-
-
-def _reason(error: BaseException) -> str:
-    return without_secrets(str(error)).rstrip(".")
 
 
 class Bucket:
@@ -71,7 +65,7 @@ class Bucket:
                 f"The bucket {self._url} does not exist. Check its name, or create it."
             )
         return EnvironmentFailure(
-            f"Cannot use {self._url}: {_reason(error)}. {self._client.credentials_hint} "
+            f"Cannot use {self._url}: {reason_of(error)}. {self._client.credentials_hint} "
             "The credentials must allow listing the bucket."
         )
 
@@ -87,7 +81,7 @@ class Bucket:
                 raise
             if fault is Fault.SETUP:
                 raise self._unusable(fault, error) from None
-            reason = "No such object" if fault is Fault.MISSING else _reason(error)
+            reason = "No such object" if fault is Fault.MISSING else reason_of(error)
         known = fault is Fault.MISSING and time.monotonic() < self._exists_until
         if not known and fault is not Fault.CONFLICT:
             self._page(key, most=1)  # raises if the trouble is with the bucket or the credentials
@@ -168,64 +162,3 @@ def _can_be_key(key: str) -> bool:
         return len(key.encode()) <= _LONGEST_KEY and "\0" not in key
     except UnicodeEncodeError:
         return False
-
-
-def _client_class(scheme: str) -> type[Client]:
-    try:
-        if scheme == "s3":
-            from shardmill.storage.s3 import S3Client
-
-            return S3Client
-        from shardmill.storage.gcs import GcsClient
-
-        return GcsClient
-    except ImportError as error:
-        extra = "s3" if scheme == "s3" else "gcs"
-        raise UsageError(
-            f"{scheme}:// needs Shardmill's {extra} extra, here and on every worker ({error}). "
-            f"In Shardmill's folder, run: pip install '.[{extra}]'"
-        ) from None
-
-
-_lock = threading.Lock()
-_clients: dict[str, Client] = {}
-_buckets: dict[tuple[str, str], Bucket] = {}
-_settings: dict[str, list[str | None]] = {}
-_VARIABLES = (
-    "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "STORAGE_EMULATOR_HOST",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-)  # fmt: skip
-
-
-def connect(scheme: str, name: str) -> Bucket:
-    """Returns the bucket, on this process's one client for its store.
-
-    The client is made anew once the environment names other credentials or another server, so
-    that correcting them in a notebook takes effect.
-    """
-    settings = [os.environ.get(variable) for variable in _VARIABLES]
-    with _lock:
-        if _settings.get(scheme) != settings:
-            kind = _client_class(scheme)
-            try:
-                _clients[scheme] = kind()
-            except kind.setup_errors as error:
-                raise EnvironmentFailure(
-                    f"Cannot use {scheme}://{name}: {_reason(error)}. {kind.credentials_hint}"
-                ) from None
-            _settings[scheme] = settings
-            _buckets.clear()
-        if (scheme, name) not in _buckets:
-            _buckets[scheme, name] = Bucket(_clients[scheme], scheme, name)
-        return _buckets[scheme, name]
-
-
-def _forget() -> None:
-    """A forked child must share neither its parent's sockets nor a lock that a thread held."""
-    global _lock
-    _lock = threading.Lock()
-    _settings.clear()
-
-
-os.register_at_fork(after_in_child=_forget)

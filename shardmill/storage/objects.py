@@ -16,8 +16,9 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO, Self, cast
 
 from shardmill.errors import UsageError
-from shardmill.storage.bucket import Bucket, connect
+from shardmill.storage.bucket import Bucket
 from shardmill.storage.client import CHUNK, Download, Stat
+from shardmill.storage.connections import connect
 from shardmill.storage.lease import hold
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.ranges import RangeReader

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from shardmill.errors import EnvironmentFailure
-from shardmill.storage.secrets import without_secrets
+from shardmill.storage.secrets import reason_of
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ PATIENCE = 15  # seconds of retrying; what stops first when each attempt runs in
 
 def keeps_failing(place: str, error: BaseException | None) -> EnvironmentFailure:
     return EnvironmentFailure(
-        f"Storage keeps failing at {place}: {without_secrets(str(error)).rstrip('.')}. "
+        f"Storage keeps failing at {place}: {reason_of(error)}. "
         "Run the same command again when it is back."
     )
 

@@ -22,3 +22,8 @@ def without_secrets(text: str) -> str:
     for pattern in _PATTERNS:
         text = pattern.sub(r"\1***", text)
     return text
+
+
+def reason_of(error: BaseException | None) -> str:
+    """Returns a library's error as a clause that is safe to put in a message."""
+    return without_secrets(str(error)).rstrip(".")
