@@ -49,8 +49,7 @@ def open_source(
         opened = _open_path(source, options, exclude)
     else:
         opened = manifest_source([Part(memory_table(source, options))], options, exclude)
-    if options.masks:
-        opened = detection.with_masks(opened, options)
+    opened = detection.with_masks(opened, options)
     if options.task not in (None, "classify") and not (opened.has_boxes or opened.has_masks):
         lacks = "boxes" if options.task == "detect" else "masks (name their folder with --masks)"
         raise UsageError(f"The source has no {lacks}. Leave out --task {options.task}.")

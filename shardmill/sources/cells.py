@@ -48,6 +48,11 @@ def number(text: str, *, comma: bool = False) -> int | float | None:
     return None if math.isinf(value) and text[-1].isdigit() else value
 
 
+def is_number(text: str) -> bool:
+    """Whether `text` is a number with either decimal mark."""
+    return number(text) is not None or number(text, comma=True) is not None
+
+
 def has_decimal_comma(text: str) -> bool:
     """Whether `text` is a number whose comma cannot be a mark between thousands."""
     return "," in text and number(text) is None and number(text, comma=True) is not None

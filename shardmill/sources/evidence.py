@@ -30,12 +30,6 @@ def _loses_digits(value: float) -> bool:
     return all(float(f"{stored:.{digits}g}") != value for digits in (7, 8, 9))
 
 
-def _is_number(item: str | bytes) -> bool:
-    return isinstance(item, str) and any(
-        cells.number(item, comma=comma) is not None for comma in (False, True)
-    )
-
-
 @dataclass
 class Reading:
     """What a column holds if its decimal mark is a point, or else a comma."""
@@ -118,7 +112,9 @@ class Column:
             for reading in self.readings:
                 if reading.misfit is None:
                     reading.see(item, row)
-            if not isinstance(item, str | bytes) or _is_number(item):
+            if not isinstance(item, str | bytes) or (
+                isinstance(item, str) and cells.is_number(item)
+            ):
                 self.has_numbers = True
             elif len(self.odd) <= FEW and (
                 isinstance(item, bytes) or item.lower() not in cells.TRUTH

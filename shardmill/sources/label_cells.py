@@ -139,8 +139,10 @@ class LabelReader:
             if item >= len(self._names):
                 raise Rejected(Reason.UNKNOWN_LABEL, f"the file names no class {item}")
             return row_id(self._names[item].strip()) if item >= 0 else ""
-        if not text or self._verbatim or (isinstance(item, float) and math.isnan(item)):
-            return "" if isinstance(item, float) and math.isnan(item) else row_id(text)
+        if isinstance(item, float) and math.isnan(item):
+            return ""
+        if not text or self._verbatim:
+            return row_id(text)
         if type(item) is str and _THOUSANDS.fullmatch(text) and self._points_mark_thousands:
             text = text.replace(".", "")
         if self.label_type == "float":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from shardmill.errors import UsageError
+from shardmill.options.declare import flag
 from shardmill.options.source import SourceOptions
 from shardmill.sources.base import Source
 from shardmill.sources.detection.coco import open_coco
@@ -54,9 +55,7 @@ def _check_options(source: Source, location: Location, options: SourceOptions) -
     about = f"{location} is a {source.format} source"
     for name in ("path_column", "label_column", "split_column", "id_column", "group_by", "columns"):
         if getattr(options, name):
-            raise UsageError(
-                f"{about}, which has no columns. Leave out --{name.replace('_', '-')}."
-            )
+            raise UsageError(f"{about}, which has no columns. Leave out {flag(name)}.")
     if options.task == "classify":
         raise UsageError(f"{about}, which has no label for a whole image. Leave out --task.")
     if options.task == "detect" and not source.has_boxes:

@@ -26,12 +26,8 @@ ANNOTATION_FOLDERS = frozenset({"annotations", "annotation", "labels", "label", 
 MASK_FOLDERS = frozenset(
     {"masks", "mask", "segmentationclass", "segmentationclassaug", "segmentationobject", "ann_dir"}
 )
-_ROLES = IMAGE_FOLDERS | ANNOTATION_FOLDERS | MASK_FOLDERS
+ROLE_FOLDERS = IMAGE_FOLDERS | ANNOTATION_FOLDERS | MASK_FOLDERS
 _SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+)[_-]?(?:\d{4}|data|set|images|labels|masks)?")
-
-
-def suffix(name: str) -> str:
-    return os.path.splitext(name)[1].lower()
 
 
 def plain_path(path: str) -> str:
@@ -53,7 +49,9 @@ def split_named(folder: str) -> str | None:
 def pairing_key(stem: str) -> str:
     """Returns what `images/train/a`, `labels/train/a` and `train_masks/a` have in common."""
     *folders, name = stem.split("/")
-    kept = (split_named(folder) or folder for folder in folders if folder.lower() not in _ROLES)
+    kept = (
+        split_named(folder) or folder for folder in folders if folder.lower() not in ROLE_FOLDERS
+    )
     return "/".join((*kept, name))
 
 

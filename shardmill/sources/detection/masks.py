@@ -23,11 +23,11 @@ from shardmill.sources.detection.files import (
     pairing_key,
     plain_path,
     split_named,
-    suffix,
     walk,
     without_image_suffix,
 )
 from shardmill.sources.detection.survey import Survey
+from shardmill.sources.names import suffix_of
 from shardmill.splits import TEST
 from shardmill.storage import locate
 
@@ -38,7 +38,7 @@ Item = Row | Rejection | Problem
 
 
 def with_masks(source: Source, options: SourceOptions) -> Source:
-    """Gives each row its mask from `--masks`. A row that has none there is rejected."""
+    """Gives each row its mask from `--masks`, if given. A row that has none there is rejected."""
     if options.masks is None or source.format == "masks":
         return source
     folder = locate(options.masks)
@@ -150,7 +150,7 @@ class _MaskFinder:
                 found = [m for m in index.get(ending, ()) if m.location.path != row.image]
                 # A JPEG cannot be the mask of the PNG beside it.
                 if row.image in self._paths:
-                    found = [m for m in found if suffix(m.relative) not in (".jpg", ".jpeg")]
+                    found = [m for m in found if suffix_of(m.relative) not in ("jpg", "jpeg")]
                 if found:
                     return found
         if "/" not in row.id and row.image not in self._paths:  # only the masks are in subfolders
@@ -161,7 +161,7 @@ class _MaskFinder:
         found = self._candidates(row)
         if not found:
             raise Rejected(Reason.BAD_MASK, "no mask is named like it")
-        found = [mask for mask in found if suffix(mask.relative) == ".png"] or found
+        found = [mask for mask in found if suffix_of(mask.relative) == "png"] or found
         if len(found) > 1:
             detail = f"its mask could be {found[0].relative} or {found[1].relative}"
             raise Rejected(Reason.BAD_MASK, detail)

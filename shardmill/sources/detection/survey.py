@@ -11,16 +11,13 @@ from itertools import islice
 from shardmill.options.source import SourceOptions
 from shardmill.sources.detection.files import (
     ANNOTATION_FOLDERS,
-    IMAGE_FOLDERS,
-    MASK_FOLDERS,
+    ROLE_FOLDERS,
     entries,
     split_named,
-    suffix,
 )
-from shardmill.sources.names import is_image_name
+from shardmill.sources.names import is_image_name, suffix_of
 from shardmill.storage import Location
 
-_TELLING = IMAGE_FOLDERS | ANNOTATION_FOLDERS | MASK_FOLDERS
 _WRAPPER = re.compile(r"voc(devkit|\d{4})|export|default", re.IGNORECASE)
 _DEEPEST = 4
 _REMOTE_ENTRIES = 5_000  # an object store lists a thousand names in a request
@@ -37,7 +34,7 @@ class Glance:
     others: list[str] = field(default_factory=list)
 
     def files(self, *suffixes: str) -> list[Location]:
-        return [self.folder / name for name in self.others if suffix(name) in suffixes]
+        return [self.folder / name for name in self.others if suffix_of(name) in suffixes]
 
     def is_within(self, names: frozenset[str]) -> bool:
         return any(part.lower() in names for part in self.parts)
@@ -91,11 +88,11 @@ class Survey:
             return
         only_child = len(seen.folders) == 1 and not seen.images  # as unpacking an archive leaves
         for name in seen.folders:
-            telling = name.lower() in _TELLING or split_named(name) or _WRAPPER.fullmatch(name)
+            telling = name.lower() in ROLE_FOLDERS or split_named(name) or _WRAPPER.fullmatch(name)
             if telling or only_child or self.insists:
                 yield from self._below(folder / name, (*parts, name))
         if seen.folders and seen.is_within(ANNOTATION_FOLDERS) and not self.insists:
             # Annotations may be sorted into folders of any name. One of them tells the format.
             first = seen.folders[0]
-            if not (only_child or first.lower() in _TELLING or split_named(first)):
+            if not (only_child or first.lower() in ROLE_FOLDERS or split_named(first)):
                 yield self.glance(folder / first, (*parts, first))

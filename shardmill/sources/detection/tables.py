@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from shardmill.errors import UsageError
@@ -42,12 +41,10 @@ def claim_columns(table: Table, options: SourceOptions) -> Claim | None:
     if mask is None:
         return claim
     claim = claim or Claim()
-    detected = {**claim.detected, "mask column": mask}
-    mask_column = None if options.task == "detect" else mask
-    detected = detected if mask_column else claim.detected
-    return replace(
-        claim, columns=claim.columns | {mask}, mask_column=mask_column, detected=detected
-    )
+    claim.columns |= {mask}
+    if options.task != "detect":
+        claim.mask_column = claim.detected["mask column"] = mask
+    return claim
 
 
 def _mask_column(table: Table, options: SourceOptions) -> str | None:

@@ -21,7 +21,6 @@ from shardmill.sources.detection.files import (
     pairing_key,
     plain_path,
     read_each,
-    suffix,
     walk,
     without_image_suffix,
 )
@@ -30,6 +29,7 @@ from shardmill.sources.detection.survey import Survey
 from shardmill.sources.detection.values import decode, read_lines
 from shardmill.sources.detection.voc_masks import is_painted, mask_classes, read_painted
 from shardmill.sources.detection.voc_xml import VocFile, read_voc
+from shardmill.sources.names import suffix_of
 from shardmill.splits import STANDARD_SPLITS, TRAIN
 from shardmill.storage import Location, locate
 from shardmill.text import count
@@ -69,7 +69,7 @@ def open_voc(survey: Survey) -> Source | None:
 
 
 def _is_voc(survey: Survey) -> bool:
-    if survey.location.is_file() and suffix(survey.location.name) == ".xml":
+    if survey.location.is_file() and suffix_of(survey.location.name) == "xml":
         raise UsageError(
             f"{survey.location} is one XML file. Give the folder that holds the images and a "
             "Pascal VOC file for each, or export the annotations as COCO."
@@ -77,7 +77,7 @@ def _is_voc(survey: Survey) -> bool:
     for seen in survey.glances:
         if "SegmentationClass" in seen.folders:
             return True
-        for file in seen.files(".xml")[:5]:
+        for file in seen.files("xml")[:5]:
             head = _head(file)
             if re.search(r"<annotation[\s>]", head, re.IGNORECASE):
                 return True
@@ -117,7 +117,7 @@ def _gather(survey: Survey) -> _Files:
         )
     xmls: dict[str, File] = {}
     for file in everything:
-        if suffix(file.relative) == ".xml":
+        if suffix_of(file.relative) == "xml":
             other = xmls.setdefault(pairing_key(without_image_suffix(file.stem)), file)
             if other is not file:
                 raise UsageError(

@@ -22,7 +22,6 @@ from shardmill.sources.detection.files import (
     plain_path,
     read_each,
     split_named,
-    suffix,
     walk,
     without_image_suffix,
 )
@@ -36,6 +35,7 @@ from shardmill.sources.detection.yolo_config import (
     is_names_file,
 )
 from shardmill.sources.detection.yolo_lines import YoloFile, read_yolo
+from shardmill.sources.names import suffix_of
 from shardmill.storage import Location, locate
 from shardmill.text import listing
 
@@ -64,7 +64,7 @@ def open_yolo(survey: Survey) -> Source | None:
 
 def _has_labels(seen: Glance, insists: bool) -> bool:
     """Whether a folder has YOLO's text files, and not captions or lists."""
-    texts = [file for file in seen.files(".txt") if not is_names_file(file.name)]
+    texts = [file for file in seen.files("txt") if not is_names_file(file.name)]
     if texts and not insists and not seen.is_within(ANNOTATION_FOLDERS):
         stems = set(map(without_image_suffix, seen.images))
         texts = [file for file in texts if file.name[:-4] in stems]
@@ -102,7 +102,7 @@ class _Dataset:
 
     @cached_property
     def labels(self) -> dict[str, list[File]]:
-        texts = (f for f in self.files if suffix(f.relative) == ".txt")
+        texts = (f for f in self.files if suffix_of(f.relative) == "txt")
         texts = (f for f in texts if not is_names_file(f.location.name))
         return grouped(texts, lambda file: pairing_key(without_image_suffix(file.stem)))
 
@@ -143,7 +143,7 @@ class _Dataset:
         if path in ("", "."):
             return list(self.images)
         for ending in endings(path):  # Roboflow writes ../train/images for train/images
-            if suffix(ending) == ".txt" and (self.config.root / ending).is_file():
+            if suffix_of(ending) == "txt" and (self.config.root / ending).is_file():
                 folder = ending.rpartition("/")[0]
                 return [self._id(line, folder) for line in read_lines(self.config.root / ending)]
             for prefix in dict.fromkeys((ending, pairing_key(f"{ending}/").rstrip("/"))):
@@ -223,15 +223,17 @@ class _Dataset:
         keys = {image.key for image in self.images.values()}
         folders = {image.location.parent for image in self.images.values()}
         for key, (label, *_) in self.labels.items():
-            beside = label.location.parent in folders and _has_boxes(label.location, key in keys)
-            if key not in keys and (beside or label.is_within(ANNOTATION_FOLDERS)):
+            if key in keys:
+                continue
+            beside = label.location.parent in folders and _has_boxes(label.location)
+            if beside or label.is_within(ANNOTATION_FOLDERS):
                 yield Problem(label.relative, Fault.NO_IMAGE, "no image has this name")
         for image_id in sorted(self.images.keys() - self.listed.splits.keys()):
             yield Problem(image_id, Fault.NOT_LISTED, "left out: it is in no split's list")
 
 
-def _has_boxes(file: Location, paired: bool) -> bool:
+def _has_boxes(file: Location) -> bool:
     try:
-        return not paired and bool(read_yolo(file, None, keypoints=True).boxes)
+        return bool(read_yolo(file, None, keypoints=True).boxes)
     except Rejected:  # a README, or a list of images
         return False

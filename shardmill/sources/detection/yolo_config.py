@@ -15,10 +15,10 @@ from shardmill.sources.detection.files import (
     followed,
     plain_path,
     split_named,
-    suffix,
 )
 from shardmill.sources.detection.survey import Glance, Survey
 from shardmill.sources.detection.values import MAX_CLASS_ID, class_name, read_lines, read_text
+from shardmill.sources.names import suffix_of
 from shardmill.splits import STANDARD_SPLITS
 from shardmill.storage import Location
 
@@ -41,10 +41,10 @@ class YoloConfig:
 def find_yaml(survey: Survey) -> YoloConfig | None:
     """Returns the dataset's YAML file, which is the source or lies in it."""
     if survey.location.is_file():
-        is_yaml = suffix(survey.location.name) in (".yaml", ".yml")
+        is_yaml = suffix_of(survey.location.name) in ("yaml", "yml")
         return _read_yaml(survey.location, strict=True) if is_yaml else None
     for seen in survey.glances:
-        files = seen.files(".yaml", ".yml")[:20]
+        files = seen.files("yaml", "yml")[:20]
         configs = [c for f in files if (c := _read_yaml(f, strict=f.name in _USUAL_YAML))]
         usual = [c for c in configs if c.file and c.file.name in _USUAL_YAML]
         if len(usual or configs) > 1:
@@ -137,7 +137,7 @@ def _distinct(names: dict[int, str]) -> dict[int, str]:
 
 
 def is_names_file(name: str) -> bool:
-    return name.lower() in _NAME_FILES or suffix(name) == ".names"
+    return name.lower() in _NAME_FILES or suffix_of(name) == "names"
 
 
 def darknet_config(root: Location, glances: list[Glance]) -> YoloConfig:
@@ -151,7 +151,7 @@ def darknet_config(root: Location, glances: list[Glance]) -> YoloConfig:
                     f"{config.file} and {file} name the classes differently. Keep one of them."
                 )
             config.file, config.names = config.file or file, names
-        for file in seen.files(".txt") if not seen.images or not seen.parts else ():
+        for file in seen.files("txt") if not seen.images or not seen.parts else ():
             split = STANDARD_SPLITS.get(file.name[:-4].lower())
             if split and any("." in line and " 0." not in line for line in read_lines(file)[:1]):
                 config.splits.setdefault(split, []).append("/".join((*seen.parts, file.name)))

@@ -12,7 +12,7 @@ from shardmill.errors import UsageError
 from shardmill.options.source import SourceOptions
 from shardmill.rejections import Reason, Rejected
 from shardmill.sources import names
-from shardmill.sources.cells import fold, number
+from shardmill.sources.cells import fold, is_number
 from shardmill.sources.formats.lines import TextFile
 from shardmill.sources.table import SAMPLE_ROWS, Numbered, Table, sample_of, take_head
 from shardmill.text import count
@@ -45,17 +45,13 @@ def first_rows(grid: Grid) -> list[tuple[int, list[str]]]:
     return head
 
 
-def _is_number(cell: str) -> bool:
-    return number(cell.strip()) is not None or number(cell.strip(), comma=True) is not None
-
-
 def _looks_like_data(first: list[str], rest: list[list[str]]) -> bool:
     """Whether a row has a number above numbers, or a value that its column repeats."""
     for column, cell in enumerate(first):
         below = [cells[column] for cells in rest if len(cells) > column and cells[column].strip()]
         if cell.strip() and below and cell in below and cell not in ("0", "1"):
             return True
-        if below and _is_number(cell) and all(map(_is_number, below)):
+        if below and all(is_number(text.strip()) for text in (cell, *below)):
             return True
     return False
 
