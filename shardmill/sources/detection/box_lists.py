@@ -16,7 +16,7 @@ from shardmill.rejections import Reason, Rejected
 from shardmill.rows import Row
 from shardmill.sources import cells
 from shardmill.sources.detection.box_columns import Notation, notation_of
-from shardmill.sources.detection.box_rows import (
+from shardmill.sources.detection.box_fields import (
     CLASS_COLUMNS,
     CROWD,
     DIFFICULT,

@@ -8,22 +8,24 @@ from typing import Any
 from shardmill.annotations import Box, Fault, Objects, Problem
 from shardmill.errors import UsageError
 from shardmill.options.source import SourceOptions
-from shardmill.rejections import Rejected
 from shardmill.rows import Row
 from shardmill.sources import cells
-from shardmill.sources.detection.box_columns import Notation, Size, notation_of
-from shardmill.sources.detection.values import class_name, enclosing, flag, stated_size
-from shardmill.sources.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
+from shardmill.sources.detection.box_columns import Notation, notation_of
+from shardmill.sources.detection.box_fields import (
+    CLASS_COLUMNS,
+    CROWD,
+    DIFFICULT,
+    ONE_CLASS,
+    TRUNCATED,
+    area_of,
+    name_of,
+    size_columns,
+    size_in,
+)
+from shardmill.sources.detection.values import enclosing, flag
+from shardmill.sources.names import PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
 from shardmill.sources.table import Claim, Record, Table
 from shardmill.text import did_you_mean, listing
-
-ONE_CLASS = "object"
-CLASS_COLUMNS = (*(name for group in LABEL_COLUMNS for name in group), "categories")
-CROWD, DIFFICULT, TRUNCATED = (
-    ("is_crowd", "is_group_of"),
-    ("difficult",),
-    ("truncated", "is_truncated"),
-)
 
 _PREFIXES = ("", "bbox_", "box_", "bndbox_")
 # The names of four columns, and their form where the names tell it.
@@ -70,23 +72,6 @@ def claim_box_rows(table: Table, options: SourceOptions) -> Claim | None:
     detected["class column"] = label or f"none; every box is an {ONE_CLASS!r}"
     claimed |= {label} if label else set()
     return Claim(frozenset(claimed), reader.fill, row_for_each_box=True, detected=detected)
-
-
-def size_columns(table: Table, taken: tuple[str, ...] = ()) -> tuple[str, ...]:
-    """Returns the columns of the image's width and height, or none."""
-    for prefix in ("image_", "img_", ""):
-        width, height = table.column(f"{prefix}width"), table.column(f"{prefix}height")
-        if width and height and width not in taken:
-            return width, height
-    return ()
-
-
-def size_in(record: Record, columns: tuple[str, ...]) -> Size:
-    if not columns:
-        return None
-    width, height = (cells.plain(record.get(column)) for column in columns)
-    width, height = (cells.number(v.strip()) if isinstance(v, str) else v for v in (width, height))
-    return stated_size(width, height)
 
 
 def _box_columns(table: Table, options: SourceOptions) -> tuple[tuple[str, ...], str | None] | None:
@@ -156,26 +141,6 @@ def _is_empty(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell.strip() or cell.strip().lower() in cells.NOT_AVAILABLE
     return cells.plain(cell) is None
-
-
-def name_of(cell: Any, names: tuple[str, ...] | None) -> str:
-    """Returns a box's class, which may be an index into `names`. Else raises `ValueError`."""
-    try:
-        text = class_name(cells.text_of(cell))
-    except Rejected as rejected:
-        raise ValueError(rejected.detail) from None
-    if not text:
-        raise ValueError("it has no class")
-    if names and text.isdecimal() and int(text) < len(names):
-        return names[int(text)]
-    return text
-
-
-def area_of(cell: Any, notation: Notation) -> float | None:
-    try:
-        return None if notation.relative else notation.numbers([cell])[0]
-    except ValueError:  # the box's own area stands in
-        return None
 
 
 @dataclass
