@@ -108,3 +108,11 @@ def test_a_mask_column_holds_images(tmp_path):
         tmp_path / "b.jpg"
     )
     assert not table(tmp_path, "image,mask\na.jpg,yes\n").source.has_masks
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["path,x1,y1,x2,y2\na.jpg,20,10,60,50", "path,x,y,box_x,box_y,w,h\na.jpg,1,2,20,10,40,40"],
+)
+def test_boxes_without_a_class_are_objects(tmp_path, text):
+    assert table(tmp_path, text).boxes == {"a.jpg": [("object", *CAT[1:])]}

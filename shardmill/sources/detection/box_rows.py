@@ -27,7 +27,7 @@ from shardmill.sources.names import PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
 from shardmill.sources.table import Claim, Record, Table
 from shardmill.text import did_you_mean, listing
 
-_PREFIXES = ("", "bbox_", "box_", "bndbox_")
+_PREFIXES = ("bbox_", "box_", "bndbox_", "")
 # The names of four columns, and their form where the names tell it.
 _FOURS = (
     ("xmin ymin xmax ymax", "xyxy"),
@@ -51,7 +51,7 @@ _OTHER_CORNERS = ("x3", "y3", "x4", "y4")
 
 def claim_box_rows(table: Table, options: SourceOptions) -> Claim | None:
     """Returns the claim of a table with four columns of coordinates, or one column of four."""
-    found = _box_columns(table, options)
+    found = _box_columns(table)
     if found is None:
         return None
     columns, form = found
@@ -74,23 +74,17 @@ def claim_box_rows(table: Table, options: SourceOptions) -> Claim | None:
     return Claim(frozenset(claimed), reader.fill, row_for_each_box=True, detected=detected)
 
 
-def _box_columns(table: Table, options: SourceOptions) -> tuple[tuple[str, ...], str | None] | None:
-    # Under names that say less, numbers may be landmarks, or facts about the whole image.
-    is_likely = options.task == "detect" or table.format == "vertex"
+def _box_columns(table: Table) -> tuple[tuple[str, ...], str | None] | None:
     for names, form in _FOURS:
-        for prefix in _PREFIXES:
-            columns = [table.column(prefix + name, name) for name in names.split()]
-            four = tuple(filter(None, columns))
-            if len(four) < 4:
-                continue
-            says_box = prefix or names.startswith(("xmin", "minx", "left", "xtl"))
-            if not (is_likely or says_box or table.column(*CLASS_COLUMNS) or options.label_column):
-                continue
-            more = tuple(filter(None, map(table.column, _OTHER_CORNERS)))
-            if names == "x1 y1 x2 y2" and more:
-                is_quadrilateral = len(more) == 4 and not table.column("x5")
-                return ((*four, *more), form) if is_quadrilateral else None
-            return four, form
+        columns = (table.column(*(start + name for start in _PREFIXES)) for name in names.split())
+        four = tuple(filter(None, columns))
+        if len(four) < 4:
+            continue
+        more = tuple(filter(None, map(table.column, _OTHER_CORNERS)))
+        if names == "x1 y1 x2 y2" and more:
+            is_quadrilateral = len(more) == 4 and not table.column("x5")
+            return ((*four, *more), form) if is_quadrilateral else None
+        return four, form
     column = table.column("bbox", "box", "bounding_box")
     if column and any(len(_listed(cell)) == 4 for cell in table.values(column)):
         return (column,), None
