@@ -177,24 +177,8 @@ class Roles:
         free = [c for c in table.columns if c in self._free or c == self.id]
         ranks = {c: n for c in free for n, known in enumerate(PATH_COLUMNS) if fold(c) in known}
         images = [column for column in free if self._holds_images(column)]
-        if len(images) > 1:
-            if any(c in ranks for c in images) and any(map(self._is_embedded, images)):
-                images = [c for c in images if c in ranks]
-            embedded = list(filter(self._is_embedded, images))
-            if embedded:
-                images = embedded
-            else:
-                images = list(filter(exists, images)) or images
-                images = [c for c in images if c in ranks] or images
-            # A path beside its own file name is one image, not two.
-            last = {tuple(w.rpartition("/")[2] for w in _words(table, c)) for c in images}
-            if len(images) > 1 and (embedded or len(last) > 1):
-                raise UsageError(
-                    f"{table.name} has images in several columns: {listing(images)}. "
-                    "Choose one with --path-column."
-                )
         if images:
-            return min(images, key=lambda column: (ranks.get(column, 9), column))
+            return images[0] if len(images) == 1 else self._choose_images(images, ranks, exists)
         named = sorted(ranks, key=ranks.__getitem__)
         others = [c for c in free[:2] if c not in ranks] + sorted(table.hidden)
         if found := next(filter(exists, named + others), None):
@@ -206,6 +190,31 @@ class Roles:
             f"{table.name} has no column of image paths among {listing(table.columns, 20)}.{tried} "
             "Name the column with --path-column and the images' folder with --image-root, or pass "
             "--no-image if the rows have no image."
+        )
+
+    def _choose_images(
+        self, images: list[str], ranks: dict[str, int], exists: Callable[[str], bool]
+    ) -> str:
+        """Returns the one of several columns of images that is meant, or refuses to guess."""
+        if any(c in ranks for c in images) and any(map(self._is_embedded, images)):
+            images = [c for c in images if c in ranks]
+        if embedded := list(filter(self._is_embedded, images)):
+            images = embedded
+        else:
+            images = list(filter(exists, images)) or images
+            images = [c for c in images if c in ranks] or images
+        images.sort(key=lambda column: (ranks.get(column, 9), column))
+        # A path beside its own file name is one image, not two.
+        last = {tuple(w.rpartition("/")[2] for w in _words(self.table, c)) for c in images}
+        if len(images) == 1 or not (embedded or len(last) > 1):
+            return images[0]
+        # Ids may look like file names. But one that is named most like a path may also be it.
+        other, *more = (column for column in images if column != self.id)
+        if not more and ranks.get(other) == ranks.get(images[0]):
+            return other
+        raise UsageError(
+            f"{self.table.name} has images in several columns: {listing(images)}. "
+            "Choose one with --path-column."
         )
 
     def _check_header(self, exists: Callable[[str, str | None], bool]) -> None:

@@ -86,3 +86,13 @@ def test_named_columns(read, write):
     for option in (*named, "group_by", "columns"):
         with pytest.raises(UsageError, match=f"--{option.replace('_', '-')}: .* no column 'z'"):
             read(file, **named | {option: "z"})
+
+
+def test_ids_that_look_like_images_leave_the_path_column_its_role(read, tree, write):
+    root = tree("1.jpg", "old.jpg")
+    file = write("l.csv", "id,path,label\nold.jpg,1.jpg,cat\n")
+    found = read(file, id_column="id")
+    assert (found.labels, found.images) == ({"old.jpg": ("cat",)}, [f"{root}/1.jpg"])
+    for id_column in (None, "path"):
+        with pytest.raises(UsageError, match="several columns: path, id"):
+            read(file, id_column=id_column)
