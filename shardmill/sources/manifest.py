@@ -237,7 +237,10 @@ class _Manifest:
         text = cell if type(cell) is str else text_of(cell)
         if text not in self._splits:
             word = unicodedata.normalize("NFKC", text).lower().strip().rstrip(".")
-            if word in HOT and fold(self._roles.split or "") == "isvalid":
+            column = self._roles.split or ""
+            if type(cell) is int and (names := self._table.class_names.get(column)):
+                word = "" if cell < 0 else names[cell].lower() if cell < len(names) else word
+            if word in HOT and fold(column) == "isvalid":
                 self._splits[text] = VALIDATION if HOT[word] else TRAIN
             elif word in NO_SPLIT or canonical_split(word):
                 self._splits[text] = None if word in NO_SPLIT else canonical_split(word)

@@ -79,6 +79,11 @@ class Roles:
         taken = self.taken | self.table.hidden
         return [column for column in self.table.columns if column not in taken]
 
+    @property
+    def _spare(self) -> list[str]:
+        """The free columns that no option mentions, of which one may be the label."""
+        return [c for c in self._free if c != self.group and c not in (self.stored or ())]
+
     def detect(self, exists: Callable[[str, str | None], bool], *, guess_label: bool) -> None:
         """Fills in the roles. `exists(column, cell)` tries one cell, or the column's, as a path."""
         options = self.options
@@ -254,7 +259,11 @@ class Roles:
                 )
             if found:
                 return (found[0],)
-        return ()
+        column = self.table.class_label(self._spare)
+        if column is None:
+            return ()
+        has_lists = any(isinstance(cell, list) for cell in self.table.values(column))
+        return (column,) if self.options.multi_label or not has_lists else ()
 
     def _is_hot(self, column: str) -> bool:
         cells = _words(self.table, column)
@@ -263,8 +272,7 @@ class Roles:
     def _guess_label(self) -> None:
         """Where no name says it, the label is the one-hot columns, or the only column left."""
         table, multi = self.table, self.options.multi_label
-        left = [c for c in self._free if c != self.group and c not in (self.stored or ())]
-        left = [c for c in left if fold(c) not in _FILE_FACTS and not self._holds_images(c)]
+        left = [c for c in self._spare if fold(c) not in _FILE_FACTS and not self._holds_images(c)]
         hot = [column for column in left if self._is_hot(column)]
         if len(hot) > 1 and (multi or self._one_in_each_row(hot)):
             self.labels, self.one_hot = tuple(hot), True

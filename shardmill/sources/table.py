@@ -66,6 +66,11 @@ class Table:
                     return column
         return None
 
+    def class_label(self, among: Iterable[str]) -> str | None:
+        """Returns the one of these columns that the file declares to hold classes, if just one."""
+        declared = [column for column in among if column in self.class_names]
+        return declared[0] if len(declared) == 1 else None
+
     def values(self, column: str) -> list[Any]:
         """Returns a column's cells in the sample, but for the empty ones."""
         found = (record.get(column) for record in self.sample)

@@ -116,3 +116,16 @@ def test_a_mask_column_holds_images(tmp_path):
 )
 def test_boxes_without_a_class_are_objects(tmp_path, text):
     assert table(tmp_path, text).boxes == {"a.jpg": [("object", *CAT[1:])]}
+
+
+@pytest.mark.parametrize("column", ["label", "finding"])
+def test_a_class_label_beside_a_box_keeps_its_names_and_their_order(tmp_path, column):
+    rows = pa.Table.from_pylist(
+        [{"path": "a.jpg", column: 1, "xmin": 20, "ymin": 10, "xmax": 60, "ymax": 50}]
+    )
+    features = {column: {"names": ["dog", "cat"], "_type": "ClassLabel"}}
+    about = {"huggingface": json.dumps({"info": {"features": features}})}
+    file = write(tmp_path, {"a.jpg": None}) / "x.parquet"
+    pq.write_table(rows.replace_schema_metadata(about), file)
+    found = read(file)
+    assert (found.boxes, found.source.classes.ids) == ({"a.jpg": [CAT]}, {"dog": 1, "cat": 2})

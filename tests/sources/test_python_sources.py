@@ -172,3 +172,32 @@ def test_a_path_in_bytes_is_a_path_and_a_matrix_beside_it_is_a_column(read, writ
     found = read([{"path": bytes(file), "label": b"cat", "points": np.eye(2, dtype=int)}])
     assert (found.images, found.rows[0].labels) == ([str(file)], ("cat",))
     assert found.values == [{"points": [b"[[1, 0], [0, 1]]"]}]
+
+
+def write_with_classes(file, columns, **classes):
+    features = {key: {"_type": "ClassLabel", "names": names} for key, names in classes.items()}
+    about = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(pa.table(columns).replace_schema_metadata(about), file)
+    return file
+
+
+def test_the_only_class_label_is_the_label_whatever_its_name(read, tree):
+    root = tree("a.jpg", "b.jpg")
+    columns = {"file_name": ["a.jpg", "b.jpg"], "dx": [1, 0], "site": [1, 1]}
+    file = write_with_classes(root / "metadata.parquet", columns, dx=["mole", "cyst"])
+    for found in (read(root), read(file)):
+        assert found.labels == {"a.jpg": ("cyst",), "b.jpg": ("mole",)}
+        assert found.source.classes.names == ("mole", "cyst")
+        assert found.values == [{"site": [1]}] * 2
+    assert read(file, label_column="none").labels["a.jpg"] == ()
+    write_with_classes(file, columns | {"label": ["x", "y"]}, dx=["mole", "cyst"])
+    assert read(file).labels["a.jpg"] == ("x",)
+    write_with_classes(file, columns, dx=["mole", "cyst"], site=["arm", "leg"])
+    with pytest.raises(UsageError, match="Choose among dx, site"):
+        read(file)
+
+
+def test_a_class_label_of_splits_gives_their_names(read, root):
+    columns = {"path": ["a.jpg", "b.jpg", "c.jpg"], "split": [1, 0, -1]}
+    file = write_with_classes(root / "a.parquet", columns, split=["Train", "val"])
+    assert read(file).placed == {"a.jpg": ("validation",), "b.jpg": ("train",), "c.jpg": (None,)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from shardmill.labels import LabelMap
 from shardmill.rejections import Rejected
 from shardmill.sources import cells
 from shardmill.sources.detection.box_columns import Notation, Size
@@ -48,6 +49,12 @@ def name_of(cell: Any, names: tuple[str, ...] | None) -> str:
     if names and text.isdecimal() and int(text) < len(names):
         return names[int(text)]
     return text
+
+
+def classes_of(names: tuple[str, ...] | None) -> LabelMap | None:
+    """Returns the classes in the file's own order, from 1 since 0 is the background."""
+    ids = {name: number for number, name in enumerate(names or (), 1)}
+    return LabelMap.from_ids(ids, detection=True) if ids else None
 
 
 def area_of(cell: Any, notation: Notation) -> float | None:

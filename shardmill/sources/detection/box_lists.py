@@ -10,7 +10,6 @@ from typing import Any
 
 from shardmill.annotations import Box, Fault, Objects, Problem
 from shardmill.errors import UsageError
-from shardmill.labels import LabelMap
 from shardmill.options.source import SourceOptions
 from shardmill.rejections import Reason, Rejected
 from shardmill.rows import Row
@@ -23,6 +22,7 @@ from shardmill.sources.detection.box_fields import (
     ONE_CLASS,
     TRUNCATED,
     area_of,
+    classes_of,
     name_of,
     size_columns,
     size_in,
@@ -67,11 +67,10 @@ def claim_box_lists(table: Table, options: SourceOptions) -> Claim | None:
             reader.names = names
     form = options.box_format or ("xyxy" if keys >= {*_CORNERS} else None)
     reader.notation = notation_of(table, [(_four(fields), size) for fields, size in sample], form)
-    ids = {name: number for number, name in enumerate(reader.names or (), 1)}
     return Claim(
         frozenset((*reader.columns, *reader.size)),
         reader.fill,
-        classes=LabelMap.from_ids(ids, detection=True) if ids else None,
+        classes=classes_of(reader.names),
         detected={"boxes": f"{reader.columns[0]} ({reader.notation})"},
     )
 

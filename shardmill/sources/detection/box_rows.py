@@ -18,6 +18,7 @@ from shardmill.sources.detection.box_fields import (
     ONE_CLASS,
     TRUNCATED,
     area_of,
+    classes_of,
     name_of,
     size_columns,
     size_in,
@@ -71,7 +72,13 @@ def claim_box_rows(table: Table, options: SourceOptions) -> Claim | None:
     detected = {"boxes": f"{', '.join(columns)} ({reader.notation})"}
     detected["class column"] = label or f"none; every box is an {ONE_CLASS!r}"
     claimed |= {label} if label else set()
-    return Claim(frozenset(claimed), reader.fill, row_for_each_box=True, detected=detected)
+    return Claim(
+        frozenset(claimed),
+        reader.fill,
+        row_for_each_box=True,
+        classes=classes_of(reader.names),
+        detected=detected,
+    )
 
 
 def _box_columns(table: Table) -> tuple[tuple[str, ...], str | None] | None:
@@ -112,7 +119,10 @@ def _class_column(table: Table, options: SourceOptions, claimed: set[str]) -> st
     named = (options.path_column, options.id_column, options.split_column, options.group_by)
     known = (*filter(None, named), *SPLIT_COLUMNS, *(n for g in PATH_COLUMNS[:3] for n in g), "id")
     others = claimed | table.hidden | {table.column(name) for name in known}
-    words = [c for c in table.columns if c not in others and _holds_words(table.values(c))]
+    left = [column for column in table.columns if column not in others]
+    if column := table.class_label(left):
+        return column
+    words = [column for column in left if _holds_words(table.values(column))]
     words = [column for column in words if cells.fold(column) != "source"]
     if len(words) > 1:
         raise UsageError(
