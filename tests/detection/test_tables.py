@@ -129,3 +129,9 @@ def test_a_class_label_beside_a_box_keeps_its_names_and_their_order(tmp_path, co
     pq.write_table(rows.replace_schema_metadata(about), file)
     found = read(file)
     assert (found.boxes, found.source.classes.ids) == ({"a.jpg": [CAT]}, {"dog": 1, "cat": 2})
+
+
+def test_one_value_beside_a_list_of_boxes_is_not_lost(tmp_path):
+    line = json.dumps({"path": "a.jpg", "label": 3, "boxes": [[20, 10, 40, 40]]})
+    assert table(tmp_path, line, "x.jsonl").rows["a.jpg"].columns == {"label": 3}
+    assert table(tmp_path, line, "x.jsonl", label_column="label").rows["a.jpg"].labels == ("3",)

@@ -67,8 +67,10 @@ def claim_box_lists(table: Table, options: SourceOptions) -> Claim | None:
             reader.names = names
     form = options.box_format or ("xyxy" if keys >= {*_CORNERS} else None)
     reader.notation = notation_of(table, [(_four(fields), size) for fields, size in sample], form)
+    # A single value beside the lists is about the whole image, and stays a column.
+    read = [column for column in reader.columns if reader.nested or _last(column) in keys]
     return Claim(
-        frozenset((*reader.columns, *reader.size)),
+        frozenset((*read, *reader.size)),
         reader.fill,
         classes=classes_of(reader.names),
         detected={"boxes": f"{reader.columns[0]} ({reader.notation})"},
