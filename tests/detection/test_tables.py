@@ -135,3 +135,8 @@ def test_one_value_beside_a_list_of_boxes_is_not_lost(tmp_path):
     line = json.dumps({"path": "a.jpg", "label": 3, "boxes": [[20, 10, 40, 40]]})
     assert table(tmp_path, line, "x.jsonl").rows["a.jpg"].columns == {"label": 3}
     assert table(tmp_path, line, "x.jsonl", label_column="label").rows["a.jpg"].labels == ("3",)
+
+
+def test_a_column_that_a_flag_names_in_another_case_is_no_mask(tmp_path):
+    row = table(tmp_path, "path,Label\na.jpg,b.jpg\n", label_column="label").rows["a.jpg"]
+    assert (row.labels, row.mask) == (("b.jpg",), None)
