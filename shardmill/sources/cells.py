@@ -23,6 +23,8 @@ NOT_AVAILABLE = frozenset({
     "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?",
 })  # fmt: skip
 TRUTH = {"true": 1, "false": 0}
+# How pandas writes the whole number in its first group, once the column has an empty cell.
+WHOLE_FLOAT = re.compile(r"(0|-?[1-9]\d*)\.0+")
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?|[+-]?(inf|Inf|Infinity)", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", re.ASCII)

@@ -17,6 +17,7 @@ from shardmill.options.source import SourceOptions
 from shardmill.rejections import Reason, Rejected
 from shardmill.sources.cells import (
     NOT_AVAILABLE,
+    WHOLE_FLOAT,
     fold,
     has_decimal_comma,
     number,
@@ -35,7 +36,6 @@ HOT = {
 }
 
 _REMEMBERED = 100_000
-_WHOLE = re.compile(r"(0|-?[1-9]\d*)\.0+")
 _WITH_COMMA = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
 
@@ -153,7 +153,7 @@ class LabelReader:
             text = self._target(text)
         elif isinstance(item, float) and math.isfinite(item):
             text = _decimal(item)
-        if whole := _WHOLE.fullmatch(text):
+        if whole := WHOLE_FLOAT.fullmatch(text):
             self._saw_whole_floats = True
             return whole[1]
         return row_id(text)

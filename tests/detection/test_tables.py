@@ -140,3 +140,8 @@ def test_one_value_beside_a_list_of_boxes_is_not_lost(tmp_path):
 def test_a_column_that_a_flag_names_in_another_case_is_no_mask(tmp_path):
     row = table(tmp_path, "path,Label\na.jpg,b.jpg\n", label_column="label").rows["a.jpg"]
     assert (row.labels, row.mask) == (("b.jpg",), None)
+
+
+def test_the_class_3_point_0_is_the_class_3(tmp_path):
+    text = "path,label,xmin,ymin,xmax,ymax\na.jpg,3.0,1,1,9,9\nb.jpg,3,1,1,9,9\n"
+    assert list(table(tmp_path, text).boxes.values()) == [[("3", 1, 1, 9, 9)]] * 2

@@ -46,6 +46,8 @@ def name_of(cell: Any, names: tuple[str, ...] | None) -> str:
         raise ValueError(rejected.detail) from None
     if not text:
         raise ValueError("it has no class")
+    if whole := cells.WHOLE_FLOAT.fullmatch(text):
+        text = whole[1]
     if names and text.isdecimal() and int(text) < len(names):
         return names[int(text)]
     return text
