@@ -274,13 +274,22 @@ class _Manifest:
     def _rejection(
         self, record: object, error: Rejected, part: Part, line: int, number: int, prefix: str
     ) -> Rejection:
-        roles, name = self._roles, ""
-        if isinstance(record, dict) and isinstance(cell := record.get(roles.id or roles.path), str):
-            name = cell.strip() if roles.id else _path_or_nothing(cell, prefix)
+        name = self._id_in(record, prefix) if isinstance(record, dict) else ""
         file = part.table.location
         place = f"{part.folder}{file.name}:{line}" if file else f"row {line}"
         detail = error.detail if len(self._parts) == 1 else f"{place}: {error.detail}"
         return Rejection(row_id(name or place), number, error.reason, row_id(detail))
+
+    def _id_in(self, record: Record, prefix: str) -> str:
+        """Returns the id that the record would have had as a row, or nothing."""
+        try:
+            if self._roles.id:
+                return text_of(record.get(self._roles.id))
+            cell = record.get(self._roles.path) if self._roles.path else None
+            path = "" if pixels.is_embedded(cell) else path_of(cell)
+        except Rejected:
+            return ""
+        return path and prefix + path
 
     def _finish(self) -> None:
         for name, option in self._roles.awaited.items():
@@ -300,11 +309,3 @@ class _Manifest:
             notes, warnings = self._labels.remarks()
             self.source.notes += notes
             self.source.warnings += warnings
-
-
-def _path_or_nothing(cell: str, prefix: str) -> str:
-    try:
-        path = path_of(cell)
-    except Rejected:
-        return ""
-    return path and prefix + path

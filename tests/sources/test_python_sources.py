@@ -201,3 +201,9 @@ def test_a_class_label_of_splits_gives_their_names(read, root):
     columns = {"path": ["a.jpg", "b.jpg", "c.jpg"], "split": [1, 0, -1]}
     file = write_with_classes(root / "a.parquet", columns, split=["Train", "val"])
     assert read(file).placed == {"a.jpg": ("validation",), "b.jpg": ("train",), "c.jpg": (None,)}
+
+
+def test_a_rejected_row_keeps_an_id_that_is_no_string(read, root):
+    rows = [{"path": root / f"{n}.jpg", "key": n, "label": ["a", "b"][:n]} for n in (1, 2)]
+    assert [rejection.id for rejection in read(rows).rejections] == [f"{root}/2.jpg"]
+    assert [rejection.id for rejection in read(rows, id_column="key").rejections] == ["2"]
