@@ -7,7 +7,8 @@ import os
 from contextlib import ExitStack, closing
 
 from shardmill.dataset.output import Output
-from shardmill.dataset.publish import publish, settle, tidy
+from shardmill.dataset.publish import publish, settle
+from shardmill.dataset.tidy import tidy
 from shardmill.dataset.version import Version
 from shardmill.errors import UsageError
 from shardmill.options import BuildOptions

@@ -1,4 +1,4 @@
-"""Turning a staged version into a published one, and removing old ones.
+"""Turning a staged version into a published one.
 
 On a disk, one rename publishes. An object store has no rename, and a build that has stalled may
 wake at any step, after another has taken over. So there each step that matters is create-only:
@@ -20,14 +20,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from shardmill.dataset import layout
-from shardmill.dataset.metadata import Metadata
 from shardmill.dataset.output import Output
-from shardmill.dataset.version import Version, published_versions
-from shardmill.errors import DataError, EnvironmentFailure
-from shardmill.progress import Reporter
+from shardmill.dataset.version import Version
+from shardmill.errors import EnvironmentFailure
 from shardmill.storage import Lease, Location
 from shardmill.storage.local import is_temporary, sync
-from shardmill.text import listing
 
 _COPIES_AT_ONCE = 16
 _PUBLISHING = b"publishing"  # An empty claim marks a folder that --keep is removing.
@@ -142,7 +139,7 @@ def settle(output: Output, lease: Lease) -> None:
             _outcome(output, name),
         )
         lease.confirm()
-        if not (folder / layout.METADATA).is_file() and not _is_link(folder):
+        if not (folder / layout.METADATA).is_file() and not is_link(folder):
             publishing = claim.read_bytes() == _PUBLISHING
             if publishing:
                 with suppress(FileExistsError):
@@ -158,58 +155,13 @@ def settle(output: Output, lease: Lease) -> None:
         outcome.delete()
 
 
-def tidy(output: Output, lease: Lease, keep: int | None, reporter: Reporter) -> None:
-    """Finishes whatever follows a publish. It is safe to run again, as after a crash."""
-    versions = published_versions(output.folder)
-    if output.folder.is_local:
-        _point_latest(output, versions[-1].name)
-    output.discard_attempts(lease)
-    for folder in versions[:-keep] if keep else []:
-        if _is_link(folder):
-            reporter.warn(f"--keep leaves {folder}, which is a link. Remove it yourself.")
-            continue
-        if strangers := _strangers(folder):
-            reporter.warn(
-                f"--keep leaves {folder}, as Shardmill cannot tell that it wrote "
-                f"{listing(strangers, 3)}. Move that away, or remove the folder yourself."
-            )
-            continue
-        lease.confirm()
-        (_claims(output) / folder.name).write_bytes(b"")
-        (folder / layout.METADATA).delete()
-        reporter.say(f"Removed {folder.name} (--keep {keep})")
-    settle(output, lease)
+def withdraw(folder: Location, output: Output, lease: Lease) -> None:
+    """Makes a version vanish for readers, in one step. The next `settle` removes its files."""
+    lease.confirm()
+    (_claims(output) / folder.name).write_bytes(b"")
+    (folder / layout.METADATA).delete()
 
 
-def _is_link(folder: Location) -> bool:
+def is_link(folder: Location) -> bool:
     """Whether somebody has moved a version elsewhere and linked it back, which makes it theirs."""
     return folder.is_local and os.path.islink(folder.path)
-
-
-def _point_latest(output: Output, name: str) -> None:
-    latest, new = output.folder / layout.LATEST, output.private / layout.LATEST
-    if os.path.islink(latest.path) and os.readlink(latest.path) == name:
-        return
-    new.delete()
-    try:
-        os.symlink(name, new.path)
-    except (PermissionError, NotImplementedError):
-        return  # a file system without links: readers find the newest version by its name
-    os.replace(new.path, latest.path)
-
-
-def _strangers(folder: Location) -> list[str]:
-    try:
-        shards = [shard.name for shard in Metadata.read(folder / layout.METADATA).shards]
-    except DataError:
-        return [layout.METADATA]
-    ours = {*shards, *map(layout.index_name, shards), *map(layout.dali_name, shards)}
-    ours |= layout.VERSION_FILES | {".DS_Store"}
-    names = (name for name, _ in folder.walk())
-    return sorted(
-        name
-        for name in names
-        if name not in ours
-        and not name.startswith(f"{layout.TRANSFORM}/")
-        and not name.endswith(layout.TFDS_LABELS_SUFFIX)
-    )
