@@ -19,8 +19,8 @@ from shardmill.reading.dataset import Dataset, record_format
 from shardmill.reading.export import FORMATS, Export, check_export_folder, export_records
 from shardmill.reading.findings import Finding
 from shardmill.reading.foreign import ForeignRecords, Scanned, infer_records
-from shardmill.reading.foreign_files import Paths, as_locations
-from shardmill.reading.foreign_schema import Survey
+from shardmill.reading.foreign.files import Paths, as_locations
+from shardmill.reading.foreign.schema import Survey
 from shardmill.reading.record import Record, RecordFormat, text_or_bytes
 from shardmill.reading.sheet import check_sheet_file, contact_sheet
 from shardmill.records import features as keys

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from shardmill.dataset import layout
 from shardmill.dataset.version import find_version, open_version
 from shardmill.errors import UsageError
-from shardmill.reading.foreign_files import Paths, as_locations
+from shardmill.reading.foreign.files import Paths, as_locations
 from shardmill.reading.loading.foreign import foreign_source
 from shardmill.reading.loading.options import Augmentation, LoadOptions, sides
 from shardmill.reading.loading.source import Source, split_source

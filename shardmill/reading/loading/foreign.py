@@ -9,7 +9,7 @@ from dataclasses import replace
 from shardmill.dataset.metadata import Metadata, StoredImage
 from shardmill.errors import DataError, UsageError
 from shardmill.reading.foreign import ForeignRecords, infer_records
-from shardmill.reading.foreign_files import Paths, RecordFile
+from shardmill.reading.foreign.files import Paths, RecordFile
 from shardmill.reading.loading import source as keys
 from shardmill.reading.loading.source import Shard, Source
 from shardmill.records import features as f

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 from shardmill.errors import DataError, UsageError
-from shardmill.reading.foreign_files import Compression, RecordFile
+from shardmill.reading.foreign.files import Compression, RecordFile
 from shardmill.reading.loading.options import LoadOptions
 from shardmill.reading.loading.source import Shard, Source
 from shardmill.reading.runtime import import_tensorflow

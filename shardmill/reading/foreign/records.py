@@ -1,4 +1,4 @@
-"""Other people's TFRecords: understanding them from their bytes, reading and checking them."""
+"""Other people's TFRecords: understanding them from a sample, and reading them."""
 
 from __future__ import annotations
 
@@ -6,37 +6,28 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 
 from shardmill.errors import DataError, EnvironmentFailure
-from shardmill.reading.findings import Finding, ValidationResult
-from shardmill.reading.foreign_files import (
-    Paths,
-    RecordFile,
-    as_locations,
-    find_files,
-    missing_shards,
-)
-from shardmill.reading.foreign_image import (
+from shardmill.reading.findings import Finding
+from shardmill.reading.foreign.files import Paths, RecordFile, as_locations, find_files
+from shardmill.reading.foreign.image import (
     SeenShape,
     find_image,
     likely_pixels,
     seen_formats,
     seen_shape,
 )
-from shardmill.reading.foreign_schema import Survey, TypedFeatures, find_classes, infer_schema
+from shardmill.reading.foreign.schema import Survey, TypedFeatures, find_classes, infer_schema
 from shardmill.reading.pixels import Features, ImageStorage, parse_shape
 from shardmill.reading.record import Record, RecordFormat
 from shardmill.records.example import parse_typed_example
 from shardmill.records.features import Schema
 from shardmill.records.framing import OVERHEAD, DamagedRecord, read_records
-from shardmill.text import count
 
 # The sample comes from the starts of files that are spread over the whole set.
 _SAMPLE_FILES = 16
 _SAMPLE_RECORDS = 1024
 _SAMPLE_BYTES = 32 * 2**20
-_MOST_FINDINGS = 100  # about the contents of records; damage to a file is always listed
 
 
 @dataclass(frozen=True)
@@ -124,64 +115,6 @@ class ForeignRecords:
         return RecordFormat(self.schema, self.image, self.classes)
 
 
-def infer_records(path: Paths, *, shape: str | Sequence[int] | None = None) -> ForeignRecords:
-    """Understands a TFRecord file, a folder, a glob, or a list of these, from a sample of records.
-
-    `shape` is the (height, width, channels) of raw pixels that do not state their own. Raises
-    `UsageError` where there are no TFRecord files, and `DataError` where no record is sound.
-    """
-    records = _infer(path, shape)
-    if records.damage and not records.schema.features:
-        raise DataError(f"No record can be read at {records.path}. {records.damage[0]}.")
-    return records
-
-
-def validate_records(path: Paths, *, shape: str | Sequence[int] | None = None) -> ValidationResult:
-    """Reads every record and decodes every image and mask.
-
-    The findings name each file's first damaged record, records whose image is empty or cannot be
-    decoded, and the shards that a folder's numbered series lacks.
-    """
-    records = _infer(path, shape)
-    findings: list[Finding] = []
-    read = faulty = 0
-    for item in records.scan():
-        if isinstance(item, Finding):
-            findings.append(item)
-            continue
-        read += 1
-        if fault := _fault(records, item):
-            faulty += 1
-            if faulty <= _MOST_FINDINGS:
-                findings.append(Finding(item.file.name, item.number, item.offset, fault))
-    if faulty > _MOST_FINDINGS:
-        more = count(faulty - _MOST_FINDINGS, "more record has", "more records have")
-        findings.append(Finding(records.path, None, None, f"{more} faults that are not listed"))
-    # A file or a glob may well be meant as a part.
-    if all(location.is_dir() for location in as_locations(path)):
-        for name in islice(missing_shards(records.files), _MOST_FINDINGS):
-            findings.append(Finding(name, None, None, "this shard of its series is missing"))
-    if not read and not findings:
-        findings.append(Finding(records.path, None, None, "there is no record in any file"))
-    notes = [f"No image was checked. {records.no_image}"] if records.image is None and read else []
-    return ValidationResult(records.path, len(records.files), read, findings, notes)
-
-
-def _fault(records: ForeignRecords, scanned: Scanned) -> str | None:
-    if mistyped := records.mistyped(scanned):
-        return next(iter(mistyped.values()))
-    record = records.record(scanned)
-    try:
-        pixels, _, mask = (record.pixels if records.image else None), record.boxes, record.mask
-    except DataError as error:
-        return str(error).removeprefix(f"{record.place}: ").removesuffix(".")
-    if pixels is not None and mask is not None and mask.shape[:2] != pixels.shape[:2]:
-        return "the mask is {1}x{0}, and the image {3}x{2}".format(
-            *mask.shape[:2], *pixels.shape[:2]
-        )
-    return None
-
-
 def _scan(file: RecordFile) -> Iterator[Scanned | Finding]:
     """Ends at the first damage, after which the places of records are unknown."""
     number = 0
@@ -200,7 +133,20 @@ def _scan(file: RecordFile) -> Iterator[Scanned | Finding]:
         raise EnvironmentFailure(f"Cannot read {file.location}: {error}. Try again.") from None
 
 
-def _infer(path: Paths, shape: str | Sequence[int] | None) -> ForeignRecords:
+def infer_records(path: Paths, *, shape: str | Sequence[int] | None = None) -> ForeignRecords:
+    """Understands a TFRecord file, a folder, a glob, or a list of these, from a sample of records.
+
+    `shape` is the (height, width, channels) of raw pixels that do not state their own. Raises
+    `UsageError` where there are no TFRecord files, and `DataError` where no record is sound.
+    """
+    records = sample_records(path, shape)
+    if records.damage and not records.schema.features:
+        raise DataError(f"No record can be read at {records.path}. {records.damage[0]}.")
+    return records
+
+
+def sample_records(path: Paths, shape: str | Sequence[int] | None) -> ForeignRecords:
+    """Like `infer_records`, but returns even where no record is sound."""
     sides = None if shape is None else parse_shape(shape)
     files = find_files(path)
     survey, sample, damage, counts = Survey(), list[Features](), [], {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill.dataset import layout
-from shardmill.reading.foreign_image import size_keys
+from shardmill.reading.foreign.image import size_keys
 from shardmill.reading.pixels import Features, ImageStorage
 from shardmill.records import features as keys
 from shardmill.records.example import Values
