@@ -13,7 +13,7 @@ from shardmill.dataset.version import Version
 from shardmill.errors import DataError
 from shardmill.options import GateOptions
 from shardmill.pipelines.context import Context
-from shardmill.rejections import Reason, explain
+from shardmill.rejections import explain
 from shardmill.text import count, listing
 
 _DEFAULT_REJECTS = 10
@@ -69,11 +69,12 @@ def _percent_up(part: float) -> str:
 
 def _rejects(context: Context, version: Version) -> Iterator[str]:
     metadata = version.metadata
-    faulty = metadata.rejected - metadata.rejections.get(Reason.DUPLICATE, 0)
+    faults = metadata.faults
+    faulty = sum(faults.values())
     allowed = allowed_rejects(context.options.gates, metadata.rows)
     if metadata.written and faulty <= allowed:
         return
-    lines = (line for line in version.lines(layout.REJECTS) if line["reason"] != Reason.DUPLICATE)
+    lines = (line for line in version.lines(layout.REJECTS) if line["reason"] in faults)
     reasons = f"{explain(lines)}\nThey are listed in {version.folder / layout.REJECTS}"
     if not metadata.written:
         yield f"Every row was rejected ({metadata.rows:,}):\n{reasons}"
@@ -108,8 +109,7 @@ def _shrink(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
 def _new_rejects(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
     if options.max_new_rejects is None or not new.metadata.rejected:
         return
-    lines = new.lines(layout.REJECTS)
-    rejected = {line["id"] for line in lines if line["reason"] != Reason.DUPLICATE}
+    rejected = new.failed_rows()
     ids = [i for kind, i in changed_rows(old, new) if kind == "removed" and i in rejected]
     if len(ids) > options.max_new_rejects.of(old.metadata.written):
         yield (

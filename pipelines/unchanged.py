@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from shardmill.dataset import layout
 from shardmill.dataset.metadata import ShardInfo
 from shardmill.dataset.version import Version
 from shardmill.errors import DataError
 from shardmill.pipelines.context import Context
 from shardmill.planning.reuse import Stock
-from shardmill.rejections import Reason, Rejection
+from shardmill.rejections import Rejection
 from shardmill.workers.decode import decode_images
 from shardmill.workers.dispatch import decode_in_order
 from shardmill.workers.salvage import is_intact
-
-# Rejections that say nothing against the image.
-_COPIES = (Reason.DUPLICATE, Reason.REPEATED_ROW)
 
 
 def is_unchanged(context: Context, stock: Stock) -> bool:
@@ -25,8 +21,7 @@ def is_unchanged(context: Context, stock: Stock) -> bool:
     if previous.metadata.plan_digest != context.planned_metadata.plan_digest:
         return False
     try:
-        lines = previous.lines(layout.REJECTS)
-        rejected = {line["id"]: line["reason"] for line in lines if line["reason"] not in _COPIES}
+        rejected = previous.failed_rows()
     except DataError:
         return False
     any_again = False

@@ -11,7 +11,7 @@ from typing import Any
 from shardmill.annotations import Problem
 from shardmill.dataset import layout
 from shardmill.dataset.sidecars import write_lines
-from shardmill.rejections import Reason, Rejection
+from shardmill.rejections import Rejection
 from shardmill.spool import Spool
 from shardmill.storage import Location
 
@@ -48,11 +48,6 @@ class Ledger:
         # Not the row or the detail, which change when a manifest is sorted or moved.
         essence = ascii((line["id"], line.get("reason") or line["problem"])).encode()
         self._sum += int.from_bytes(hashlib.sha256(essence).digest(), "big")
-
-    @property
-    def faulty(self) -> int:
-        """The rejections that count against `--max-rejects`."""
-        return self.rejected - self.rejections[Reason.DUPLICATE]
 
     def digest(self) -> bytes:
         """Returns bytes that stand for all that was added, in whatever order."""

@@ -10,6 +10,7 @@ from typing import Any
 from shardmill.errors import DataError, UsageError
 from shardmill.labels import LabelMap
 from shardmill.records.features import Schema
+from shardmill.rejections import Reason
 from shardmill.storage import Location
 
 FORMAT_VERSION = 1
@@ -73,6 +74,11 @@ class Metadata:
     @property
     def label_map(self) -> LabelMap:
         return LabelMap(self.classes, detection=self.task == "detect")
+
+    @property
+    def faults(self) -> dict[str, int]:
+        """The `rejections` that count against `--max-rejects`: all but what `--dedupe` left out."""
+        return {reason: n for reason, n in self.rejections.items() if reason != Reason.DUPLICATE}
 
     def shards_of(self, split: str) -> tuple[ShardInfo, ...]:
         return tuple(shard for shard in self.shards if shard.split == split)

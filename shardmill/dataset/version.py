@@ -12,6 +12,7 @@ from shardmill.dataset import layout
 from shardmill.dataset.entry import Entry
 from shardmill.dataset.metadata import Metadata, ShardInfo
 from shardmill.errors import DataError, UsageError
+from shardmill.rejections import Reason
 from shardmill.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -56,6 +57,12 @@ class Version:
                     raise DataError(
                         f"{self.folder / name} is damaged. Build the dataset again."
                     ) from None
+
+    def failed_rows(self) -> dict[str, str]:
+        """Returns the reason for each id that was rejected, unless only as a copy of another."""
+        copies = (Reason.DUPLICATE, Reason.REPEATED_ROW)
+        lines = self.lines(layout.REJECTS)
+        return {line["id"]: line["reason"] for line in lines if line["reason"] not in copies}
 
 
 def published_versions(output: Location) -> list[Location]:

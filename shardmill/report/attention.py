@@ -63,10 +63,9 @@ def _duplicates(counts: Mapping[str, int]) -> Iterator[Notice]:
 
 
 def _losses(metadata: Metadata) -> Iterator[Notice]:
-    rejections = {reason: n for reason, n in metadata.rejections.items() if reason != "duplicate"}
-    if rejected := sum(rejections.values()):
+    if rejected := sum(metadata.faults.values()):
         title = f"{rejected:,} of {count(metadata.rows, 'row')} rejected"
-        yield Notice("warning", title, _tally(rejections), "rejections")
+        yield Notice("warning", title, _tally(metadata.faults), "rejections")
     if problems := sum(metadata.annotation_problems.values()):
         title = count(problems, "annotation problem")
         yield Notice("warning", title, _tally(metadata.annotation_problems), "annotations")
