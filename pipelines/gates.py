@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 from shardmill.dataset import layout
 from shardmill.dataset.attempt import Attempt
@@ -18,6 +19,7 @@ from shardmill.text import count, listing
 
 _DEFAULT_REJECTS = 10
 _DEFAULT_REJECT_SHARE = 0.05
+_LEAKS_NAMED = 10
 
 
 def allowed_rejects(options: GateOptions, rows: int) -> int:
@@ -87,12 +89,31 @@ def _rejects(context: Context, version: Version) -> Iterator[str]:
 
 def _leaks(context: Context, version: Version) -> Iterator[str]:
     leaks = version.metadata.duplicates.get("leaks", 0)
-    if context.options.gates.fail_on_leak and leaks:
-        yield (
-            f"--fail-on-leak: {count(leaks, 'image')} with a copy in another split. "
-            f"See {version.folder / layout.DUPLICATES}\nPass --dedupe near to keep one of each, or "
-            "drop --fail-on-leak to accept them."
-        )
+    if not (context.options.gates.fail_on_leak and leaks):
+        return
+    examples = "".join(f"\n  {pair}" for pair in islice(_leaked_pairs(version), _LEAKS_NAMED))
+    if not version.staged:
+        examples += f"\nThey are listed in {version.folder / layout.DUPLICATES}"
+    elif leaks > _LEAKS_NAMED:
+        examples += f"\nA build without --fail-on-leak lists them all in {layout.DUPLICATES}."
+    yield (
+        f"--fail-on-leak: {count(leaks, 'image')} with a copy in another split:{examples}\n"
+        "Pass --dedupe near to keep one of each, or drop --fail-on-leak to accept them."
+    )
+
+
+def _leaked_pairs(version: Version) -> Iterator[str]:
+    """Names each stored image that leaks, beside the copy that is most worth keeping."""
+    named = set()  # identical files within a near group have a line of their own too
+    for group in version.lines(layout.DUPLICATES):
+        dropped = set(group["dropped"])
+        copies = zip(group["ids"], group["splits"], strict=True)
+        stored = [(row_id, split) for row_id, split in copies if row_id not in dropped]
+        for row_id, split in stored[1:]:
+            kept, kept_in = stored[0]
+            if split != kept_in and row_id not in named:
+                named.add(row_id)
+                yield f"{row_id!r} in {split} is a copy of {kept!r} in {kept_in}"
 
 
 def _shrink(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
