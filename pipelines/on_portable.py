@@ -27,22 +27,40 @@ def stays_on_this_machine(flags: BeamFlags) -> bool:
     return bool(flags.values["environment_type"] == "LOOPBACK")
 
 
+def _image(flags: BeamFlags) -> str | None:
+    """Returns the workers' container image, whichever of Beam's options names it."""
+    values = flags.values
+    if values["environment_type"] not in (None, "DOCKER"):
+        return None
+    settings = dict(option.partition("=")[::2] for option in values["environment_options"] or ())
+    portable = settings.get("docker_container_image") or values["environment_config"]
+    own = values["sdk_container_image"]
+    image: str | None = (own or portable) if _is_dataflow(flags) else (portable or own)
+    return image
+
+
+def _is_dataflow(flags: BeamFlags) -> bool:
+    return "dataflow" in flags.runner.lower()
+
+
 def workers_need_wheel(flags: BeamFlags) -> bool:
     """Whether the user has named no other way for Shardmill to reach the workers."""
-    values = flags.values
-    in_docker = values["environment_type"] in (None, "DOCKER")
-    return not (
-        stays_on_this_machine(flags)
-        or values["sdk_container_image"]
-        or (in_docker and (values["environment_config"] or values["environment_options"]))
-        or any(os.path.basename(p).startswith("shardmill-") for p in values["extra_packages"] or ())
-    )
+    packages = map(os.path.basename, flags.values["extra_packages"] or ())
+    supplied = any(name.startswith("shardmill-") for name in packages)
+    return not (stays_on_this_machine(flags) or _image(flags) or supplied)
 
 
-def _options(arguments: Sequence[str]) -> Any:
+def pipeline_options(arguments: Sequence[str], flags: BeamFlags) -> Any:
+    """Returns the user's options for Beam, with what must be added for them to take effect."""
     # Dataflow's default would send the caller's globals along, secrets and all. Nothing needs them.
-    session = [] if "--save_main_session" in arguments else ["--no_save_main_session"]
-    return PipelineOptions([*arguments, *session])
+    added = [] if "--save_main_session" in arguments else ["--no_save_main_session"]
+    # Dataflow and the other runners each ignore the other's option, and start Beam's stock image.
+    if image := _image(flags):
+        if _is_dataflow(flags):
+            added.append(f"--sdk_container_image={image}")
+        elif not flags.values["environment_options"]:
+            added.append(f"--environment_config={image}")
+    return PipelineOptions([*arguments, *added])
 
 
 def check_options(arguments: Sequence[str], flags: BeamFlags) -> None:
@@ -50,7 +68,7 @@ def check_options(arguments: Sequence[str], flags: BeamFlags) -> None:
     runner = create_runner(flags.runner)
     if type(runner).__name__ == "PortableRunner" and not flags.values["job_endpoint"]:
         raise UsageError("PortableRunner needs --job_endpoint=HOST:PORT, its job service.")
-    if errors := PipelineOptionsValidator(_options(arguments), runner).validate():
+    if errors := PipelineOptionsValidator(pipeline_options(arguments, flags), runner).validate():
         raise UsageError(f"In Beam's options: {without_secrets(' '.join(errors))}")
 
 
@@ -61,7 +79,7 @@ def run_on_portable(
     if workers_need_wheel(flags):
         wheel = make_wheel(job.enter_context(scratch_folder()))
         arguments = [f"--extra_package={wheel}", *arguments]
-    pipeline = blank_pipeline(create_runner(flags.runner), _options(arguments))
+    pipeline = blank_pipeline(create_runner(flags.runner), pipeline_options(arguments, flags))
     expand(pipeline)
     state = None
 
