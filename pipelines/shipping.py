@@ -34,7 +34,8 @@ def _requirements() -> Iterator[str]:
             try:
                 yield f"{name}=={metadata.version(name).partition('+')[0]}"
             except metadata.PackageNotFoundError:
-                continue
+                if extra is None:  # A build such as tensorflow-cpu stands in for it here.
+                    yield line
 
 
 def _files() -> Iterator[tuple[str, bytes]]:

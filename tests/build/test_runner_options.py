@@ -1,10 +1,13 @@
 """What a remote runner would be given. No runner is started."""
 
+import zipfile
 from dataclasses import replace
+from importlib import metadata
 
 import pytest
 
 from shardmill.pipelines.beam_flags import read_flags
+from shardmill.pipelines.shipping import make_wheel
 
 FLINK = ["--runner=FlinkRunner", "--flink_master=127.0.0.1:1"]
 
@@ -31,3 +34,17 @@ def test_an_image_that_replaces_the_wheel_is_the_one_that_starts(option):
     assert Environment.from_options(options).container_image == "my/image"
     options = pipeline_options([option], replace(flags, runner="DataflowRunner"))
     assert options.view_as(WorkerOptions).sdk_container_image == "my/image"
+
+
+def test_workers_get_tensorflow_where_the_driver_has_it_under_another_name(tmp_path, monkeypatch):
+    def version(name):
+        if name != "pillow":
+            raise metadata.PackageNotFoundError(name)
+        return "12.1+local"
+
+    declared = ["pillow>=12", "tensorflow>=2.21", 'boto3>=1.36; extra == "s3"']
+    monkeypatch.setattr(metadata, "requires", lambda name: declared)
+    monkeypatch.setattr(metadata, "version", version)
+    with zipfile.ZipFile(make_wheel(str(tmp_path))) as wheel:
+        (info,) = (path for path in zipfile.Path(wheel).iterdir() if path.suffix == ".dist-info")
+        assert metadata.PathDistribution(info).requires == ["pillow==12.1", "tensorflow>=2.21"]
