@@ -81,6 +81,17 @@ def _engine(runner: str) -> Engine:
     return Engine.PORTABLE
 
 
+def _check_dask_numbers(values: argparse.Namespace) -> None:
+    """Beam takes a timeout that it cannot read, such as 2.5 or 90s, for none at all."""
+    for name, value in (
+        ("--dask_connection_timeout", values.timeout),
+        ("--dask_npartitions", values.npartitions),
+        ("--dask_partition_size", values.partition_size),
+    ):
+        if value is not None and not (isinstance(value, int) and value > 0):
+            raise UsageError(f"{name} takes a whole number of at least 1.")
+
+
 def read_flags(arguments: Sequence[str]) -> BeamFlags:
     """Raises `UsageError` for options that would not do what they say."""
     # Messages name flags alone, because a value may be a credential.
@@ -111,6 +122,8 @@ def read_flags(arguments: Sequence[str]) -> BeamFlags:
         raise UsageError(
             "Each of Beam's options starts with two dashes, as in --runner=DaskRunner."
         )
+    if engine is Engine.DASK:
+        _check_dask_numbers(values)
     if values.streaming:
         raise UsageError("A build is a batch job. Drop --streaming.")
     return BeamFlags(engine, runner, vars(values))

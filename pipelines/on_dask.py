@@ -41,7 +41,7 @@ def _connected(flags: BeamFlags) -> Iterator[Any]:
         client = distributed.Client(
             address,
             scheduler_file=file,
-            timeout=timeout if isinstance(timeout, int) else _CONNECT_SECONDS,
+            timeout=timeout or _CONNECT_SECONDS,
             set_as_default=False,
         )
     except ValueError as error:

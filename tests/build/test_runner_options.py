@@ -6,6 +6,7 @@ from importlib import metadata
 
 import pytest
 
+from shardmill import UsageError
 from shardmill.pipelines.beam_flags import read_flags
 from shardmill.pipelines.shipping import make_wheel
 
@@ -48,3 +49,11 @@ def test_workers_get_tensorflow_where_the_driver_has_it_under_another_name(tmp_p
     with zipfile.ZipFile(make_wheel(str(tmp_path))) as wheel:
         (info,) = (path for path in zipfile.Path(wheel).iterdir() if path.suffix == ".dist-info")
         assert metadata.PathDistribution(info).requires == ["pillow==12.1", "tensorflow>=2.21"]
+
+
+@pytest.mark.parametrize("option", ["connection_timeout=90s", "npartitions=0", "partition_size=-1"])
+def test_dask_numbers_that_beam_would_drop_or_trip_over(option):
+    name = option.partition("=")[0]
+    with pytest.raises(UsageError, match=f"--dask_{name} takes a whole number"):
+        read_flags(["--runner=DaskRunner", f"--dask_{option}"])
+    assert 9 in read_flags(["--runner=DaskRunner", f"--dask_{name}=9"]).values.values()
