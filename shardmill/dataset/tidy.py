@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 
 from shardmill.dataset import layout
@@ -13,6 +14,9 @@ from shardmill.errors import DataError
 from shardmill.progress import Reporter
 from shardmill.storage import Lease, Location
 from shardmill.text import listing
+
+# How file systems without links refuse one: FAT, Windows shares, and buckets mounted with FUSE.
+_NO_LINKS = {errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS}
 
 
 def tidy(output: Output, lease: Lease, keep: int | None, reporter: Reporter) -> None:
@@ -43,8 +47,10 @@ def _point_latest(output: Output, name: str) -> None:
     new.delete()
     try:
         os.symlink(name, new.path)
-    except (PermissionError, NotImplementedError):
-        return  # a file system without links: readers find the newest version by its name
+    except OSError as error:
+        if error.errno in _NO_LINKS:
+            return  # readers find the newest version by its name
+        raise
     os.replace(new.path, latest.path)
 
 
