@@ -20,9 +20,8 @@ from shardmill.dataset.index import read_table
 from shardmill.dataset.metadata import Metadata, ShardInfo
 from shardmill.dataset.version import Version, open_version
 from shardmill.errors import DataError, UsageError
-from shardmill.reading.pixels import ImageStorage
+from shardmill.reading.pixels import storage_of
 from shardmill.reading.record import Record, RecordFormat
-from shardmill.records import features as keys
 from shardmill.records.example import parse_example
 from shardmill.records.framing import DamagedRecord, open_shard, read_record, read_records
 from shardmill.rejections import Reason, Rejection
@@ -38,16 +37,7 @@ def open(path: str | os.PathLike[str]) -> Dataset:
 
 
 def record_format(metadata: Metadata) -> RecordFormat:
-    schema, image, storage = metadata.features, metadata.image, None
-    if image is not None and keys.ENCODED in schema:
-        storage = ImageStorage(
-            schema[keys.ENCODED].key,
-            "raw" if image.encoding == "raw" else "encoded",
-            channels=image.channels,
-            height_key=schema[keys.HEIGHT].key,
-            width_key=schema[keys.WIDTH].key,
-        )
-    return RecordFormat(schema, storage, dict(enumerate(metadata.classes)))
+    return RecordFormat(metadata.features, storage_of(metadata), dict(enumerate(metadata.classes)))
 
 
 class Dataset:

@@ -15,14 +15,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from PIL import ExifTags, Image
 
 from shardmill.dataset.layout import LABELS
 from shardmill.errors import DataError, UsageError
 from shardmill.labels import LabelMap
 from shardmill.reading.pixels import open_file
-from shardmill.reading.record import Record, RecordFormat
+from shardmill.reading.record import Record, RecordFormat, as_written
 from shardmill.records import features as keys
 from shardmill.records.features import Feature
 from shardmill.storage import Location
@@ -263,5 +262,5 @@ def _cell(value: Any) -> Any:
     if isinstance(value, list):
         return json.dumps([_cell(item) for item in value], ensure_ascii=False)
     if isinstance(value, float):
-        return float(str(np.float32(value)))  # 0.1, and not 0.10000000149011612
+        return as_written(value)
     return base64.b64encode(value).decode() if isinstance(value, bytes) else value

@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from shardmill.dataset.version import Version, find_version
 from shardmill.errors import DataError, EnvironmentFailure, UsageError
 from shardmill.reading.dataset import Dataset, record_format
@@ -21,7 +19,7 @@ from shardmill.reading.findings import Finding
 from shardmill.reading.foreign import ForeignRecords, Scanned, infer_records
 from shardmill.reading.foreign.files import Paths, as_locations
 from shardmill.reading.foreign.schema import Survey
-from shardmill.reading.record import Record, RecordFormat, text_or_bytes
+from shardmill.reading.record import Record, RecordFormat, as_written, text_or_bytes
 from shardmill.reading.sheet import check_sheet_file, contact_sheet
 from shardmill.records import features as keys
 from shardmill.records.features import Schema
@@ -308,7 +306,7 @@ def _shown(record: Record, format: RecordFormat) -> dict[str, Any]:
 
     def plain(key: str, value: Any) -> Any:
         if isinstance(value, float):  # JSON has no NaN
-            return float(str(np.float32(value))) if math.isfinite(value) else str(value)
+            return as_written(value) if math.isfinite(value) else str(value)
         if not isinstance(value, bytes):
             return value
         text = None if key in binary or len(value) > _LONGEST_TEXT else text_or_bytes(value)

@@ -16,8 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
+from shardmill.dataset.metadata import Metadata
 from shardmill.errors import UsageError
 from shardmill.reading.tensors import parse_tensor
+from shardmill.records.features import ENCODED, HEIGHT, WIDTH
 
 Shape = tuple[int, int, int]
 Features = Mapping[str, Sequence[Any]]
@@ -144,6 +146,20 @@ class ImageStorage:
         if self.kind == "encoded":
             return _plain(decode_file(only_bytes(features, self.key)))
         return _from_pixels(self.pixels(features), self.value_range)
+
+
+def storage_of(metadata: Metadata) -> ImageStorage | None:
+    """Returns how the records of a version hold their image, if they have one."""
+    schema, image = metadata.features, metadata.image
+    if image is None:
+        return None
+    return ImageStorage(
+        schema[ENCODED].key,
+        "raw" if image.encoding == "raw" else "encoded",
+        channels=image.channels,
+        height_key=schema[HEIGHT].key,
+        width_key=schema[WIDTH].key,
+    )
 
 
 def only_bytes(features: Features, key: str) -> bytes:

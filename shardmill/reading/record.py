@@ -18,7 +18,7 @@ from shardmill.records.features import Feature, Schema
 
 T = TypeVar("T")
 
-_CORNERS = (keys.XMIN, keys.YMIN, keys.XMAX, keys.YMAX)
+CORNERS = (keys.XMIN, keys.YMIN, keys.XMAX, keys.YMAX)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Record:
     @property
     def boxes(self) -> list[Box]:
         """The objects, each with its class name and with corners from 0 to 1."""
-        corners = [self._values(key) for key in _CORNERS]
+        corners = [self._values(key) for key in CORNERS]
         names = self._names(keys.BOX_LABEL, keys.BOX_TEXT) or [""] * len(corners[0])
         if len({len(values) for values in (names, *corners)}) > 1:
             raise DataError(f"{self.place}: its lists of box corners and classes differ in length.")
@@ -173,6 +173,11 @@ def text_or_bytes(value: Any) -> Any:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeDecodeError:
         return value
+
+
+def as_written(value: float) -> float:
+    """Returns a stored float32 by its shortest digits: 0.1, and not 0.10000000149011612."""
+    return float(str(np.float32(value)))
 
 
 def _as_text(value: Any) -> str:

@@ -5,13 +5,20 @@ from __future__ import annotations
 import json
 
 from shardmill.dataset.metadata import Metadata
-from shardmill.splits import TRAIN
+from shardmill.splits import TRAIN, split_order
 
 
 def load_call(metadata: Metadata, output: str) -> str:
     """Returns a call of `load` that works: images of mixed sizes need a size to be batched."""
-    split = next(iter(metadata.splits), TRAIN)
     image = metadata.image
     size = ", size=224" if image and not (image.height and image.width) else ""
-    path = json.dumps(output, ensure_ascii=False) if output.isprintable() else repr(output)
-    return f'shardmill.load({path}, "{split}", batch_size=32{size})'
+    return f'shardmill.load({literal(output)}, "{first_split(metadata)}", batch_size=32{size})'
+
+
+def first_split(metadata: Metadata) -> str:
+    return min(metadata.splits, key=split_order, default=TRAIN)
+
+
+def literal(text: str) -> str:
+    """Returns `text` as Python source that is safe to print."""
+    return json.dumps(text, ensure_ascii=False) if text.isprintable() else repr(text)

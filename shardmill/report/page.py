@@ -29,7 +29,7 @@ def write_report(version: Version, output: str) -> None:
     groups = findings.duplicate_groups(version)
     samples = choose_samples(
         version,
-        [row.name for row in shown if row.total],
+        [row.name for row in shown],
         [member.id for group in groups for member in group.members],
     )
     render = partial(

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardmill.dataset.diff import class_totals
 from shardmill.dataset.index import read_table
 from shardmill.dataset.version import Version
 from shardmill.health.statistics import TINY_SIDE
@@ -122,9 +123,7 @@ class _Search:
         self, version: Version, classes: Sequence[str], ids: Sequence[str], each: int, mixed: int
     ) -> None:
         metadata, statistics = version.metadata, version.metadata.statistics
-        totals: Counter[str] = Counter()
-        for counts in statistics.get("classes", {}).values():
-            totals.update(counts)
+        totals = class_totals(metadata)
         self.by_class: dict[str, list[_Place]] = {name: [] for name in classes}
         self.by_id: dict[str, _Place] = {}
         self.blank: list[_Place] = []

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import glob
-import json
 
 from shardmill.dataset import layout
 from shardmill.dataset.metadata import Metadata
-from shardmill.reading.snippet import load_call
+from shardmill.reading.snippet import first_split, literal, load_call
 from shardmill.records.features import Feature
-from shardmill.splits import split_order
 
 _DTYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
 _MOST_FEATURES = 40
@@ -17,17 +15,10 @@ _MOST_FEATURES = 40
 
 def loading_code(metadata: Metadata, output: str) -> dict[str, str]:
     """Returns programs by their titles. Each runs as it stands."""
-    split = min(
-        (name for name, n in metadata.splits.items() if n), key=split_order, default="train"
-    )
     return {
         "With Shardmill": f"import shardmill\n\nbatches = {load_call(metadata, output)}",
-        "With TensorFlow alone": _with_tensorflow(metadata, output, split),
+        "With TensorFlow alone": _with_tensorflow(metadata, output),
     }
-
-
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False) if text.isprintable() else ascii(text)
 
 
 def _spec(feature: Feature) -> str:
@@ -35,18 +26,18 @@ def _spec(feature: Feature) -> str:
     spec = (
         f"FixedLenFeature([], {dtype})" if feature.arity == "scalar" else f"VarLenFeature({dtype})"
     )
-    return f"    {_literal(feature.key)}: tf.io.{spec},\n"
+    return f"    {literal(feature.key)}: tf.io.{spec},\n"
 
 
-def _with_tensorflow(metadata: Metadata, output: str, split: str) -> str:
+def _with_tensorflow(metadata: Metadata, output: str) -> str:
     folder = glob.escape(f"{output.rstrip('/')}/{metadata.version}")
-    pattern = f"{folder}/{split}-*{layout.shard_suffix(metadata.compression)}"
+    pattern = f"{folder}/{first_split(metadata)}-*{layout.shard_suffix(metadata.compression)}"
     gzip = ', compression_type="GZIP"' if metadata.compression == "gzip" else ""
     features = "".join(map(_spec, metadata.features.features[:_MOST_FEATURES]))
     return (
         "import tensorflow as tf\n\n"
         f"features = {{\n{features}}}\n"
-        f"files = tf.io.gfile.glob({_literal(pattern)})\n"
+        f"files = tf.io.gfile.glob({literal(pattern)})\n"
         f"records = tf.data.TFRecordDataset(files{gzip})\n"
         "examples = records.map(lambda record: tf.io.parse_single_example(record, features))"
     )

@@ -45,15 +45,16 @@ class RecordFile:
     compression: Compression
     split: str | None
 
-    @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
-        """Opens the file as its uncompressed bytes."""
-        if self.compression != "zlib":
-            with open_shard(self.location, self.compression) as file:
-                yield file
-        else:
-            with self.location.open() as packed:
-                yield io.BufferedReader(_Inflated(packed))
+
+@contextmanager
+def open_records(location: Location, compression: str) -> Iterator[BinaryIO]:
+    """Like `open_shard`, but also for zlib, which only other programs write."""
+    if compression != "zlib":
+        with open_shard(location, compression) as file:
+            yield file
+    else:
+        with location.open() as packed:
+            yield io.BufferedReader(_Inflated(packed))
 
 
 class _Inflated(io.RawIOBase):

@@ -9,7 +9,13 @@ from functools import cached_property
 
 from shardmill.errors import DataError, EnvironmentFailure
 from shardmill.reading.findings import Finding
-from shardmill.reading.foreign.files import Paths, RecordFile, as_locations, find_files
+from shardmill.reading.foreign.files import (
+    Paths,
+    RecordFile,
+    as_locations,
+    find_files,
+    open_records,
+)
 from shardmill.reading.foreign.image import (
     SeenShape,
     find_image,
@@ -119,7 +125,7 @@ def _scan(file: RecordFile) -> Iterator[Scanned | Finding]:
     """Ends at the first damage, after which the places of records are unknown."""
     number = 0
     try:
-        with file.open() as opened:
+        with open_records(file.location, file.compression) as opened:
             for offset, serialized in read_records(opened):
                 try:
                     features = parse_typed_example(serialized)

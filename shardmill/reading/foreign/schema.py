@@ -11,6 +11,7 @@ from typing import Any
 from shardmill.dataset import layout
 from shardmill.reading.foreign.image import size_keys
 from shardmill.reading.pixels import Features, ImageStorage
+from shardmill.reading.record import CORNERS
 from shardmill.records import features as keys
 from shardmill.records.example import Values
 from shardmill.records.features import Arity, DType, Feature, Schema, make_schema
@@ -19,7 +20,6 @@ from shardmill.storage import Location
 TypedFeatures = Mapping[str, tuple[DType | None, Values]]
 
 _STANDARD = make_schema(boxes=True, masks=True).standard
-_CORNERS = (keys.XMIN, keys.YMIN, keys.XMAX, keys.YMAX)
 _LABELS = (
     keys.LABEL, "label", "labels", "image/label", "image_label", "class_label", "label_id",
     "class_id", "class", "image_class", "image/class", "cls", "category_id", "target", "y",
@@ -112,7 +112,7 @@ def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage
     # Corners in pixels would be drawn and exported as shares of the image, so they stay columns.
     has_boxes = all(
         dtypes.get(key) == "float" and all(_is_share(v) for values in lists(key) for v in values)
-        for key in _CORNERS
+        for key in CORNERS
     )
     for name, standard in _STANDARD.items():
         single = standard.arity == "scalar"

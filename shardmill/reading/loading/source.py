@@ -8,7 +8,7 @@ from functools import cached_property
 from shardmill.dataset.metadata import Metadata
 from shardmill.dataset.version import Version
 from shardmill.errors import DataError, UsageError
-from shardmill.reading.pixels import ImageStorage
+from shardmill.reading.pixels import ImageStorage, storage_of
 from shardmill.records import features as f
 from shardmill.splits import TRAIN, canonical_split, split_order
 from shardmill.storage import Location
@@ -61,16 +61,7 @@ class Source:
     @cached_property
     def storage(self) -> ImageStorage | None:
         """How a record holds its image, if it has one."""
-        schema, image = self.metadata.features, self.metadata.image
-        if self.foreign_image or image is None:
-            return self.foreign_image
-        return ImageStorage(
-            schema[f.ENCODED].key,
-            "raw" if image.encoding == "raw" else "encoded",
-            channels=image.channels,
-            height_key=schema[f.HEIGHT].key,
-            width_key=schema[f.WIDTH].key,
-        )
+        return self.foreign_image or storage_of(self.metadata)
 
     @cached_property
     def columns(self) -> dict[str, f.Feature]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from shardmill.errors import DataError, UsageError
-from shardmill.reading.foreign.files import Compression, RecordFile
+from shardmill.reading.foreign.files import open_records
 from shardmill.reading.loading.options import LoadOptions
 from shardmill.reading.loading.source import Shard, Source
 from shardmill.reading.runtime import import_tensorflow
@@ -128,9 +128,7 @@ def record_chunks(file: Shard, chunk_bytes: int = _READ_BYTES) -> Iterator[list[
     chunk: list[bytes] = []
     size = 0
     try:
-        with RecordFile(
-            file.location, "", cast(Compression, file.compression), None
-        ).open() as opened:
+        with open_records(file.location, file.compression) as opened:
             for _, record in read_records(opened):
                 chunk.append(record)
                 size += len(record)
