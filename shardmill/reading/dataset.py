@@ -37,7 +37,8 @@ def open(path: str | os.PathLike[str]) -> Dataset:
 
 
 def record_format(metadata: Metadata) -> RecordFormat:
-    return RecordFormat(metadata.features, storage_of(metadata), dict(enumerate(metadata.classes)))
+    classes = dict(enumerate(metadata.classes))
+    return RecordFormat(metadata.features, storage_of(metadata), classes, classes)
 
 
 class Dataset:

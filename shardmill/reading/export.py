@@ -114,7 +114,7 @@ class _Writer:
         self._multi_label = any(
             schema[name].arity == "list" for name in (keys.LABEL, keys.LABEL_TEXT) if name in schema
         )
-        self._classes = dict(format.classes)
+        self._classes = {**format.classes, **format.box_classes}
         self._has_fractions = False  # class names that a build would take for a regression
         self._taken: Counter[str] = Counter()
         # Beside boxes, `label` is the class of the box.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,11 +23,15 @@ CORNERS = (keys.XMIN, keys.YMIN, keys.XMAX, keys.YMAX)
 
 @dataclass(frozen=True)
 class RecordFormat:
-    """What it takes to understand the records of one dataset. `classes` maps ids to names."""
+    """What it takes to understand the records of one dataset.
+
+    `classes` and `box_classes` map ids to names. Other people's records may number them apart.
+    """
 
     schema: Schema
     image: ImageStorage | None
-    classes: Mapping[int, str] = field(default_factory=dict)
+    classes: Mapping[int, str]
+    box_classes: Mapping[int, str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +74,8 @@ class Record:
         """The names of the image's classes. Empty for no label, and for a regression."""
         if self._format.schema.label_kind == "float":
             return []
-        return [name for name in self._names(keys.LABEL, keys.LABEL_TEXT) if name]
+        names = self._names(keys.LABEL, keys.LABEL_TEXT, self._format.classes)
+        return [name for name in names if name]
 
     @property
     def image(self) -> Image.Image:
@@ -94,7 +99,8 @@ class Record:
     def boxes(self) -> list[Box]:
         """The objects, each with its class name and with corners from 0 to 1."""
         corners = [self._values(key) for key in CORNERS]
-        names = self._names(keys.BOX_LABEL, keys.BOX_TEXT) or [""] * len(corners[0])
+        names = self._names(keys.BOX_LABEL, keys.BOX_TEXT, self._format.box_classes)
+        names = names or [""] * len(corners[0])
         if len({len(values) for values in (names, *corners)}) > 1:
             raise DataError(f"{self.place}: its lists of box corners and classes differ in length.")
 
@@ -149,11 +155,11 @@ class Record:
         values = self._values(name)
         return _as_text(values[0]) if values else ""
 
-    def _names(self, ids_name: str, texts_name: str) -> list[str]:
+    def _names(self, ids_name: str, texts_name: str, classes: Mapping[int, str]) -> list[str]:
         ids, texts = self._values(ids_name), self._values(texts_name)
         if any(texts):
             return [_as_text(text) for text in texts]
-        return ["" if n == keys.NO_LABEL else self._format.classes.get(n, str(n)) for n in ids]
+        return ["" if n == keys.NO_LABEL else classes.get(n, str(n)) for n in ids]
 
     def _storage(self) -> ImageStorage:
         if self._format.image is None:

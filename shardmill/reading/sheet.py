@@ -35,7 +35,7 @@ def contact_sheet(
 ) -> bytes:
     """Returns the sheet as a PNG. A record that cannot be drawn gets a tile that says why."""
     side = 288 if keys.XMIN in format.schema or keys.MASK in format.schema else 176
-    class_ids = {name: number for number, name in format.classes.items()}
+    class_ids = {name: number for number, name in format.box_classes.items()}
     columns = math.ceil(math.sqrt(len(records)))
     across, down = side + _GAP, side + _CAPTION + _GAP
     size = columns * across + _GAP, math.ceil(len(records) / columns) * down + _GAP

@@ -130,6 +130,18 @@ def test_class_names_come_from_the_files_beside_the_records(write_records, tmp_p
     assert records_of(tmp_path / "b")[0].boxes[0].label == "owl"
 
 
+def test_images_and_boxes_do_not_take_each_others_class_names(write_records, tmp_path):
+    corners = {f"image/object/bbox/{c}": [0.5] for c in ("xmin", "ymin", "xmax", "ymax")}
+    record = {**corners, "image/object/class/label": [1], "label": 1}
+    write_records(tmp_path / "a" / "data", [record])
+    (tmp_path / "a" / "label.labels.txt").write_text("day\nnight\n")
+    (tmp_path / "a" / "label_map.pbtxt").write_text("item { name: 'owl' id: 1 }")
+    write_records(tmp_path / "b" / "data", [record | {"label_text": b"night"}])
+    for folder, box in (("a", "owl"), ("b", "1")):
+        (found,) = records_of(tmp_path / folder)
+        assert (found.labels, found.boxes[0].label) == (["night"], box)
+
+
 def test_files_are_found_by_their_bytes(write_records, tmp_path):
     for name, compression in {"train/a.gz": "", "val.bin": "GZIP", "x[1]/y/z": "ZLIB"}.items():
         write_records(tmp_path / name, [{"label": 1}] * 2, compression)

@@ -23,7 +23,13 @@ from shardmill.reading.foreign.image import (
     seen_formats,
     seen_shape,
 )
-from shardmill.reading.foreign.schema import Survey, TypedFeatures, find_classes, infer_schema
+from shardmill.reading.foreign.schema import (
+    Survey,
+    TypedFeatures,
+    find_box_classes,
+    find_classes,
+    infer_schema,
+)
 from shardmill.reading.pixels import Features, ImageStorage, parse_shape
 from shardmill.reading.record import Record, RecordFormat
 from shardmill.records.example import parse_typed_example
@@ -60,6 +66,7 @@ class ForeignRecords:
         file_format: Of sampled images that are files: `jpeg`, `png`, `jpeg, png` and so on.
         unshaped: Where `image` is None, the feature that looks like pixels without a shape.
         classes: The names of class ids, as far as the sample and files beside it give them.
+        box_classes: The same for the ids of boxes.
         counts: The records in each file, if the sample was all of them; else None.
         damage: What could not be read while sampling.
     """
@@ -72,6 +79,7 @@ class ForeignRecords:
     file_format: str = ""
     unshaped: str | None = None
     classes: dict[int, str] = field(default_factory=dict)
+    box_classes: dict[int, str] = field(default_factory=dict)
     counts: tuple[int, ...] | None = None
     damage: tuple[Finding, ...] = ()
 
@@ -118,7 +126,7 @@ class ForeignRecords:
 
     @cached_property
     def format(self) -> RecordFormat:
-        return RecordFormat(self.schema, self.image, self.classes)
+        return RecordFormat(self.schema, self.image, self.classes, self.box_classes)
 
 
 def _scan(file: RecordFile) -> Iterator[Scanned | Finding]:
@@ -184,6 +192,7 @@ def sample_records(path: Paths, shape: str | Sequence[int] | None) -> ForeignRec
         file_format=seen_formats(image, sample) if image else "",
         unshaped=None if image else likely_pixels(survey.dtypes(), sample),
         classes=find_classes(schema, sample, files[0].location.parent),
+        box_classes=find_box_classes(schema, sample, files[0].location.parent),
         counts=tuple(counts[file] for file in files) if complete else None,
         damage=tuple(damage),
     )

@@ -134,23 +134,34 @@ def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage
 
 
 def find_classes(schema: Schema, sample: Sequence[Features], folder: Location) -> dict[int, str]:
-    """Returns the names of class ids, from the records and from the files beside them."""
-    classes: dict[int, str] = {}
-    for ids, texts in ((keys.LABEL, keys.LABEL_TEXT), (keys.BOX_LABEL, keys.BOX_TEXT)):
-        if ids not in schema or schema[ids].dtype != "int64":
-            continue
-        if ids == keys.BOX_LABEL:
-            classes |= _label_map(_text(folder / layout.LABEL_MAP))
-        else:
-            name = schema[ids].key.replace("/", "-") + layout.TFDS_LABELS_SUFFIX
-            tfds_names = _text(folder / name)
-            classes |= enumerate(filter(None, map(str.strip, tfds_names.split("\n"))))
-        for features in sample if texts in schema else ():
-            pairs = features.get(schema[ids].key, ()), features.get(schema[texts].key, ())
-            for number, text in zip(*pairs, strict=False):
-                if isinstance(number, int) and number >= 0 and isinstance(text, bytes) and text:
-                    classes[number] = text.decode(errors="replace")
-    return dict(sorted(classes.items()))
+    """Returns the names of the images' class ids, from the records and from TFDS's file."""
+    if keys.LABEL not in schema or schema[keys.LABEL].dtype != "int64":
+        return {}
+    text = _text(folder / (schema[keys.LABEL].key.replace("/", "-") + layout.TFDS_LABELS_SUFFIX))
+    listed = dict(enumerate(filter(None, map(str.strip, text.split("\n")))))
+    return listed | _stated_names(schema, sample, keys.LABEL, keys.LABEL_TEXT)
+
+
+def find_box_classes(
+    schema: Schema, sample: Sequence[Features], folder: Location
+) -> dict[int, str]:
+    """Returns the names of the boxes' class ids, from the records and from the label map."""
+    if keys.BOX_LABEL not in schema:
+        return {}
+    listed = _label_map(_text(folder / layout.LABEL_MAP))
+    return listed | _stated_names(schema, sample, keys.BOX_LABEL, keys.BOX_TEXT)
+
+
+def _stated_names(
+    schema: Schema, sample: Sequence[Features], ids: str, texts: str
+) -> dict[int, str]:
+    classes = {}
+    for features in sample if texts in schema else ():
+        pairs = features.get(schema[ids].key, ()), features.get(schema[texts].key, ())
+        for number, text in zip(*pairs, strict=False):
+            if isinstance(number, int) and number >= 0 and isinstance(text, bytes) and text:
+                classes[number] = text.decode(errors="replace")
+    return classes
 
 
 def _text(file: Location) -> str:
