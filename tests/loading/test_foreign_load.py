@@ -13,7 +13,8 @@ import shardmill
 from shardmill import DataError, UsageError
 from shardmill.reading.foreign import infer_records
 from shardmill.reading.runtime import import_tensorflow
-from tests.loading.handmade import encode, framed, noise
+from shardmill.records.features import make_schema
+from tests.loading.handmade import encode, framed, noise, write_version
 
 IMAGES = [noise(n, 10, 14) for n in range(4)]
 
@@ -92,6 +93,13 @@ def test_file_names_choose_the_split(tmp_path):
     assert batch(tmp_path / "val.tfrecord")["label"].tolist() == [1]
     with pytest.raises(UsageError, match="'train', 'validation', 'all'"):
         shardmill.load(tmp_path, "test")
+
+
+def test_each_of_several_outputs_gives_its_newest_version_alone(tmp_path):
+    schema = make_schema(image=False, label="none", columns={"n": ("int64", "scalar")})
+    for number, (name, version) in enumerate([("a", "v0001"), ("a", "v0002"), ("b", "v0001")]):
+        write_version(tmp_path / name, schema, {"train": [[{"n": number}]]}, version=version)
+    assert batch([tmp_path / "a", tmp_path / "b"])["n"].tolist() == [1, 2]
 
 
 def test_parts_of_files_that_nobody_counted(tmp_path):

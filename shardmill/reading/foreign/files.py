@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO, Literal, TypeAlias
 
+from shardmill.dataset.version import published_versions
 from shardmill.errors import UsageError
 from shardmill.records.framing import open_shard, starts_a_record
 from shardmill.splits import STANDARD_SPLITS
@@ -125,7 +126,9 @@ def _candidates(path: Location) -> dict[str, Location]:
     if path.is_file():
         return {path.name: path}
     if path.is_dir():
-        return {name: path / name for name in _below(path)}
+        # An OUTPUT stands for its newest version, since the older ones hold the same records.
+        folder = (published_versions(path) or [path])[-1]
+        return {name: folder / name for name in _below(folder)}
     base, parts = path, list[str]()
     while glob.has_magic(base.path) and not base.is_dir() and base.parent != base:
         base, parts = base.parent, [base.name, *parts]
