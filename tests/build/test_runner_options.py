@@ -18,7 +18,7 @@ FLINK = ["--runner=FlinkRunner", "--flink_master=127.0.0.1:1"]
     [
         "--sdk_container_image=my/image",
         "--environment_config=my/image",
-        "--environment_options=docker_container_image=my/image",
+        "--environment_type=DOCKER --environment_options=docker_container_image=my/image",
     ],
 )
 def test_an_image_that_replaces_the_wheel_is_the_one_that_starts(option):
@@ -27,13 +27,13 @@ def test_an_image_that_replaces_the_wheel_is_the_one_that_starts(option):
 
     from shardmill.pipelines.on_portable import check_options, pipeline_options, workers_need_wheel
 
-    arguments = [*FLINK, option]
+    arguments = [*FLINK, *option.split()]
     flags = read_flags(arguments)
     check_options(arguments, flags)
     assert not workers_need_wheel(flags)
     options = pipeline_options(arguments, flags).view_as(PortableOptions)
     assert Environment.from_options(options).container_image == "my/image"
-    options = pipeline_options([option], replace(flags, runner="DataflowRunner"))
+    options = pipeline_options(option.split(), replace(flags, runner="DataflowRunner"))
     assert options.view_as(WorkerOptions).sdk_container_image == "my/image"
 
 
