@@ -17,9 +17,8 @@ from shardmill.records.framing import OVERHEAD
 from shardmill.records.planned import PlannedRow
 from shardmill.rejections import Rejection
 from shardmill.workers.cores import usable_cores
-from shardmill.workers.decode import Record, decode_records, make_record
 from shardmill.workers.dispatch import decode_in_order
-from shardmill.workers.fetch import is_remote
+from shardmill.workers.record import Record, make_record
 
 _SAMPLE_ROWS = 300
 _SAMPLE_BYTES = 200_000_000
@@ -62,7 +61,7 @@ def estimate(context: Context, stock: Stock) -> dict[str, Any]:
         if known is not None and known.donor is not None:
             reused += 1
             shard.reused_bytes += known.entry.length
-            shard.digest.add(row, known.entry)
+            shard.digest.add(ShardDigest.part(row, known.entry))
         elif known is None or options.gates.dedupe == "off":
             shard.fresh += 1
             sample.offer(row)
@@ -107,9 +106,12 @@ def _try(context: Context, rows: list[PlannedRow]) -> tuple[list[Record | Reject
     spec, crew = context.plan.spec, context.crew
     if not rows or rows[0].image is None:
         return [make_record(row, spec, None) for row in rows], 0.0
-    pool = crew.decoders(remote=is_remote(rows[0]))
+    pool = crew.decoders(remote=rows[0].is_remote)
     for started in [pool.submit(time.sleep, 0.05) for _ in range(pool.size)]:
         started.result()
     start = time.perf_counter()
-    outcomes = list(decode_in_order(rows, decode_records, spec, crew))
+    outcomes = [
+        outcome if isinstance(outcome, Rejection) else make_record(row, spec, outcome)
+        for row, outcome in zip(rows, decode_in_order(rows, spec.image, crew), strict=True)
+    ]
     return outcomes, time.perf_counter() - start

@@ -18,7 +18,7 @@ from shardmill.transforms.read_manifest import ReadPlan
 from shardmill.transforms.validate_shards import ValidateShards
 from shardmill.transforms.write_shards import COMPRESSION_TYPES, WritePlannedShards
 from shardmill.workers.adopt import OUTCOMES, PART
-from shardmill.workers.decode import describe
+from shardmill.workers.record import describe
 
 
 def write_planned(

@@ -8,7 +8,6 @@ from shardmill.errors import DataError
 from shardmill.pipelines.context import Context
 from shardmill.planning.reuse import Stock
 from shardmill.rejections import Rejection
-from shardmill.workers.decode import decode_images
 from shardmill.workers.dispatch import decode_in_order
 from shardmill.workers.salvage import is_intact
 
@@ -31,7 +30,7 @@ def is_unchanged(context: Context, stock: Stock) -> bool:
                 return False
             any_again = True
     again = context.plan.rows_of(rejected.keys()) if any_again else ()
-    for outcome in decode_in_order(again, decode_images, context.plan.spec, context.crew):
+    for outcome in decode_in_order(again, context.plan.spec.image, context.crew):
         if not isinstance(outcome, Rejection) or outcome.reason != rejected[outcome.id]:
             return False
     for shard in previous.metadata.shards:

@@ -17,11 +17,6 @@ def order_key(row_id: str, seed: int) -> bytes:
     return _hash(b"order", row_id, seed) + row_id.encode()
 
 
-def id_of(key: bytes) -> str:
-    """Returns the id within an `order_key`."""
-    return key[8:].decode()
-
-
 def shard_number(key: bytes, shards: int) -> int:
     """Returns which of `shards` equal ranges of hashes holds an `order_key`."""
     return int.from_bytes(key[:8], "big") * shards // _RANGE

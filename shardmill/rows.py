@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from shardmill.annotations import Objects
-from shardmill.pickling import pickled_by_position
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 ImageRef: TypeAlias = "str | bytes | NDArray[np.uint8]"
 
 
-@pickled_by_position
 @dataclass(slots=True)
 class Row:
     """One row of a source. Not frozen, only because millions are made and that costs time.

@@ -1,14 +1,19 @@
-"""Sorting more items than fit in memory."""
+"""Holding and sorting more items than fit in memory."""
 
 from __future__ import annotations
 
+import pickle
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Generic, TypeVar
 
 from shardmill.errors import EnvironmentFailure
 
+T = TypeVar("T")
+
 _PENDING_BYTES = 4 << 20
+_BLOCK_BYTES = 1 << 16
 
 
 @contextmanager
@@ -57,6 +62,37 @@ class Spool:
             # Not `yield from`, which would close the cursor, perhaps after the database.
             for item in self._database.execute("SELECT * FROM items ORDER BY key, rowid"):  # noqa: UP028
                 yield item
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class Tape(Generic[T]):
+    """Items that are read back in the order of adding, as often as needed.
+
+    They are pickled in blocks, which takes less than half the time that single items would.
+    """
+
+    def __init__(self) -> None:
+        self._database = scratch_database()
+        self._database.execute("CREATE TABLE blocks (block BLOB)")
+        self._block: list[T] = []
+        self._block_bytes = 0
+
+    def add(self, item: T, size: int) -> None:
+        """`size` is roughly the item's bytes."""
+        self._block.append(item)
+        self._block_bytes += size
+        if self._block_bytes > _BLOCK_BYTES:
+            with temporary_space():
+                self._database.execute("INSERT INTO blocks VALUES (?)", [pickle.dumps(self._block)])
+            self._block, self._block_bytes = [], 0
+
+    def __iter__(self) -> Iterator[T]:
+        with temporary_space():
+            for (block,) in self._database.execute("SELECT block FROM blocks ORDER BY rowid"):
+                yield from pickle.loads(block)
+        yield from self._block
 
     def close(self) -> None:
         self._database.close()

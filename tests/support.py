@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL import Image
 
 import shardmill
-from shardmill.records.example import parse_example
+from shardmill.records.example import ExampleForm, parse_example
 from shardmill.records.framing import open_shard, read_records
 from shardmill.storage import locate
 
@@ -72,6 +72,12 @@ def leftovers(output):
         if str(path) not in expected
         and (path.name.startswith(".") or not (output / path.parts[0] / "dataset.json").exists())
     )
+
+
+def serialize_example(features):
+    """Returns the Example of (key, dtype, values)."""
+    keys, dtypes, values = zip(*features, strict=True)
+    return ExampleForm(zip(keys, dtypes, strict=True)).serialize(list(values))
 
 
 def with_startup_code(folder, code):

@@ -13,7 +13,7 @@ from shardmill.planning.shard_count import SplitSize
 from shardmill.records.planned import PlannedRow, RecordSpec
 from shardmill.rejections import Rejection
 from shardmill.workers.crew import Crew
-from shardmill.workers.decode import Decoded, decode_images
+from shardmill.workers.decode import Decoded
 from shardmill.workers.dispatch import decode_in_order
 
 
@@ -85,7 +85,7 @@ def prepare_samples(
             continue
         samples = [element for element in run if isinstance(element, Sample)]
         spec = samples[0].spec_with(image)
-        outcomes = decode_in_order((sample.row for sample in samples), decode_images, spec, crew)
+        outcomes = decode_in_order((sample.row for sample in samples), spec.image, crew)
         for sample, outcome in zip(samples, outcomes, strict=True):
             if isinstance(outcome, Rejection):
                 yield outcome

@@ -11,7 +11,7 @@ import apache_beam as beam
 from shardmill.errors import UsageError
 from shardmill.rejections import Rejection
 from shardmill.transforms.sample import Sample
-from shardmill.workers.decode import make_record
+from shardmill.workers.record import make_record
 
 _LOG = logging.getLogger("shardmill")
 

@@ -13,6 +13,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.tfrecordio import WriteToTFRecord
+from apache_beam.transforms.window import GlobalWindows
 
 from shardmill.dataset import layout
 from shardmill.dataset.tasks import Job, ShardPlan
@@ -25,8 +26,9 @@ from shardmill.storage import Location, locate
 from shardmill.transforms.failures import marked_failures
 from shardmill.transforms.sample import Sample, options_for, prepare_samples
 from shardmill.transforms.to_examples import to_example
-from shardmill.workers.crew import join_crew
+from shardmill.workers.crew import Crew, join_crew
 from shardmill.workers.fitness import check_worker
+from shardmill.workers.relay import Relay
 from shardmill.workers.shard import write_shard
 
 _OPTIONS = {*ImageOptions.declarations(), "shards", "shard_mb", "compression", "workers"}
@@ -96,15 +98,34 @@ def _opened(sink: Any, path: str) -> Iterator[Callable[[bytes], None]]:
 
 
 class _WritePlanned(beam.DoFn):
+    """In the driver, whose one bundle has every shard, each begins as the last is finished."""
+
     def __init__(self, sink: Any, job: Job) -> None:
         self._sink, self._job = sink, job
 
+    def start_bundle(self) -> None:
+        self._relay = Relay[str]()
+
     def process(self, plan: ShardPlan) -> Iterator[str]:
         with marked_failures(), join_crew(self._job.crew, self._job.workers) as crew:
-            if not crew.in_driver:
-                check_worker(plan, self._job)
-            write_shard(plan, self._job, partial(_opened, self._sink), crew)
+            if crew.in_driver:
+                yield from self._relay.start(partial(self._write, plan, crew))
+                return
+            check_worker(plan, self._job)
+            self._write(plan, crew, lambda: None)
         yield plan.name
+
+    def finish_bundle(self) -> Iterator[Any]:
+        with marked_failures():
+            yield from map(GlobalWindows.windowed_value, self._relay.finish())
+
+    def teardown(self) -> None:
+        if hasattr(self, "_relay"):  # a bundle that failed was never finished
+            self._relay.close()
+
+    def _write(self, plan: ShardPlan, crew: Crew, hand_over: Callable[[], None]) -> str:
+        write_shard(plan, self._job, partial(_opened, self._sink), crew, hand_over)
+        return plan.name
 
 
 def _keyed(element: Any, options: BuildOptions) -> tuple[str, Any]:

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from shardmill.cli import build, diff, inspect, validate
+from shardmill.cli import build, diff, inspect, lean, validate
 from shardmill.errors import ShardmillError, UsageError, explained_os_errors
 from shardmill.options.declare import flag
 from shardmill.results import BuildResult
@@ -62,13 +62,14 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     return args
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a command, and returns its exit code."""
+def main(argv: Sequence[str] | None = None, *, own_process: bool = False) -> int:
+    """Runs a command, and returns its exit code. `own_process` says that nothing else will run."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     result = None
     args = argparse.Namespace(json="--json" in arguments)
     try:
         args = _parse(arguments)
+        args.own_process = own_process
         with explained_os_errors():
             code: int = _COMMANDS[args.command][0].run(args)
             sys.stdout.flush()
@@ -103,6 +104,7 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, terminate)
     warnings = logging.StreamHandler()
     logging.getLogger("shardmill.storage").addHandler(warnings)
-    code = main()
+    lean.collect_garbage_seldom()
+    code = main(own_process=True)
     gc.freeze()  # or the exit spends half a second collecting Beam's modules
     sys.exit(code)

@@ -48,7 +48,6 @@ class Receipt:
 
     shard: ShardInfo
     decoded: int = 0
-    reused: int = 0
     rejections: list[dict[str, Any]] = field(default_factory=list)
     problems: list[dict[str, Any]] = field(default_factory=list)
     dropped: dict[str, int] = field(default_factory=dict)

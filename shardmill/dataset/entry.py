@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Any
 
 from shardmill.imaging.prepared import ImageFacts
 from shardmill.pickling import pickled_by_position
+
+# An entry as the values of its `FLAT_NAMES`.
+Flat = list[Any]
 
 
 @pickled_by_position
@@ -42,3 +47,19 @@ class Entry:
     annotation_hash: bytes
     box_sizes: Sequence[float]
     facts: ImageFacts | None = None
+
+    def flat(self) -> Flat:
+        return [*_own(self), *(_facts(self.facts) if self.facts else _NO_FACTS)]
+
+    @staticmethod
+    def from_flat(values: Sequence[Any]) -> Entry:
+        entry, facts = Entry(*values[: len(_OWN)]), values[len(_OWN) :]
+        entry.facts = None if facts[0] is None else ImageFacts(*facts)
+        return entry
+
+
+_OWN = [field.name for field in fields(Entry) if field.name != "facts"]
+_FACTS = [field.name for field in fields(ImageFacts)]
+_own, _facts = attrgetter(*_OWN), attrgetter(*_FACTS)
+_NO_FACTS = (None,) * len(_FACTS)
+FLAT_NAMES = (*_OWN, *_FACTS)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardmill.dataset.entry import Entry
+from shardmill.dataset.entry import FLAT_NAMES, Entry
 from shardmill.errors import DataError
-from shardmill.imaging.prepared import ImageFacts
 from shardmill.storage import Location
 
 INDEX_SCHEMA = pa.schema(
@@ -44,23 +41,23 @@ INDEX_SCHEMA = pa.schema(
     }
 )
 
-_OWN = [field.name for field in dataclasses.fields(Entry) if field.name != "facts"]
-_FACTS = [field.name for field in dataclasses.fields(ImageFacts)]
-_own, _facts = attrgetter(*_OWN), attrgetter(*_FACTS)
-_NO_FACTS = (None,) * len(_FACTS)
 _BATCH = 16_384
 
 
 def write_entries(file: Location, entries: Iterable[Entry]) -> None:
+    write_flat(file, map(Entry.flat, entries))
+
+
+def write_flat(file: Location, entries: Iterable[Sequence[Any]]) -> None:
     """Streams entries into a Parquet file."""
-    values = (_own(e) + (_facts(e.facts) if e.facts else _NO_FACTS) for e in entries)
+    values = iter(entries)
     with (
         file.writing() as path,
         open(path, "wb") as sink,
         pq.ParquetWriter(sink, INDEX_SCHEMA, write_page_checksum=True) as writer,
     ):
         while batch := list(islice(values, _BATCH)):
-            columns = dict(zip(_OWN + _FACTS, zip(*batch, strict=True), strict=True))
+            columns = dict(zip(FLAT_NAMES, zip(*batch, strict=True), strict=True))
             writer.write_table(pa.table(columns, schema=INDEX_SCHEMA))
 
 
@@ -79,13 +76,12 @@ def read_table(file: Location, columns: Sequence[str] | None = None) -> pa.Table
         return parquet.read(columns=columns, use_threads=False)
 
 
-def read_entries(file: Location) -> Iterator[Entry]:
+def read_flat(file: Location) -> Iterator[Sequence[Any]]:
     """Streams the entries of one index file. Raises `DataError` if it is missing or damaged."""
     with _opened(file) as parquet:
         for batch in parquet.iter_batches(_BATCH, use_threads=False):
-            own = zip(*(batch[name].to_pylist() for name in _OWN), strict=True)
-            facts = zip(*(batch[name].to_pylist() for name in _FACTS), strict=True)
-            for values, fact in zip(own, facts, strict=True):
-                entry = Entry(*values)
-                entry.facts = None if fact[0] is None else ImageFacts(*fact)
-                yield entry
+            yield from zip(*(batch[name].to_pylist() for name in FLAT_NAMES), strict=True)
+
+
+def read_entries(file: Location) -> Iterator[Entry]:
+    return map(Entry.from_flat, read_flat(file))

@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from shardmill.dataset.attempt import Attempt, Origin
 from shardmill.dataset.entry import Entry
 from shardmill.dataset.metadata import ShardInfo
+from shardmill.options import ImageOptions
 from shardmill.pickling import pickled_by_position
 from shardmill.records.planned import PlannedRow, RecordSpec
 from shardmill.storage import Location
+
+# A batch is about a tenth of a second of work: long enough that sending it costs little, short
+# enough that no core waits long for the last one.
+BATCH_WEIGHT = 2_000_000
+_WEIGHT_OF_A_ROW = 5_000
+
+
+def weigher(options: ImageOptions) -> Callable[[int], int]:
+    """Returns what judges the work of an image by its bytes."""
+    # Encoding a large stored image is work too, however small its source.
+    return (_WEIGHT_OF_A_ROW + math.prod(options.target or (0,)) // 3).__add__
 
 
 @dataclass(frozen=True)
@@ -47,8 +60,32 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """Consecutive tasks of a shard. They stay pickled on their way from the plan to a decoder.
+
+    Attributes:
+        images: How many of the rows have an image to store.
+        remote: Whether the first lies in an object store.
+    """
+
+    pickled: bytes
+    rows: int
+    images: int
+    remote: bool
+
+    @staticmethod
+    def of(tasks: list[Task]) -> Batch:
+        images = sum([task.row.image is not None and not task.drop for task in tasks])
+        return Batch(pickle.dumps(tasks), len(tasks), images, tasks[0].row.is_remote)
+
+    def tasks(self) -> list[Task]:
+        tasks: list[Task] = pickle.loads(self.pickled)
+        return tasks
+
+
+@dataclass(frozen=True)
 class ShardPlan:
-    """One shard to write. Its tasks lie in the attempt's `plan_file`.
+    """One shard to write. Its batches lie in the attempt's `plan_file`.
 
     Attributes:
         donors: The earlier shards that hold some of its images.
@@ -81,12 +118,18 @@ class Job:
     reject_budget: int | None
     crew: str
 
-    def tasks(self, plan: ShardPlan) -> Iterator[Task]:
-        if not plan.rows:
+    def batches(self, plan: ShardPlan) -> Iterator[Batch]:
+        if not (left := plan.rows):
             return
         with self.attempt.plan_file(plan.name).open() as file:
-            for _ in range(plan.rows):
-                yield pickle.load(file)
+            while left:
+                batch: Batch = pickle.load(file)
+                left -= batch.rows
+                yield batch
+
+    def tasks(self, plan: ShardPlan) -> Iterator[Task]:
+        for batch in self.batches(plan):
+            yield from batch.tasks()
 
 
 class ShardDigest:
@@ -96,9 +139,14 @@ class ShardDigest:
         settings = (spec.schema.to_json(), origin.pixel_recipe, origin.compression)
         self._hash = hashlib.sha256(ascii(settings).encode())
 
-    def add(self, row: PlannedRow, entry: Entry) -> None:
+    @staticmethod
+    def part(row: PlannedRow, entry: Entry) -> bytes:
+        """Returns what stands for one record."""
         content = entry.facts.content_hash if entry.facts else b""
-        self._hash.update(row.record_digest() + content + entry.mask_hash)
+        return row.record_digest() + content + entry.mask_hash
+
+    def add(self, parts: bytes | bytearray) -> None:
+        self._hash.update(parts)
 
     def find_twin(self, donors: Iterable[Donor]) -> Donor | None:
         """Returns a donor that holds exactly the records added so far."""

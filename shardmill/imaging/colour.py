@@ -22,6 +22,8 @@ _SAME_COLOUR = 2
 
 def flatten(image: Image.Image, background: bytes) -> Image.Image:
     """Returns an `L` or `RGB` image: scaled to 8 bits, in sRGB, and blended on `background`."""
+    if image.mode in ("L", "RGB") and not image.info:
+        return image
     profile = image.info.get("icc_profile")
     alpha = None
     if image.mode[0] in "IF":

@@ -8,7 +8,6 @@ import re
 import struct
 import threading
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from functools import cache
 
 from PIL import Image, UnidentifiedImageError
 
+from shardmill.imaging import png
 from shardmill.imaging.recipe import check_size, too_many_pixels
 from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
@@ -31,9 +31,6 @@ _DAMAGE = (
     *(OSError, SyntaxError, ValueError, EOFError, struct.error),
     *(LookupError, TypeError, ArithmeticError, RuntimeError),
 )
-_PNG = b"\x89PNG\r\n\x1a\n"
-# Where a PNG states its bits for each sample. Its colour type follows.
-PNG_DEPTH = 24
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEIF = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,48}avi[fs]))", re.DOTALL)
 _OTHER_FILES = (
@@ -47,7 +44,6 @@ _OTHER_FILES = (
     (rb"version \S+git-lfs", Reason.UNDECODABLE, "a Git LFS pointer; run `git lfs pull`"),
 )
 _ORIENTATION, _SUBFILE_TYPE, _SUB_IMAGES = 274, 254, 330
-_ORIENTATION_KEYS = frozenset(("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"))
 
 # Pillow's pixel limit, the warning filters and standard error all belong to the whole process.
 _LOCK = threading.Lock()
@@ -67,21 +63,25 @@ def open_image(data: bytes, options: ImageOptions) -> Opened:
     """Decodes the first frame. Raises `Rejected`, before decoding where the size is at fault."""
     if not data:
         raise Rejected(Reason.EMPTY, "the file has no bytes")
-    if data.startswith(_PNG):
-        chunks = _sound_png_chunks(data)
-        try:
-            return _open(b"".join([_PNG, *chunks]), options)
-        except Rejected as rejected:
-            # Pillow refuses a whole file for one oversized or malformed note in it.
-            needed = [
-                chunk for chunk in chunks if chunk[4] < ord("a") or bytes(chunk[4:8]) == b"tRNS"
-            ]
-            if rejected.reason != Reason.UNDECODABLE or len(needed) == len(chunks):
-                raise
-            return _open(b"".join([_PNG, *needed]), options)
+    if data.startswith(png.PNG_START):
+        return _open_png(data, options)
     if data.startswith(b"RIFF") and int.from_bytes(data[4:8], "little") > len(data):
         raise Rejected(Reason.TRUNCATED, "the file is shorter than its header says")
     return _open(data, options)
+
+
+def _open_png(data: bytes, options: ImageOptions) -> Opened:
+    chunks = png.sound_chunks(data)
+    if plain := png.decode_plain(chunks, options):
+        return Opened(plain, "png", 1, 1)
+    try:
+        return _open(png.joined(chunks), options)
+    except Rejected as rejected:
+        # Pillow refuses a whole file for one oversized or malformed note in it.
+        needed = [(kind, chunk) for kind, chunk in chunks if kind < b"a" or kind == b"tRNS"]
+        if rejected.reason != Reason.UNDECODABLE or len(needed) == len(chunks):
+            raise
+        return _open(png.joined(needed), options)
 
 
 def _open(data: bytes, options: ImageOptions) -> Opened:
@@ -94,7 +94,7 @@ def _open(data: bytes, options: ImageOptions) -> Opened:
         image.load()
         turn = 1 if orientation else _orientation(image)
     if name == "png" and "transparency" in image.info:
-        _scale_transparent_colour(image, data)
+        png.scale_transparent_colour(image, data)
     return Opened(image, name, orientation or turn, turn)
 
 
@@ -111,23 +111,8 @@ def _applied_orientation(image: Image.Image) -> int | None:
     return _valid(tags.get(_ORIENTATION))
 
 
-def png_gain(data: bytes) -> int:
-    """Returns what Pillow multiplies a PNG's samples by: 2- and 4-bit grey is spread to 255."""
-    depth, colour_type = data[PNG_DEPTH], data[PNG_DEPTH + 1]
-    return {2: 85, 4: 17}.get(depth, 1) if colour_type == 0 else 1
-
-
-def _scale_transparent_colour(image: Image.Image, data: bytes) -> None:
-    """Pillow brings a PNG's pixels to 8 bits, but not the colour that stands for transparent."""
-    colour = image.info["transparency"]
-    if image.mode == "L" and colour < 1 << data[PNG_DEPTH]:
-        image.info["transparency"] = colour * png_gain(data)
-    elif image.mode == "RGB" and data[PNG_DEPTH] == 16:
-        image.info["transparency"] = tuple(level >> 8 for level in colour)
-
-
 def _orientation(image: Image.Image) -> int:
-    if _ORIENTATION_KEYS.isdisjoint(image.info):
+    if png.ORIENTATION_KEYS.isdisjoint(image.info):
         return 1
     try:
         return _valid(image.getexif().get(_ORIENTATION))
@@ -144,7 +129,7 @@ def _heif_formats() -> tuple[str, ...]:
     try:
         import pi_heif
     except ImportError:
-        detail = "HEIC images need an extra: pip install 'shardmill[heic]'"
+        detail = "HEIC images need an extra: pip install '.[heic]' in Shardmill's folder"
         raise Rejected(Reason.UNSUPPORTED_FORMAT, detail) from None
     # Each worker has one core.
     pi_heif.register_heif_opener(decode_threads=1)
@@ -191,33 +176,7 @@ def _unidentified(data: bytes) -> Rejected:
     for signature, reason, what in _OTHER_FILES:
         if re.match(signature, data[:1024], re.DOTALL):
             return Rejected(reason, f"the file is {what}")
-    if data.startswith((_PNG, b"\xff\xd8", b"GIF8", *_TIFF)):
+    if data.startswith((png.PNG_START, b"\xff\xd8", b"GIF8", *_TIFF)):
         return Rejected(Reason.UNDECODABLE, "the image's header is damaged or of an unknown kind")
     detail = f"the file is in no known image format; it starts with {data[:12]!r}"
     return Rejected(Reason.UNDECODABLE, detail)
-
-
-def _sound_png_chunks(data: bytes) -> list[memoryview]:
-    """Returns the chunks whose checksums hold. Pillow checks none over the pixels."""
-    view, chunks, at = memoryview(data), [], len(_PNG)
-    kind, has_pixels = b"", False
-    while kind != b"IEND" and at + 8 <= len(data):
-        length, kind = struct.unpack_from(">I4s", data, at)
-        end = at + 12 + length
-        needed = kind in (b"IHDR", b"PLTE", b"IDAT", b"tRNS")
-        if end > len(data):
-            if needed or not has_pixels:
-                raise Rejected(Reason.TRUNCATED, "the PNG ends in the middle of a chunk")
-            break
-        if zlib.crc32(view[at + 4 : end - 4]) == int.from_bytes(view[end - 4 : end]):
-            chunks.append(view[at:end])
-        elif needed:
-            raise Rejected(
-                Reason.UNDECODABLE, f"the PNG's {kind.decode()} chunk fails its checksum"
-            )
-        has_pixels |= kind == b"IDAT"
-        at = end
-    if not has_pixels:
-        reason = Reason.UNDECODABLE if kind == b"IEND" else Reason.TRUNCATED
-        raise Rejected(reason, "the PNG holds no pixels")
-    return chunks

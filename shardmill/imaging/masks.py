@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shardmill.imaging.encode import encode_png, pad
-from shardmill.imaging.formats import PNG_DEPTH, open_image, png_gain
+from shardmill.imaging.formats import open_image
 from shardmill.imaging.geometry import Geometry, turned
 from shardmill.imaging.legend import legend_of
 from shardmill.imaging.picture import Pixels, to_pixels, upright
+from shardmill.imaging.png import PNG_DEPTH, png_gain
 from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
 

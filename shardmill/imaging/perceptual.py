@@ -6,34 +6,75 @@ keys from many of these at once, which is far cheaper than doing so here for eac
 
 from __future__ import annotations
 
-from PIL import Image
+from functools import cache, lru_cache
 
-from shardmill.imaging.picture import Picture, upright
-from shardmill.imaging.resample import resize, window_in
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.imaging.geometry import TURNS, turned
+from shardmill.imaging.picture import Picture, to_pixels
+from shardmill.imaging.resample import resize
 
 SIDE = 16
 HASH_LENGTH = SIDE * SIDE + 4 * 3
 # A picture is blank if no channel spans more than this many levels.
 _BLANK_RANGE = 12
+# Up to this side, two matrix products cost less than a call of the resizer.
+_SMALL = 3 * SIDE
+_GREY = np.array([19595, 38470, 7471]) / 2**16  # ITU-R 601, as Pillow has it
+# Weights are multiples of this, so every sum is exact in a float64, in whatever order it is taken.
+_STEP = 2.0**-11
 
 
 def perceptual_hash(picture: Picture) -> bytes:
     """Returns `HASH_LENGTH` bytes that hardly depend on the scale at which it was decoded."""
-    pixels = picture.pixels
-    width, height = picture.geometry.source
-    if width % picture.reduction or height % picture.reduction:
-        # The last row or column stands for less than a whole one. Pillow can allow for that.
-        _, _, right, bottom = window_in(picture, (0, 0, width, height))
-        side = 3 * SIDE
-        box = (0, 0, side * right / pixels.shape[1], side * bottom / pixels.shape[0])
-        small = resize(pixels, (side, side)).resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)
-    else:
-        small = resize(pixels, (SIDE, SIDE), smooth=True)
-    small = upright(small, picture.turn)
-    quarters = small.reduce(SIDE // 2)
-    if small.mode == "L":
-        return small.tobytes() + quarters.convert("RGB").tobytes()
-    return small.convert("L").tobytes() + quarters.tobytes()
+    pixels, by = picture.pixels, picture.reduction
+    width, height = turned(picture.geometry.source, picture.turn)
+    # After a reduction, the last row and column may stand for less than the others.
+    wide, high = width / (by * pixels.shape[1]), height / (by * pixels.shape[0])
+    if max(pixels.shape[:2]) > _SMALL:
+        whole = wide == high == 1
+        side = SIDE if whole else _SMALL
+        pixels = to_pixels(resize(pixels, (side, side), smooth=whole))
+    rows = _down(len(pixels), high) @ pixels.reshape(len(pixels), -1).astype(np.float64)
+    levels = (rows @ _across(pixels.shape[1], wide, pixels.ndim == 3)).take(_places(picture.turn))
+    levels += 0.5
+    return levels.astype(np.uint8).tobytes()
+
+
+@lru_cache(maxsize=256)
+def _down(length: int, share: float) -> NDArray[np.float64]:
+    """Returns the weights of `length` pixels in each of `SIDE` cells, and then in the two halves.
+
+    A cell is a triangle filter, and together they cover the first `share` of the pixels.
+    """
+    cell = length * share / SIDE
+    distance = np.arange(length) + 0.5 - (np.arange(SIDE)[:, None] + 0.5) * cell
+    weights = np.maximum(1 - np.abs(distance) / max(cell, 1), 0)
+    running = weights.cumsum(axis=1)
+    # Rounding the running sum keeps each total at exactly 1.
+    cells = np.diff(np.rint(running / running[:, -1:] / _STEP) * _STEP, prepend=0)
+    return np.vstack([cells, cells.reshape(2, SIDE // 2, length).mean(axis=1)])
+
+
+@lru_cache(maxsize=256)
+def _across(length: int, share: float, colour: bool) -> NDArray[np.float64]:
+    """Like `_down`, from a row's samples to `SIDE` grey cells and the R, G and B of each half."""
+    weights = _down(length, share).T
+    to_grey, to_rgb = (_GREY[:, None], np.eye(3)) if colour else (np.ones((1, 1)), np.ones((1, 3)))
+    return np.hstack([np.kron(weights[:, :SIDE], to_grey), np.kron(weights[:, SIDE:], to_rgb)])
+
+
+@cache
+def _places(turn: int) -> NDArray[np.intp]:
+    """Returns where each byte of the upright hash lies in the product of `_down` and `_across`."""
+    swap, mirror_x, mirror_y = TURNS[turn]
+    places = np.arange((SIDE + 2) * (SIDE + 6)).reshape(SIDE + 2, SIDE + 6)
+    parts = []
+    for part in (places[:SIDE, :SIDE], places[SIDE:, SIDE:].reshape(2, 2, 3)):
+        swapped = part.swapaxes(0, 1) if swap else part
+        parts.append(swapped[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1].ravel())
+    return np.concatenate(parts)
 
 
 def is_blank(picture: Picture, hashed: bytes) -> bool:

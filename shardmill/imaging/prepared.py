@@ -8,9 +8,11 @@ from shardmill.pickling import pickled_by_position
 
 
 @pickled_by_position
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ImageFacts:
     """All that later stages know of an image. The index keeps it, so reuse needs no decoding.
+
+    Not frozen, only because millions are made and that costs time.
 
     Attributes:
         width: As stored.
@@ -37,7 +39,7 @@ class ImageFacts:
     blank: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PreparedImage:
     """`encoded` is a JPEG, a PNG or raw pixels; `mask` is a one-channel PNG of the same size."""
 

@@ -15,7 +15,7 @@ from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
 
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
-REVISION = 5
+REVISION = 6
 
 _LIBRARIES = ("numpy", "pi-heif", "pic-scale", "pillow", "simplejpeg")
 # TensorFlow's decoders refuse an image of this many bytes.

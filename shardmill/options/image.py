@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from shardmill.errors import UsageError
@@ -87,7 +88,7 @@ class ImageOptions(OptionGroup):
                 "--fit shortest or --fit longest."
             )
 
-    @property
+    @cached_property
     def target(self) -> tuple[int, int] | None:
         """The (width, height) asked for, however it was given."""
         if self.width and self.height:
@@ -97,7 +98,7 @@ class ImageOptions(OptionGroup):
         width, height = str(self.size).split("x")
         return int(width), int(height)
 
-    @property
+    @cached_property
     def alpha_colour(self) -> bytes:
         """The R, G and B behind transparent pixels."""
         return bytes.fromhex(str(self.background or "#ffffff")[1:])

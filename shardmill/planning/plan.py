@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import pickle
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 
@@ -15,8 +16,9 @@ from shardmill.annotations import Fault, Objects, Problem
 from shardmill.dataset.ledger import Ledger
 from shardmill.dataset.version import Version
 from shardmill.errors import UsageError
-from shardmill.hashing import id_of, order_key
+from shardmill.hashing import order_key
 from shardmill.options import BuildOptions
+from shardmill.pickling import values_of
 from shardmill.planning.classes import Classes, SeenLabels, choose_classes, is_number, label_kind
 from shardmill.planning.label_file import given_labels
 from shardmill.planning.merge import Merger
@@ -31,9 +33,11 @@ from shardmill.rows import Row
 from shardmill.sources.base import Source
 from shardmill.sources.columns import ColumnTypes
 from shardmill.splits import TRAIN, split_order
-from shardmill.spool import Spool
+from shardmill.spool import Spool, Tape
 from shardmill.storage import FileInfo
 from shardmill.text import count, did_you_mean, listing
+
+_row_values = values_of(Row)
 
 
 @dataclass
@@ -50,7 +54,7 @@ class Plan:
     sizes: dict[str, SplitSize]
     shard_counts: dict[str, int]
     digest: str
-    spool: Spool = field(repr=False)
+    tape: Tape[tuple[bytes, PlannedRow]] = field(repr=False)
 
     @property
     def planned(self) -> int:
@@ -62,13 +66,13 @@ class Plan:
 
     def __iter__(self) -> Iterator[tuple[bytes, PlannedRow]]:
         """Yields the planned rows after their `order_key`, in that order."""
-        return ((key, pickle.loads(row)) for key, row in self.spool)
+        return iter(self.tape)
 
     def rows_of(self, ids: Container[str]) -> Iterator[PlannedRow]:
-        return (pickle.loads(row) for key, row in self.spool if id_of(key) in ids)
+        return (row for _, row in self.tape if row.id in ids)
 
     def close(self) -> None:
-        self.spool.close()
+        self.tape.close()
         self.ledger.close()
 
 
@@ -99,6 +103,7 @@ class _Planner:
         self.source_splits: set[str] = set()
         self.labelled_splits: set[str | None] = set()
         self.kind: LabelKind = "none"
+        self._of_labels_alone = lru_cache(maxsize=1 << 15)(self._annotations)
 
     def survey(self, unplanned: Spool) -> None:
         """Streams the source into `unplanned`, and learns its labels and columns on the way."""
@@ -117,7 +122,7 @@ class _Planner:
                 self.source_splits.add(item.split or TRAIN)
                 self.columns.observe(item)
                 self.splitter.observe(item, labels)
-                unplanned.add(order_key(item.id, seed), pickle.dumps(item))
+                unplanned.add(order_key(item.id, seed), pickle.dumps(_row_values(item)))
                 rows += 1
                 if rows % 1000 == 0:
                     advance(1000)
@@ -143,10 +148,10 @@ class _Planner:
         self.splitter.settle(previous)
 
     def place(self, unplanned: Spool) -> Plan:
-        spool, digest = Spool(), hashlib.sha256()
+        tape, digest = Tape[tuple[bytes, PlannedRow]](), hashlib.sha256()
         sizes: dict[str, SplitSize] = {}
         with self.reporter.progress("Planning") as advance:
-            for number, (key, row) in enumerate(self._distinct_rows(unplanned), 1):
+            for number, (key, row, size) in enumerate(self._distinct_rows(unplanned), 1):
                 try:
                     planned = self._plan_row(row)
                 except Rejected as why:
@@ -157,7 +162,7 @@ class _Planner:
                     planned,
                 )
                 digest.update(planned.split.encode() + planned.record_digest())
-                spool.add(key, pickle.dumps(planned))
+                tape.add((key, planned), size)
                 if number % 1000 == 0:
                     advance(1000)
         digest.update(self.ledger.digest())
@@ -168,15 +173,19 @@ class _Planner:
             n: shard_count(size, spec.image, self.options.shards) for n, size in sizes.items()
         }
         return Plan(
-            spec, self.classes, self.splitter, self.ledger, sizes, counts, digest.hexdigest(), spool
+            spec, self.classes, self.splitter, self.ledger, sizes, counts, digest.hexdigest(), tape
         )
 
-    def _distinct_rows(self, unplanned: Spool) -> Iterator[tuple[bytes, Row]]:
+    def _distinct_rows(self, unplanned: Spool) -> Iterator[tuple[bytes, Row, int]]:
+        """Yields each row between its key and the bytes that it takes."""
         for key, group in groupby(unplanned, itemgetter(0)):
-            rows = [pickle.loads(row) for _, row in group]
+            rows, size = [], 0
+            for _, pickled in group:
+                rows.append(Row(*pickle.loads(pickled)))
+                size += len(pickled)
             for item in rows if len(rows) == 1 else self.merger.merge(rows):
                 if isinstance(item, Row):
-                    yield key, item
+                    yield key, item, size
                 else:
                     self.ledger.add(item)
 
@@ -191,10 +200,11 @@ class _Planner:
         files = [] if row.image is None else [self.stamper.info(row.image, row.stamp)]
         if row.mask is not None:
             files.append(self.stamper.info(row.mask))
-        ids = self.classes.label_map.ids
-        named = [box.label for box in objects.boxes] if objects else labels
         columns = self.columns.convert(row.columns) if row.columns else {}
-        annotations = repr((sorted(labels), objects, sorted(columns.items()))).encode()
+        if objects is not None or columns:
+            class_ids, annotation_hash = self._annotations(labels, objects, columns)
+        else:
+            class_ids, annotation_hash = self._of_labels_alone(labels)
         return PlannedRow(
             id=row.id,
             row=row.row,
@@ -205,12 +215,25 @@ class _Planner:
             source_id=row.source_id,
             labels=labels,
             objects=objects,
-            class_ids={} if self.kind == "float" else {name: ids[name] for name in named},
+            class_ids=class_ids,
             columns=columns,
             fingerprint=_fingerprint(row, files),
-            annotation_hash=hashlib.blake2b(annotations, digest_size=8).digest(),
+            annotation_hash=annotation_hash,
             size=sum([file.size for file in files]),
         )
+
+    def _annotations(
+        self,
+        labels: tuple[str, ...],
+        objects: Objects | None = None,
+        columns: Mapping[str, object] | None = None,
+    ) -> tuple[dict[str, int], bytes]:
+        """Returns a row's `class_ids` and `annotation_hash`."""
+        ids = self.classes.label_map.ids
+        named = [box.label for box in objects.boxes] if objects else labels
+        text = repr((sorted(labels), objects, sorted((columns or {}).items()))).encode()
+        class_ids = {} if self.kind == "float" else {name: ids[name] for name in named}
+        return class_ids, hashlib.blake2b(text, digest_size=8).digest()
 
     def _labels(self, row: Row) -> tuple[str, ...]:
         if self.kind == "none":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import pickle
+import marshal
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from operator import itemgetter
 
 from shardmill.dataset import layout
 from shardmill.dataset.attempt import Attempt, Origin
-from shardmill.dataset.entry import Entry
-from shardmill.dataset.index import read_entries
+from shardmill.dataset.entry import FLAT_NAMES, Entry
+from shardmill.dataset.index import read_flat
 from shardmill.dataset.tasks import Donor
 from shardmill.dataset.version import Version
 from shardmill.errors import DataError
@@ -29,6 +29,7 @@ from shardmill.storage import Location
 from shardmill.workers.fetch import read_row
 
 _CHECKSUMS_AT_ONCE = 16
+_ID = FLAT_NAMES.index("id")
 
 
 @dataclass(slots=True)
@@ -91,8 +92,8 @@ class Stock:
         number = len(self._sources)
         self._sources.append((donor, published))
         try:
-            for entry in read_entries(index):
-                self._spool.add(order_key(entry.id, self._seed), pickle.dumps((number, entry)))
+            for flat in read_flat(index):
+                self._spool.add(order_key(flat[_ID], self._seed), marshal.dumps((number, flat)))
         except DataError:
             if published:
                 self._reporter.warn(f"{index} is missing or damaged, so its images are not reused.")
@@ -103,8 +104,8 @@ class Stock:
         options = plan.spec.image
         if not checksum:
             for key, row, known in candidates:
-                same = (k for k in known if k.entry.fingerprint == row.fingerprint)
-                yield Match(key, row, _first_allowed(same, row, options))
+                same = known and [k for k in known if k.entry.fingerprint == row.fingerprint]
+                yield Match(key, row, _first_allowed(same, row, options) if same else None)
             return
 
         def by_content(candidate: tuple[bytes, PlannedRow, list[Known]]) -> Match:
@@ -128,9 +129,11 @@ class Stock:
         for key, row in plan:
             while group is not None and group[0] < key:
                 group = next(groups, None)
-            stored = group[1] if group is not None and group[0] == key else ()
-            entries = (pickle.loads(value) for _, value in stored)
-            yield key, row, [Known(entry, *self._sources[number]) for number, entry in entries]
+            known = []
+            for _, value in group[1] if group is not None and group[0] == key else ():
+                number, flat = marshal.loads(value)
+                known.append(Known(Entry.from_flat(flat), *self._sources[number]))
+            yield key, row, known
 
     def close(self) -> None:
         self._spool.close()

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import BinaryIO
+from typing import Any, Self
 
 from shardmill.dataset import layout
 from shardmill.dataset.attempt import Attempt
-from shardmill.dataset.tasks import Donor, ShardPlan, Task
+from shardmill.dataset.tasks import BATCH_WEIGHT, Batch, Donor, ShardPlan, Task, weigher
 from shardmill.hashing import shard_number
 from shardmill.planning.plan import Plan
 from shardmill.planning.reuse import Match
@@ -51,6 +51,39 @@ class _Tally:
         return ShardPlan(self.name, self.split, self.rows, tuple(self.donors), whole)
 
 
+class _PlanFiles:
+    """Writes the tasks of one shard after another, in batches."""
+
+    def __init__(self, attempt: Attempt, weigh: Callable[[int], int]) -> None:
+        self._attempt, self._weigh = attempt, weigh
+        self._open = ExitStack()
+        self._tasks: list[Task] = []
+        self._weight = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._open.__exit__(*failure)
+
+    def begin(self, shard: str) -> None:
+        self._open.close()
+        path = self._open.enter_context(self._attempt.plan_file(shard).writing())
+        self._file = self._open.enter_context(open(path, "wb"))  # noqa: SIM115
+        self._open.callback(self._flush)
+
+    def add(self, task: Task) -> None:
+        self._tasks.append(task)
+        self._weight += self._weigh(max(task.row.size, task.known.length if task.known else 0))
+        if self._weight >= BATCH_WEIGHT:
+            self._flush()
+
+    def _flush(self) -> None:
+        tasks, self._tasks, self._weight = self._tasks, [], 0
+        if tasks:
+            pickle.dump(Batch.of(tasks), self._file)
+
+
 @dataclass(frozen=True)
 class Schedule:
     """The shards of one pass, and how many of their rows need decoding."""
@@ -70,17 +103,17 @@ def make_schedule(
 ) -> Schedule:
     """Writes the plan files. Rows come in hash order, so each split has one file open at a time."""
     tallies = {(split, n): _Tally(name, split) for split, n, name in _names(plan, compression)}
-    with ExitStack() as everything:
-        stacks = {split: everything.enter_context(ExitStack()) for split in plan.shard_counts}
-        files: dict[str, BinaryIO] = {}
+    with ExitStack() as stack:
+        files = {
+            split: stack.enter_context(_PlanFiles(attempt, weigher(plan.spec.image)))
+            for split in plan.shard_counts
+        }
         for match in matches:
             split = match.row.split
             tally = tallies[split, shard_number(match.key, plan.shard_counts[split])]
             if not tally.rows:
-                stacks[split].close()
-                path = stacks[split].enter_context(attempt.plan_file(tally.name).writing())
-                files[split] = stacks[split].enter_context(open(path, "wb"))
-            files[split].write(pickle.dumps(tally.task(match, drops)))
+                files[split].begin(tally.name)
+            files[split].add(tally.task(match, drops))
     fresh: Counter[str] = Counter()
     for tally in tallies.values():
         fresh[tally.split] += tally.fresh

@@ -43,18 +43,27 @@ def _example_class() -> Any:
 _Example = _example_class()
 
 
-def serialize_example(features: Iterable[tuple[str, DType, Sequence[Any]]]) -> bytes:
-    """Returns the serialized Example of (key, dtype, values), the same bytes for the same input."""
-    example = _Example()
-    add = example.features.feature.add
-    for key, dtype, values in features:
-        holder = getattr(add(key=key).value, _LISTS[dtype])
-        if values:
-            holder.value.extend(values)
-        else:
+class ExampleForm:
+    """An Example whose keys and dtypes are fixed, and which is filled in for record after record.
+
+    That takes a third of the time of making a new one. Protobuf frees the old values only with the
+    form, so use one for a batch.
+    """
+
+    def __init__(self, features: Iterable[tuple[str, DType]]) -> None:
+        self._example = _Example()
+        self._lists = []
+        for key, dtype in features:
+            holder = getattr(self._example.features.feature.add(key=key).value, _LISTS[dtype])
             holder.SetInParent()
-    serialized: bytes = example.SerializeToString()
-    return serialized
+            self._lists.append(holder.value)
+
+    def serialize(self, values: list[Sequence[Any]]) -> bytes:
+        """Returns the Example with these values for each feature, the same bytes every time."""
+        for stored, new in zip(self._lists, values, strict=True):
+            stored[:] = new
+        serialized: bytes = self._example.SerializeToString()
+        return serialized
 
 
 def parse_typed_example(serialized: bytes) -> dict[str, tuple[DType | None, Values]]:

@@ -13,7 +13,7 @@ from shardmill.imaging.prepared import ImageFacts, PreparedImage
 from shardmill.options import ImageOptions
 from shardmill.pickling import pickled_by_position
 from shardmill.records import features as keys
-from shardmill.records.example import serialize_example
+from shardmill.records.example import ExampleForm
 from shardmill.records.features import NO_LABEL, Schema
 from shardmill.rows import ImageRef
 
@@ -52,6 +52,11 @@ class PlannedRow:
         """The class id, where the row has exactly one."""
         return self.class_ids.get(self.labels[0], NO_LABEL) if len(self.labels) == 1 else NO_LABEL
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether its image lies in an object store."""
+        return isinstance(self.image, str) and not self.image.startswith("/")
+
     def record_digest(self) -> bytes:
         """Returns bytes that differ wherever the record would, apart from its image."""
         return self.annotation_hash + repr(
@@ -72,11 +77,15 @@ class RecordSpec:
             return [], []
         return place_boxes(row.id, row.objects, facts, self.image)
 
-    def serialize(self, row: PlannedRow, image: PreparedImage | None, boxes: list[Box]) -> bytes:
-        """Returns the row's `tf.train.Example`."""
-        values: dict[str, Sequence[Any]] = {keys.ID: (row.id.encode(),)}
-        if image is not None:
-            values |= self._image_values(row, image)
+    def form(self) -> ExampleForm:
+        return ExampleForm((feature.key, feature.dtype) for feature in self.schema)
+
+    def values(
+        self, row: PlannedRow, image: PreparedImage | None, boxes: list[Box]
+    ) -> list[Sequence[Any]]:
+        """Returns what the row's `tf.train.Example` holds for each feature."""
+        values = {} if image is None else self._image_values(row, image)
+        values[keys.ID] = (row.id.encode(),)
         kind = self.schema.label_kind
         if kind == "class":
             values[keys.LABEL] = (row.label,)
@@ -88,10 +97,10 @@ class RecordSpec:
             values[keys.LABEL] = (float(row.labels[0] if row.labels else "nan"),)
         if keys.XMIN in self.schema:
             values |= _box_values(boxes, row.class_ids)
-        return serialize_example(
-            (f.key, f.dtype, row.columns.get(f.name, ()) if f.is_column else values[f.name])
-            for f in self.schema.features
-        )
+        columns = row.columns
+        return [
+            columns.get(f.name, ()) if f.is_column else values[f.name] for f in self.schema.features
+        ]
 
     def _image_values(self, row: PlannedRow, image: PreparedImage) -> dict[str, Sequence[Any]]:
         source_id = numeric_id(row.id) if row.source_id is None else row.source_id

@@ -13,11 +13,14 @@ from shardmill.storage.secrets import without_secrets
 __all__ = ["Child", "FileInfo", "Lease", "Location", "locate"]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
+_UNTIDY = re.compile(r"/[/.]")
 _SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 
 
 def locate(path: str | os.PathLike[str] | Location) -> Location:
     """Returns the location of a path or URL. A relative path starts at the working directory."""
+    if isinstance(path, str) and path[:1] == "/" != path[-1] and not _UNTIDY.search(path):
+        return LocalLocation(path)  # as nearly all of a source's millions of paths are
     if isinstance(path, Location):
         return path
     text = os.fspath(path).removeprefix("file://")

@@ -115,8 +115,12 @@ class LocalLocation(Location):
                     raise OSError(errno.EINVAL, "Not an ordinary file", self.path)
                 if limit is not None and status.st_size > limit:
                     raise OSError(errno.EFBIG, f"{status.st_size:,} bytes", self.path)
+                data = os.read(descriptor, status.st_size + 1)
+                if len(data) == status.st_size:
+                    return data
+                # It is changing, larger than one read, or on a mount that does not know its size.
                 with open(descriptor, "rb", buffering=0, closefd=False) as file:
-                    return file.readall()
+                    return data + file.readall()
             finally:
                 os.close(descriptor)
 

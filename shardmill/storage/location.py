@@ -6,19 +6,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import BinaryIO, ClassVar, Self
+from typing import BinaryIO, ClassVar, NamedTuple, Self
 
 
-@dataclass(frozen=True, slots=True)
-class FileInfo:
+class FileInfo(NamedTuple):
     """`stamp` changes whenever the file does: its size, and its time or version tag."""
 
     size: int
     stamp: str
 
 
-@dataclass(frozen=True, slots=True)
-class Child:
+class Child(NamedTuple):
     """An entry of a folder. `info` is there where the listing gave it for free."""
 
     name: str

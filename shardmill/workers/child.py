@@ -17,11 +17,13 @@ def serve(descriptor: int, module: str) -> None:
     """Imports `module`, says so, and then answers each (function, arguments) it receives."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     connection = Connection(descriptor)
-    # TensorFlow imports Keras if it can, which costs a second and 45 MB. No worker uses it.
-    sys.modules["keras"] = None  # type: ignore[assignment]
+    # TensorFlow imports these if it can, which costs over a second. No worker uses them.
+    for unused in ("keras", "googleapiclient", "h5py", "jax", "scipy"):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     gc.disable()  # what imports make lives for good, so searching it for garbage is wasted
     importlib.import_module(module)
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
     connection.send((True, None))
     while True:

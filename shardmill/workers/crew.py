@@ -88,9 +88,14 @@ class Crew:
             self.check_running()
             if self._decoders is None:
                 size = self._workers or usable_cores() * (2 if remote else 1)
-                self._decoders = Pool(size, "shardmill.workers.decode", _DECODER_ENVIRONMENT)
+                self._decoders = Pool(size, "shardmill.workers.chunk", _DECODER_ENVIRONMENT)
                 self._resources.callback(self._decoders.close)
             return self._decoders
+
+    @property
+    def size(self) -> int:
+        """How many decoders there are, or 0 before the first is needed."""
+        return self._decoders.size if self._decoders else 0
 
     def check_running(self) -> None:
         if self._stopped:

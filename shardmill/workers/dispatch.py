@@ -1,100 +1,132 @@
-"""Spreading rows over the decoders, in order, and blaming a crash on the one image at fault."""
+"""Spreading rows over the decoders, in order, and blaming a crash on the one image at fault.
+
+When a process dies its rows are tried again one by one, so a row is rejected only if it has taken
+down two processes, the second time alone.
+"""
 
 from __future__ import annotations
 
-import math
 import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
-from itertools import chain
-from typing import Generic, TypeVar
+from typing import TypeVar
 
+from shardmill.dataset.tasks import BATCH_WEIGHT, Batch, Task, weigher
+from shardmill.options import ImageOptions
 from shardmill.records.planned import PlannedRow, RecordSpec
 from shardmill.rejections import Reason, Rejection
+from shardmill.workers.chunk import Chunk, Ready, chunk_of, is_pending, make_chunk
 from shardmill.workers.crew import Crew
-from shardmill.workers.fetch import is_remote
+from shardmill.workers.decode import Decoded, decode_images
 from shardmill.workers.pool import ProcessDied
 
+Part = TypeVar("Part")
 T = TypeVar("T")
 
-# A batch is about a tenth of a second of work, judged by its bytes: long enough that sending it
-# costs little, short enough that no core waits long for the last one.
-_BATCH_BYTES = 2_000_000
-_BYTES_FOR_EACH_IMAGE = 10_000
-
-
-@dataclass
-class _Batch(Generic[T]):
-    rows: Sequence[PlannedRow]
-    future: Future[list[T | Rejection]]
-    suspect: bool  # a single row, from a batch whose process died
+_BATCHES_FOR_EACH_DECODER = 3
 
 
 def decode_in_order(
-    rows: Iterable[PlannedRow],
-    decode: Callable[[Sequence[PlannedRow], RecordSpec], list[T | Rejection]],
-    spec: RecordSpec,
-    crew: Crew,
-) -> Iterator[T | Rejection]:
-    """Yields an outcome for each row. Only a few batches are in memory at any time.
+    rows: Iterable[PlannedRow], options: ImageOptions, crew: Crew
+) -> Iterator[Decoded | Rejection]:
+    """Yields an outcome for each row. Only a few batches are in memory at any time."""
 
-    When a process dies its rows are tried again one by one, so a row is rejected only if it has
-    taken down two processes, the second time alone.
-    """
-    batches = _batches(rows, spec)
-    first = next(batches, None)
-    if first is None:
-        return
-    pool = crew.decoders(remote=is_remote(first[0]))
-    pending: deque[_Batch[T]] = deque()
+    def submit(batch: Sequence[PlannedRow]) -> Future[list[Decoded | Rejection]]:
+        return crew.decoders(remote=batch[0].is_remote).submit(decode_images, batch, options)
 
-    def submit(batch: Sequence[PlannedRow], *, suspect: bool = False) -> _Batch[T]:
-        return _Batch(batch, pool.submit(decode, batch, spec), suspect)
+    for batch, future in _ahead(_batches(rows, options), submit, crew):
+        while batch:
+            try:
+                outcomes = future.result()
+            except ProcessDied:
+                yield from _one_by_one(batch, options, crew)
+                break
+            if batch := batch[len(outcomes) :]:
+                future = submit(batch)
+            yield from outcomes
 
-    def finish_oldest() -> list[T | Rejection]:
-        batch = pending.popleft()
+
+def chunks_in_order(
+    batches: Iterable[tuple[Batch, Ready]], spec: RecordSpec, crew: Crew
+) -> Iterator[Chunk]:
+    """Yields the chunks of each batch. One that has nothing to decode is made in this process."""
+
+    def submit(part: tuple[Batch, Ready], start: int = 0) -> Future[Chunk] | None:
+        batch, ready = part
+        if batch.images == len(ready):
+            return None
+        return crew.decoders(remote=batch.remote).submit(make_chunk, batch, start, spec, ready)
+
+    for (batch, ready), future in _ahead(batches, submit, crew):
+        done = 0
+        while done < batch.rows:
+            try:
+                chunk = future.result() if future else make_chunk(batch, done, spec, ready)
+            except ProcessDied:
+                yield from _chunk_for_each(batch.tasks()[done:], spec, ready, crew)
+                break
+            done += chunk.rows
+            if future and done < batch.rows:
+                future = submit((batch, ready), done)
+            yield chunk
+
+
+def _chunk_for_each(
+    tasks: list[Task], spec: RecordSpec, ready: Ready, crew: Crew
+) -> Iterator[Chunk]:
+    outcomes = _one_by_one([t.row for t in tasks if is_pending(t, ready)], spec.image, crew)
+    for task in tasks:
+        own = {task.row.id: next(outcomes)} if is_pending(task, ready) else ready
+        yield chunk_of([task], spec, own)
+
+
+def _one_by_one(
+    rows: Sequence[PlannedRow], options: ImageOptions, crew: Crew
+) -> Iterator[Decoded | Rejection]:
+    def submit(row: PlannedRow) -> Future[list[Decoded | Rejection]]:
+        return crew.decoders(remote=row.is_remote).submit(decode_images, [row], options)
+
+    for row, future in _ahead(rows, submit, crew):
         try:
-            outcomes = batch.future.result()
+            yield from future.result()
         except ProcessDied as died:
-            if batch.suspect:
-                return [_blame(batch.rows[0], died, spec)]
-            pending.extendleft(reversed([submit([row], suspect=True) for row in batch.rows]))
-            return []
-        if rest := batch.rows[len(outcomes) :]:
-            pending.appendleft(submit(rest))
-        return outcomes
+            yield _blame(row, died, options)
 
+
+def _ahead(
+    parts: Iterable[Part], submit: Callable[[Part], T], crew: Crew
+) -> Iterator[tuple[Part, T]]:
+    """Yields each part with its future, once enough later ones are under way to busy every core."""
+    pending: deque[tuple[Part, T]] = deque()
     try:
-        for batch in chain([first], batches):
-            pending.append(submit(batch))
-            while len(pending) > 3 * pool.size:
-                yield from finish_oldest()
+        for part in parts:
+            pending.append((part, submit(part)))
+            if len(pending) > _BATCHES_FOR_EACH_DECODER * crew.size:
+                yield pending.popleft()
         while pending:
-            yield from finish_oldest()
+            yield pending.popleft()
     finally:
-        for unfinished in pending:
-            unfinished.future.cancel()
+        for _, future in pending:
+            if isinstance(future, Future):
+                future.cancel()
 
 
-def _batches(rows: Iterable[PlannedRow], spec: RecordSpec) -> Iterator[list[PlannedRow]]:
-    # Encoding a large stored image is work too, however small its source.
-    each = _BYTES_FOR_EACH_IMAGE + math.prod(spec.image.target or (0,)) // 3
+def _batches(rows: Iterable[PlannedRow], options: ImageOptions) -> Iterator[Sequence[PlannedRow]]:
     batch: list[PlannedRow] = []
-    size = 0
+    weigh, weight = weigher(options), 0
     for row in rows:
         batch.append(row)
-        size += row.size + each
-        if size >= _BATCH_BYTES:
+        weight += weigh(row.size)
+        if weight >= BATCH_WEIGHT:
             yield batch
-            batch, size = [], 0
+            batch, weight = [], 0
     if batch:
         yield batch
 
 
-def _blame(row: PlannedRow, died: ProcessDied, spec: RecordSpec) -> Rejection:
+def _blame(row: PlannedRow, died: ProcessDied, options: ImageOptions) -> Rejection:
     if died.status == -signal.SIGALRM:
-        detail = f"decoding took more than {spec.image.decode_timeout:g} seconds"
+        detail = f"decoding took more than {options.decode_timeout:g} seconds"
         return Rejection(row.id, row.row, Reason.DECODER_TIMEOUT, detail)
     return Rejection(row.id, row.row, Reason.DECODER_CRASHED, f"the decoder ended: {died}")

@@ -24,12 +24,9 @@ Contents: TypeAlias = "tuple[Content, Content | None]"
 
 _READS_AT_ONCE = 32
 _SLOW_READ_SECONDS = 0.002
+_CACHED_BYTES_A_SECOND = 1e9
 
 _threads = ThreadPoolExecutor(_READS_AT_ONCE)  # starts none until it is used
-
-
-def is_remote(row: PlannedRow) -> bool:
-    return isinstance(row.image, str) and not row.image.startswith("/")
 
 
 def read_image(image: ImageRef, options: ImageOptions) -> Content:
@@ -68,11 +65,12 @@ def read_ahead(
         nonlocal slow_reads
         started = time.perf_counter()
         contents = read_row(row, options)
-        slow_reads = slow_reads + 1 if time.perf_counter() - started > _SLOW_READ_SECONDS else 0
+        waited = time.perf_counter() - started - row.size / _CACHED_BYTES_A_SECOND
+        slow_reads = slow_reads + 1 if waited > _SLOW_READ_SECONDS else 0
         return contents
 
     for done, row in enumerate(rows):
-        if slow_reads >= 2 or is_remote(row):
+        if slow_reads >= 2 or row.is_remote:
             yield from [_threads.submit(read_row, rest, options).result for rest in rows[done:]]
             return
         yield partial(timed, row)

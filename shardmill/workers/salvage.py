@@ -81,7 +81,7 @@ class Salvage:
         after = kept.position + kept.image_bytes
         mask = os.pread(descriptor, kept.mask_bytes, after) if kept.mask_bytes else None
         assert entry.facts is not None
-        return Decoded(PreparedImage(image, entry.facts, mask), entry.mask_hash)
+        return Decoded(PreparedImage(image, entry.facts, mask), entry.mask_hash, reused=True)
 
     def close(self) -> None:
         self._file.close()

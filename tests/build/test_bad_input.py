@@ -50,7 +50,7 @@ def test_an_image_that_crashes_or_hangs_its_decoder_is_only_a_rejection(tmp_path
             file.write(name.upper().encode())
     code = """
         import ctypes, resource, sys
-        if "shardmill.workers.decode" in sys.orig_argv:
+        if "shardmill.workers.chunk" in sys.orig_argv:
             from shardmill.imaging import prepare
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             def faulty(data, *rest, real=prepare.prepare_image):
@@ -74,7 +74,7 @@ def test_an_image_that_crashes_or_hangs_its_decoder_is_only_a_rejection(tmp_path
 def test_a_bug_in_a_decoder_stops_the_build(tmp_path, monkeypatch):
     code = """
         import sys
-        if "shardmill.workers.decode" in sys.orig_argv:
+        if "shardmill.workers.chunk" in sys.orig_argv:
             from shardmill.imaging import prepare
             prepare.prepare_image = lambda *arguments: 1 / 0
     """

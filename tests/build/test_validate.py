@@ -12,9 +12,8 @@ from shardmill.cli.main import main
 from shardmill.dataset.metadata import ShardInfo, StoredImage
 from shardmill.reading.check import check_shard
 from shardmill.reading.verdict import Expectations
-from shardmill.records.example import serialize_example
 from shardmill.records.features import make_schema
-from tests.support import build, class_folders, payloads, with_startup_code
+from tests.support import build, class_folders, payloads, serialize_example, with_startup_code
 
 SHARD = "train-00001-of-00002.tfrecord"
 
@@ -91,7 +90,7 @@ def test_a_damaged_index_or_metadata(version, capsys, name):
 def test_a_build_whose_records_fail_publishes_nothing(tmp_path, monkeypatch):
     code = """
         import dataclasses, sys
-        if "shardmill.workers.decode" in sys.orig_argv:
+        if "shardmill.workers.chunk" in sys.orig_argv:
             from shardmill.imaging import prepare
             def halved(*arguments, real=prepare.prepare_image):
                 image = real(*arguments)

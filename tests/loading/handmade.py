@@ -13,8 +13,8 @@ from shardmill.dataset import layout
 from shardmill.dataset.metadata import Metadata, ShardInfo, StoredImage
 from shardmill.dataset.version import Version
 from shardmill.records import features as f
-from shardmill.records.example import serialize_example
 from shardmill.storage import locate
+from tests.support import serialize_example
 
 
 def framed(record):

@@ -1,0 +1,40 @@
+"""Starting sooner, in ways that are safe only in a process that is the command's own."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import sys
+from collections.abc import Sequence
+
+# Beam imports each of these if it is installed, which is more than half of its start.
+_OPTIONAL_TO_BEAM = (
+    "apache_beam.io.aws.s3filesystem",
+    "apache_beam.io.azure.blobstoragefilesystem",
+    "apache_beam.io.gcp.bigquery",
+    "apache_beam.io.gcp.gcsfilesystem",
+    "apache_beam.io.hadoopfilesystem",
+    "apitools",
+    "bson",
+    "google.cloud.dataflow",
+    "pandas",
+)
+
+
+class _Refusing:
+    """A finder that refuses those once Beam has begun to load. Sources are read before that."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
+        if name in _OPTIONAL_TO_BEAM and "apache_beam" in sys.modules:
+            raise ModuleNotFoundError(f"The build has no use for {name}", name=name)
+
+
+def collect_garbage_seldom() -> None:
+    """Imports and rows make millions of objects and hardly any cycle."""
+    gc.set_threshold(50_000, 20, 100)
+
+
+def leave_out_beams_connectors() -> None:
+    """For a build on the embedded engine, whose sink opens only local files."""
+    logging.getLogger("apache_beam.io.mongodbio").disabled = True  # it would miss bson aloud
+    sys.meta_path.insert(0, _Refusing())

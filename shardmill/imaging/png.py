@@ -1,0 +1,106 @@
+"""PNG's chunks: checking their checksums, and a short way to the pixels of a plain file."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from itertools import pairwise
+
+from PIL import Image
+
+from shardmill.imaging.recipe import check_size
+from shardmill.options.image import ImageOptions
+from shardmill.rejections import Reason, Rejected
+
+PNG_START = b"\x89PNG\r\n\x1a\n"
+# Where a PNG states its bits for each sample. Its colour type follows.
+PNG_DEPTH = 24
+
+# The name and the whole bytes of a chunk.
+Chunk = tuple[bytes, memoryview]
+
+_CHUNK_START = struct.Struct(">I4s")
+_HEADER = struct.Struct(">8xII5s4x")
+# By the header's depth, colour type, compression, filter and interlacing.
+_PLAIN_MODES = {
+    bytes([8, colour_type, 0, 0, 0]): mode
+    for colour_type, mode in {0: "L", 2: "RGB", 4: "LA", 6: "RGBA"}.items()
+}
+_NEEDED = frozenset((b"IHDR", b"PLTE", b"IDAT", b"tRNS"))
+# These change nothing in what Pillow shows.
+_IDLE = frozenset((b"IEND", b"bKGD", b"cHRM", b"gAMA", b"pHYs", b"sBIT", b"sRGB", b"tIME"))
+# The keywords of text that may hold an orientation.
+ORIENTATION_KEYS = frozenset(("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"))
+_ORIENTATION_TEXTS = tuple(key.encode() for key in ORIENTATION_KEYS)
+
+
+def sound_chunks(data: bytes) -> list[Chunk]:
+    """Returns the chunks whose checksums hold. Pillow checks none over the pixels."""
+    view, chunks, at = memoryview(data), [], len(PNG_START)
+    kind, has_pixels = b"", False
+    while kind != b"IEND" and at + 8 <= len(data):
+        length, kind = _CHUNK_START.unpack_from(data, at)
+        end = at + 12 + length
+        if end > len(data):
+            if kind in _NEEDED or not has_pixels:
+                raise Rejected(Reason.TRUNCATED, "the PNG ends in the middle of a chunk")
+            break
+        if zlib.crc32(view[at + 4 : end - 4]) == int.from_bytes(data[end - 4 : end]):
+            chunks.append((kind, view[at:end]))
+        elif kind in _NEEDED:
+            raise Rejected(
+                Reason.UNDECODABLE, f"the PNG's {kind.decode()} chunk fails its checksum"
+            )
+        has_pixels |= kind == b"IDAT"
+        at = end
+    if not has_pixels:
+        reason = Reason.UNDECODABLE if kind == b"IEND" else Reason.TRUNCATED
+        raise Rejected(reason, "the PNG holds no pixels")
+    return chunks
+
+
+def joined(chunks: list[Chunk]) -> bytes:
+    """Returns the file that has these chunks."""
+    return b"".join([PNG_START, *(chunk for _, chunk in chunks)])
+
+
+def decode_plain(chunks: list[Chunk], options: ImageOptions) -> Image.Image | None:
+    """Returns an 8-bit image that has nothing but pixels, or None to leave it to `Image.open`.
+
+    This is Pillow's own decoder. Its reader of files takes longer than decoding a small image.
+    """
+    kind, header = chunks[0]
+    if kind != b"IHDR" or len(header) != _HEADER.size:
+        return None
+    width, height, layout = _HEADER.unpack(header)
+    if layout not in _PLAIN_MODES or not width * height:
+        return None
+    parts: list[memoryview] = []
+    for (before, _), (kind, chunk) in pairwise(chunks):
+        if kind == b"IDAT" and (before == b"IDAT" or not parts):
+            parts.append(chunk[8:-4])
+        elif kind not in _IDLE and (
+            kind != b"tEXt" or bytes(chunk[8:40]).startswith(_ORIENTATION_TEXTS)
+        ):
+            return None
+    check_size((width, height), options)
+    mode = _PLAIN_MODES[layout]
+    try:
+        return Image.frombytes(mode, (width, height), b"".join(parts), "zip", mode)
+    except (ValueError, MemoryError):
+        return None
+
+
+def png_gain(data: bytes) -> int:
+    """Returns what Pillow multiplies a PNG's samples by: 2- and 4-bit grey is spread to 255."""
+    depth, colour_type = data[PNG_DEPTH], data[PNG_DEPTH + 1]
+    return {2: 85, 4: 17}.get(depth, 1) if colour_type == 0 else 1
+
+
+def scale_transparent_colour(image: Image.Image, data: bytes) -> None:
+    """Pillow brings a PNG's pixels to 8 bits, but not the colour that stands for transparent."""
+    colour = image.info["transparency"]
+    if image.mode == "L" and colour < 1 << data[PNG_DEPTH]:
+        image.info["transparency"] = colour * png_gain(data)
+    elif image.mode == "RGB" and data[PNG_DEPTH] == 16:
+        image.info["transparency"] = tuple(level >> 8 for level in colour)
