@@ -44,6 +44,7 @@ def load(
     augment: bool | str | Iterable[str] | Mapping[str, float] = False,
     transformed: bool = False,
     shape: Sequence[int] | None = None,
+    channels: int | None = None,
 ) -> tf.data.Dataset:
     """Returns a split as a `tf.data.Dataset` that yields each record once in each epoch.
 
@@ -78,13 +79,15 @@ def load(
             Boxes and masks move with the pixels.
         transformed: Applies the graph that `--transform` or `--preprocessing-fn` fitted.
         shape: (height, width, channels) of raw pixels in other people's records that state none.
+        channels: 1 or 3, to decode other people's image files as grey or in colour. By default
+            as in a sample of them.
 
     Raises:
         UsageError: The arguments do not suit the dataset.
         DataError: A local shard is missing or has the wrong size.
     """
     height, width = sides(size, width, height)
-    source = _source(path, split, shape, resized=height is not None)
+    source = _source(path, split, shape, channels, resized=height is not None)
     options = LoadOptions(
         batch_size=batch_size,
         shuffle=source.split == TRAIN if shuffle is None else shuffle,
@@ -114,7 +117,12 @@ def load(
 
 
 def _source(
-    path: Paths, split: str | None, shape: Sequence[int] | None, *, resized: bool
+    path: Paths,
+    split: str | None,
+    shape: Sequence[int] | None,
+    channels: int | None,
+    *,
+    resized: bool,
 ) -> Source:
     first, *others = as_locations(path)
     # The shards of a build that has not published must not pass for other people's records.
@@ -122,10 +130,15 @@ def _source(
     find = open_version if is_output and first.is_dir() else find_version
     version = None if others else find(first)
     if version is None:
-        return foreign_source(path, split, shape, resized=resized)
+        return foreign_source(path, split, shape, channels, resized=resized)
     if shape is not None:
         raise UsageError(
             f"{version.folder} states the shape of its images. Drop shape=; size= resizes them."
+        )
+    if channels is not None:
+        raise UsageError(
+            f"{version.folder} states the channels of its images. Drop channels=, or build it "
+            "again with --channels."
         )
     return split_source(version, TRAIN if split is None else split)
 

@@ -252,3 +252,45 @@ def test_mnist_from_tfx_as_floats(data):
     (scaled,) = shardmill.load_numpy(data / "tfrecords/tfx", normalize="0..1", **options)
     assert (stored["image"].shape, stored["image"].dtype) == ((1000, 28, 28, 1), np.float32)
     assert_allclose([scaled["image"].min(), scaled["image"].max()], [0, 1], atol=1e-6)
+
+
+def failure(message):
+    return pytest.raises(import_tensorflow().errors.InvalidArgumentError, match=message)
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    monkeypatch.setattr("shardmill.reading.foreign.records._SAMPLE_RECORDS", 2)
+
+
+@pytest.mark.parametrize("kind", ["png", "tiff"])
+def test_colour_after_a_grey_sample_is_not_turned_grey(tmp_path, small_sample, kind):
+    grey = noise(0, 10, 14, 1)
+    images = [grey, grey, grey.repeat(3, axis=2), IMAGES[1]]
+    records = [{"image": encode(image, kind)} for image in images]
+    file = write(tmp_path / "a.tfrecord", records[:3])
+    assert_array_equal(batch(file)["image"], [grey] * 3)
+    write(file, records)
+    with failure(r"a\.tfrecord has colour.*channels=3"):
+        batch(file)
+    assert_array_equal(batch(file, channels=3)["image"], [images[2]] * 3 + [IMAGES[1]])
+    assert batch(file, channels=1)["image"].shape == (4, 10, 14, 1)
+
+
+@pytest.mark.parametrize(("kind", "channels"), [("jpeg", 1), ("bmp", 1), ("png", 2)])
+def test_grey_files_keep_their_pixels(tmp_path, kind, channels):
+    data = encode(noise(0, 10, 14, channels), kind)
+    found = batch(write(tmp_path / "a.tfrecord", [{"image": data}]))["image"]
+    assert_array_equal(found, [np.atleast_3d(Image.open(io.BytesIO(data)))])
+
+
+def test_channels_are_chosen_only_for_other_peoples_image_files(tmp_path):
+    raw = write(tmp_path / "a.tfrecord", [{"image": IMAGES[0].tobytes(), "shape": [10, 14, 3]}])
+    write_version(tmp_path / "out", make_schema(image=False), {"train": [[{}]]})
+    for path, channels, message in (
+        (raw, 3, "no image files"),
+        (raw, 2, "takes 1 for grey or 3"),
+        (tmp_path / "out", 3, "states the channels"),
+    ):
+        with pytest.raises(UsageError, match=message):
+            shardmill.load(path, channels=channels)

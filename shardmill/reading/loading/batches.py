@@ -85,7 +85,7 @@ def make_pictures(source: Source, options: LoadOptions) -> Pictures | None:
     annotated = keys.BOXES in source.keys or keys.MASK in source.keys
     size = (options.height, options.width) if options.height and options.width else None
     fit = options.fit or ("pad" if annotated else "crop")
-    return Pictures(stored, storage, source.foreign_image is not None, size, fit, options.augment)
+    return Pictures(source, stored, storage, size, fit, options.augment)
 
 
 def decode_batch(

@@ -9,6 +9,7 @@ import numpy as np
 from shardmill.reading.loading.source import BY_PILLOW
 from shardmill.reading.pixels import ImageStorage, decode_file
 from shardmill.reading.runtime import import_tensorflow
+from shardmill.text import printable
 
 tf = import_tensorflow()
 
@@ -55,6 +56,18 @@ def decode_image(data: Any, encoding: str, channels: int) -> Any:
         is_jpeg, jpeg, lambda: tf.io.decode_image(data, channels, expand_animations=False)
     )
     return tf.ensure_shape(pixels, [None, None, channels])
+
+
+def decode_grey(data: Any, encoding: str, channels: int, place: str) -> Any:
+    """Like `decode_image` for grey, or grey and alpha, but fails where colour would be lost."""
+    pixels = decode_image(data, encoding, channels + 2)
+    fault = printable(
+        f"An image in {place} has colour, though those at the starts of the files are grey. "
+        "Give channels=3 to load them all in colour, or channels=1 for grey."
+    )
+    is_grey = tf.reduce_all(pixels[..., :2] == pixels[..., 2:3])
+    with tf.control_dependencies([tf.debugging.Assert(is_grey, [fault])]):
+        return tf.identity(pixels[..., 2:])
 
 
 def _pillow_pixels(data: bytes, channels: int) -> Any:

@@ -20,7 +20,12 @@ EVERY_FILE = "all"
 
 
 def foreign_source(
-    path: Paths, split: str | None, shape: Sequence[int] | None, *, resized: bool
+    path: Paths,
+    split: str | None,
+    shape: Sequence[int] | None,
+    channels: int | None,
+    *,
+    resized: bool,
 ) -> Source:
     """Returns the files whose names show `split`, with the schema that their records suggest."""
     records = infer_records(path, shape=shape)
@@ -37,10 +42,21 @@ def foreign_source(
     )
     if all(shard.records == 0 for shard in shards) or not records.schema.features:
         raise DataError(f"There is no record in {records.path}.")
-    metadata = Metadata(_schema(records.schema), image=_image(records, resized))
+    image = _image(records, resized)
+    if channels is not None:
+        image = _with_channels(image, channels, records.path)
+    metadata = Metadata(_schema(records.schema), image=image)
     splits = {file.split or TRAIN for file in files}
     name = splits.pop() if len(splits) == 1 else EVERY_FILE
-    return Source(records.path, shards, metadata, split=name, foreign_image=records.image)
+    seems_grey = channels is None and records.shape[2] in (1, 2)
+    return Source(
+        records.path,
+        shards,
+        metadata,
+        split=name,
+        foreign_image=records.image,
+        seems_grey=seems_grey,
+    )
 
 
 def _files_of(records: ForeignRecords, split: str | None) -> list[RecordFile]:
@@ -86,6 +102,14 @@ def _image(records: ForeignRecords, resized: bool) -> StoredImage | None:
     return StoredImage(
         keys.BY_PILLOW if by_pillow else records.image.kind, channels or 3, height, width
     )
+
+
+def _with_channels(image: StoredImage | None, channels: int, path: str) -> StoredImage:
+    if type(channels) is not int or channels not in (1, 3):
+        raise UsageError(f"channels= takes 1 for grey or 3 for colour, not {channels!r}.")
+    if image is None or image.encoding not in ("encoded", keys.BY_PILLOW):
+        raise UsageError(f"The records at {path} hold no image files to decode. Drop channels=.")
+    return replace(image, channels=channels)
 
 
 def _schema(schema: f.Schema) -> f.Schema:

@@ -10,6 +10,7 @@ from shardmill.reading.loading import colour, decoding, geometry
 from shardmill.reading.loading import source as keys
 from shardmill.reading.loading.options import Augmentation
 from shardmill.reading.loading.parsing import SIDES, Batch
+from shardmill.reading.loading.source import Source
 from shardmill.reading.pixels import ImageStorage
 from shardmill.reading.runtime import import_tensorflow
 
@@ -33,12 +34,16 @@ _OTHER_IMAGE_SIZE = "An image differs in size from those at the starts of the fi
 class Pictures:
     """How stored pictures become tensors. `size` is the (height, width) to resize to, if any."""
 
+    source: Source
     stored: StoredImage
     storage: ImageStorage
-    foreign: bool
     size: tuple[int, int] | None
     fit: str
     augment: Augmentation
+
+    @property
+    def foreign(self) -> bool:
+        return self.source.foreign_image is not None
 
     @property
     def resizes(self) -> bool:
@@ -108,6 +113,8 @@ class Pictures:
 
     def _image(self, record: Batch) -> Any:
         data, channels = record[keys.IMAGE], self.stored.channels
+        if self.storage.kind == "encoded" and self.source.seems_grey:
+            return decoding.decode_grey(data, self.stored.encoding, channels, self.source.name)
         if self.storage.kind == "encoded":
             return decoding.decode_image(data, self.stored.encoding, channels)
         if self.storage.kind == "tensor":

@@ -49,7 +49,10 @@ class Shard:
 
 @dataclass(frozen=True)
 class Source:
-    """The files of one split. `name` is how messages refer to them."""
+    """The files of one split. `name` is how messages refer to them.
+
+    With `seems_grey`, only a sample says that the images are grey.
+    """
 
     name: str
     files: tuple[Shard, ...]
@@ -57,6 +60,7 @@ class Source:
     version: Version | None = None
     split: str = TRAIN
     foreign_image: ImageStorage | None = None
+    seems_grey: bool = False
 
     @cached_property
     def storage(self) -> ImageStorage | None:
