@@ -294,3 +294,25 @@ def test_channels_are_chosen_only_for_other_peoples_image_files(tmp_path):
     ):
         with pytest.raises(UsageError, match=message):
             shardmill.load(path, channels=channels)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "remedy"),
+    [("n", 1, "ragged=True"), ("label", 1, "--export"), ("id", b"a", "--export")],
+)
+def test_several_values_after_the_sample_are_not_cut_to_one(
+    tmp_path, small_sample, key, value, remedy
+):
+    records = [{"x": 0, key: value}, {"x": 1}, {"x": 2, key: [value] * 2}]
+    file = write(tmp_path / "a.tfrecord", records)
+    with failure(rf"a\.tfrecord has several values of .*{key}.*{remedy}"):
+        batch(file)
+    if key == "n":
+        assert [row.tolist() for row in batch(file, ragged=True)["n"]] == [[1], [], [1, 1]]
+        assert batch(file, keys=["x"])["x"].tolist() == [0, 1, 2]
+
+
+def test_corners_in_pixels_after_the_sample_do_not_pass_for_shares(tmp_path, small_sample):
+    file = write(tmp_path / "a.tfrecord", [boxed(1), boxed(1), boxed(1, scale=10)])
+    with failure(r"a\.tfrecord has corners far outside"):
+        batch(file)

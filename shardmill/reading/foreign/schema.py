@@ -19,6 +19,8 @@ from shardmill.storage import Location
 
 TypedFeatures = Mapping[str, tuple[DType | None, Values]]
 
+LARGEST_SHARE = 2  # of a corner: a box may pass the image's edge, but more is in pixels
+
 _STANDARD = make_schema(boxes=True, masks=True).standard
 _LABELS = (
     keys.LABEL, "label", "labels", "image/label", "image_label", "class_label", "label_id",
@@ -192,7 +194,7 @@ def _is_text(value: Any) -> bool:
 
 
 def _is_share(value: Any) -> bool:
-    return isinstance(value, float) and not abs(value) > 2
+    return isinstance(value, float) and not abs(value) > LARGEST_SHARE
 
 
 def _name_each_other(ids: Sequence[Sequence[Any]], texts: Sequence[Sequence[Any]]) -> bool:

@@ -6,10 +6,12 @@ import math
 from collections.abc import Collection
 from typing import Any
 
+from shardmill.reading.foreign.schema import LARGEST_SHARE
 from shardmill.reading.loading import source as keys
 from shardmill.reading.loading.source import Source
 from shardmill.reading.runtime import import_tensorflow
 from shardmill.records import features as f
+from shardmill.text import printable
 
 tf = import_tensorflow()
 
@@ -21,6 +23,7 @@ SIDES = "\0sides"
 _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 _NOTHING = {"int64": f.NO_LABEL, "float": math.nan, "bytes": b""}
 _UNEQUAL_LISTS = "The box lists of a record differ in length. `shardmill validate` names it."
+_REBUILD = "write the records out with `shardmill inspect --export` and build a dataset from that"
 _AS_STORED = {
     keys.IMAGE: f.ENCODED,
     keys.MASK: f.MASK,
@@ -46,7 +49,7 @@ def parse_batch(serialized: Any, source: Source, wanted: Collection[str]) -> Bat
     batch = {key: parsed[feature.key] for key, feature in simple.items()}
     for key in (keys.IMAGE, keys.MASK, keys.ID):
         if key in batch and simple[key].arity == "optional":
-            batch[key] = _first(batch[key], _NOTHING[simple[key].dtype])
+            batch[key] = _only(batch[key], simple[key], source)
     if keys.LABEL in batch:
         batch[keys.LABEL] = _label(batch[keys.LABEL], simple[keys.LABEL], source)
     if corners:
@@ -58,6 +61,8 @@ def parse_batch(serialized: Any, source: Source, wanted: Collection[str]) -> Bat
                 nothing = 0 if key == keys.IS_CROWD else _NOTHING[simple[key].dtype]
                 details[key] = _for_each_box(values, lists[0], nothing)
         batch[keys.BOXES] = lists[0].with_values(tf.stack([c.values for c in lists], axis=1))
+        if source.version is None:
+            batch[keys.BOXES] = _as_shares(batch[keys.BOXES], source)
         batch |= details
     if sides:
         batch[SIDES] = _sides([parsed[side.key] for side in sides], source)
@@ -77,6 +82,17 @@ def _for_each_box(values: Any, boxes: Any, nothing: Any = None) -> Any:
         places = tf.cumsum(tf.cast(stated, tf.int32)) * tf.cast(stated, tf.int32)
         flat = tf.gather(tf.concat([tf.constant([nothing], flat.dtype), flat], axis=0), places)
     return boxes.with_values(flat)
+
+
+def _as_shares(boxes: Any, source: Source) -> Any:
+    """Returns the boxes, or fails for corners in pixels, which a sample need not have shown."""
+    fault = printable(
+        f"A box in {source.name} has corners far outside 0 to 1, unlike any at the starts of the "
+        "files. Write them as shares of the image's size, or leave boxes out with keys=."
+    )
+    in_pixels = tf.reduce_any(tf.abs(boxes.values) > LARGEST_SHARE)
+    with tf.control_dependencies([tf.debugging.Assert(~in_pixels, [fault])]):
+        return boxes.with_values(tf.identity(boxes.values))
 
 
 def _shape_features(source: Source) -> list[f.Feature]:
@@ -127,9 +143,24 @@ def _first(values: Any, default: Any) -> Any:
     return values.to_tensor(default, shape=[None, 1])[:, 0]
 
 
+def _only(values: Any, feature: f.Feature, source: Source, nothing: Any = None) -> Any:
+    """Returns each record's value of an optional feature. Fails where a record has several."""
+    only = _first(values, _NOTHING[feature.dtype] if nothing is None else nothing)
+    if source.version is not None:
+        return only
+    fault = printable(
+        f"A record in {source.name} has several values of {feature.key!r}, and those at the "
+        "starts of the files have one at most. Leave it out with keys=, or "
+        f"{'give ragged=True' if feature.is_column else _REBUILD}."
+    )
+    single = tf.reduce_all(values.row_lengths() <= 1)
+    with tf.control_dependencies([tf.debugging.Assert(single, [fault])]):
+        return tf.identity(only)
+
+
 def _label(values: Any, feature: f.Feature, source: Source) -> Any:
     if feature.arity == "optional":
-        return _first(values, _NOTHING[feature.dtype])
+        return _only(values, feature, source)
     classes = len(source.metadata.classes)
     if feature.arity == "scalar" or not classes:
         return values
@@ -149,7 +180,9 @@ def fill_missing(batch: Batch, source: Source) -> Batch:
     for key, column in source.columns.items():
         if column.arity == "optional" and key in batch:
             values = tf.cast(batch[key], tf.float64) if column.dtype == "int64" else batch[key]
-            filled[key] = _first(values, b"" if column.dtype == "bytes" else math.nan)
+            filled[key] = _only(
+                values, column, source, b"" if column.dtype == "bytes" else math.nan
+            )
     return filled
 
 
