@@ -102,6 +102,29 @@ def test_each_of_several_outputs_gives_its_newest_version_alone(tmp_path):
     assert batch([tmp_path / "a", tmp_path / "b"])["n"].tolist() == [1, 2]
 
 
+def test_a_search_through_outputs_gives_each_record_once(tmp_path):
+    schema = make_schema(image=False, label="none", columns={"n": ("int64", "scalar")})
+    for number, place in enumerate(["a/v0001", "a/v0002", "a/v0003", "b/v0001", "c/v0001"]):
+        name, version = place.split("/")
+        write_version(tmp_path / name, schema, {"train": [[{"n": number}]]}, version=version)
+    (tmp_path / "a/latest").symlink_to("v0002")
+    (tmp_path / "c/.shardmill").mkdir()
+    for unpublished in ("a/v0003", "c/v0001"):
+        (tmp_path / unpublished / "dataset.json").unlink()
+    for number in (5, 6):  # somebody else's folders, which only have such names
+        (tmp_path / f"d/v000{number}").mkdir(parents=True)
+        write(tmp_path / f"d/v000{number}/train.tfrecord", [{"n": number}])
+
+    def numbers(*paths):
+        records = infer_records([f"{tmp_path}/{path}" for path in paths])
+        return [records.record(found).columns["n"] for found in records.scan()]
+
+    assert numbers("") == numbers("**") == numbers("*/*/train*") == [1, 3, 5, 6]
+    assert numbers("*/latest/train*") == numbers("a", "a/latest") == [1]
+    assert numbers("[ab]/v0001/*") == [0, 3]
+    assert numbers("a/v0001", "a/v0002") == [0, 1]
+
+
 def test_parts_of_files_that_nobody_counted(tmp_path):
     for name, numbers in (("a", range(1100)), ("b", range(1100, 1103))):
         write(tmp_path / f"{name}.tfrecord", [{"n": n} for n in numbers])

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO, Literal, TypeAlias
 
+from shardmill.dataset import layout
 from shardmill.dataset.version import published_versions
 from shardmill.errors import UsageError
 from shardmill.records.framing import open_shard, starts_a_record
@@ -97,8 +98,13 @@ def find_files(paths: Paths) -> list[RecordFile]:
                 f"{'' if exists else ': nothing matches that path'}. Give the OUTPUT of a build "
                 "that finished, a TFRecord file, a folder of them, or a glob in quotes."
             )
-        files |= {file.location: file for file in found}
+        files |= {_real(file.location.parent) / file.location.name: file for file in found}
     return list(files.values())
+
+
+def _real(folder: Location) -> Location:
+    """Returns one spelling of a folder, so that `latest` does not double the version it names."""
+    return locate(os.path.realpath(folder.path)) if folder.is_local else folder
 
 
 def as_locations(paths: Paths) -> list[Location]:
@@ -128,11 +134,26 @@ def _candidates(path: Location) -> dict[str, Location]:
     if path.is_dir():
         # An OUTPUT stands for its newest version, since the older ones hold the same records.
         folder = (published_versions(path) or [path])[-1]
-        return {name: folder / name for name in _below(folder)}
+        return _newest_only({name: folder / name for name in _below(folder)})
     base, parts = path, list[str]()
     while glob.has_magic(base.path) and not base.is_dir() and base.parent != base:
         base, parts = base.parent, [base.name, *parts]
-    return {name: base / name for name in _matches(base, parts)} if parts else {}
+    return _newest_only({name: base / name for name in _matches(base, parts)}) if parts else {}
+
+
+def _newest_only(found: dict[str, Location]) -> dict[str, Location]:
+    """Keeps, of each OUTPUT that a search went through, the newest published version it found."""
+    by_parent = defaultdict(set)
+    for folder in {file.parent for name, file in found.items() if "/" in name}:
+        if folder.name == layout.LATEST or layout.version_number(folder.name) is not None:
+            by_parent[folder.parent].add(folder)
+    left_out: set[Location] = set()
+    for parent, folders in by_parent.items():
+        published = published_versions(parent)
+        if published or (parent / layout.PRIVATE).is_dir():
+            known = [folder for folder in (parent / layout.LATEST, *published) if folder in folders]
+            left_out |= folders - {*known[-1:]}
+    return {name: file for name, file in found.items() if file.parent not in left_out}
 
 
 def _below(folder: Location) -> Iterator[str]:
