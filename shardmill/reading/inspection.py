@@ -17,6 +17,7 @@ from shardmill.reading.dataset import Dataset, record_format
 from shardmill.reading.export import FORMATS, Export, check_export_folder, export_records
 from shardmill.reading.findings import Finding
 from shardmill.reading.foreign import ForeignRecords, Scanned, infer_records
+from shardmill.reading.foreign.agreement import disagreement
 from shardmill.reading.foreign.files import Paths, as_locations
 from shardmill.reading.foreign.schema import Survey
 from shardmill.reading.record import Record, RecordFormat, as_written, text_or_bytes
@@ -239,6 +240,8 @@ def _foreign(records: ForeignRecords, show: int, tiles: int) -> _Subject:
             spread[slot] = survey.records, record
     notes = [records.no_image] * bool(records.unshaped)
     notes += [f"In some records {message}." for message in mistyped.values()]
+    if doubt := disagreement(records.files) or records.clash:
+        notes.append(doubt)
     if splits and (rest := survey.records - splits.total()):
         notes.append(f"The file names show no split for {count(rest, 'record')}.")
     schema = _widened(records.schema, survey)

@@ -125,6 +125,45 @@ def test_a_search_through_outputs_gives_each_record_once(tmp_path):
     assert numbers("a/v0001", "a/v0002") == [0, 1]
 
 
+def labelled(output, classes, renames=(), **fields):
+    schema = make_schema(image=False).renamed(renames)
+    rows = [{"image/class/label": n, "image/class/text": name} for n, name in enumerate(classes)]
+    write_version(output, schema, {"train": [rows]}, classes=classes, **fields)
+    return output
+
+
+@pytest.mark.parametrize(
+    ("classes", "fields", "message"),
+    [
+        (("cat", "emu"), {}, "class 1 is 'dog' in the first and 'emu' in the second.*--labels"),
+        (("__unused_0__", "dog", "cat"), {}, "the id of 'cat' is 0 in the first and 2"),
+        (("cat", "dog"), {"renames": [("image/class/label", "y")]}, "'y' in the second.*--rename"),
+        (("cat", "dog"), {"task": "detect"}, "same --task"),
+    ],
+)
+def test_datasets_that_disagree_are_not_loaded_as_one(tmp_path, classes, fields, message):
+    both = [labelled(tmp_path / "a", ("cat", "dog")), labelled(tmp_path / "b", classes, **fields)]
+    for path in (both, tmp_path, f"{tmp_path}/*/v0001/train-*"):
+        with pytest.raises(UsageError, match=f"a/v0001 and .*b/v0001 .*{message}"):
+            shardmill.load(path)
+    assert "cannot be loaded as one" in shardmill.inspect(both).notes[0]
+
+
+def test_a_dataset_may_have_further_classes(tmp_path):
+    both = [labelled(tmp_path / "a", ("cat",)), labelled(tmp_path / "b", ("cat", "dog"))]
+    assert batch(both)["label"].tolist() == [0, 0, 1]
+
+
+def test_an_id_with_two_names_is_pointed_out(tmp_path):
+    for name in ("cat", "dog"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "dataset.json").write_text('{"made by": "another program"}')
+        record = boxed(1, class__label=[1], class__text=[name.encode()])
+        write(tmp_path / name / "a.tfrecord", [record])
+    with pytest.warns(UserWarning, match="Id 1 of .* is 'cat' in some records and 'dog'"):
+        shardmill.load(tmp_path)
+
+
 def test_parts_of_files_that_nobody_counted(tmp_path):
     for name, numbers in (("a", range(1100)), ("b", range(1100, 1103))):
         write(tmp_path / f"{name}.tfrecord", [{"n": n} for n in numbers])

@@ -27,6 +27,7 @@ from shardmill.reading.foreign.schema import (
     Survey,
     TypedFeatures,
     find_box_classes,
+    find_clash,
     find_classes,
     infer_schema,
 )
@@ -67,6 +68,7 @@ class ForeignRecords:
         unshaped: Where `image` is None, the feature that looks like pixels without a shape.
         classes: The names of class ids, as far as the sample and files beside it give them.
         box_classes: The same for the ids of boxes.
+        clash: A warning, if the sample gives one class id two names.
         counts: The records in each file, if the sample was all of them; else None.
         damage: What could not be read while sampling.
     """
@@ -80,6 +82,7 @@ class ForeignRecords:
     unshaped: str | None = None
     classes: dict[int, str] = field(default_factory=dict)
     box_classes: dict[int, str] = field(default_factory=dict)
+    clash: str | None = None
     counts: tuple[int, ...] | None = None
     damage: tuple[Finding, ...] = ()
 
@@ -193,6 +196,7 @@ def sample_records(path: Paths, shape: str | Sequence[int] | None) -> ForeignRec
         unshaped=None if image else likely_pixels(survey.dtypes(), sample),
         classes=find_classes(schema, sample, files[0].location.parent),
         box_classes=find_box_classes(schema, sample, files[0].location.parent),
+        clash=find_clash(schema, sample),
         counts=tuple(counts[file] for file in files) if complete else None,
         damage=tuple(damage),
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from shardmill.records import features as keys
 from shardmill.records.example import Values
 from shardmill.records.features import Arity, DType, Feature, Schema, make_schema
 from shardmill.storage import Location
+from shardmill.text import printable
 
 TypedFeatures = Mapping[str, tuple[DType | None, Values]]
 
@@ -157,13 +158,31 @@ def find_box_classes(
 def _stated_names(
     schema: Schema, sample: Sequence[Features], ids: str, texts: str
 ) -> dict[int, str]:
-    classes = {}
+    return dict(_named_ids(schema, sample, ids, texts))
+
+
+def find_clash(schema: Schema, sample: Sequence[Features]) -> str | None:
+    """Says so where the records give one class id two names, as files of two datasets do."""
+    for ids, texts in ((keys.LABEL, keys.LABEL_TEXT), (keys.BOX_LABEL, keys.BOX_TEXT)):
+        names: dict[int, str] = {}
+        for number, name in _named_ids(schema, sample, ids, texts) if ids in schema else ():
+            if names.setdefault(number, name) != name:
+                return printable(
+                    f"Id {number} of {schema[ids].key!r} is {names[number]!r} in some records and "
+                    f"{name!r} in others. If the files are of different datasets, load each by "
+                    "itself."
+                )
+    return None
+
+
+def _named_ids(
+    schema: Schema, sample: Sequence[Features], ids: str, texts: str
+) -> Iterator[tuple[int, str]]:
     for features in sample if texts in schema else ():
         pairs = features.get(schema[ids].key, ()), features.get(schema[texts].key, ())
         for number, text in zip(*pairs, strict=False):
             if isinstance(number, int) and number >= 0 and isinstance(text, bytes) and text:
-                classes[number] = text.decode(errors="replace")
-    return classes
+                yield number, text.decode(errors="replace")
 
 
 def _text(file: Location) -> str:

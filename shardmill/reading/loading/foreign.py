@@ -9,6 +9,7 @@ from dataclasses import replace
 from shardmill.dataset.metadata import Metadata, StoredImage
 from shardmill.errors import DataError, UsageError
 from shardmill.reading.foreign import ForeignRecords, infer_records
+from shardmill.reading.foreign.agreement import disagreement
 from shardmill.reading.foreign.files import Paths, RecordFile
 from shardmill.reading.loading import source as keys
 from shardmill.reading.loading.source import Shard, Source
@@ -29,6 +30,10 @@ def foreign_source(
 ) -> Source:
     """Returns the files whose names show `split`, with the schema that their records suggest."""
     records = infer_records(path, shape=shape)
+    if fault := disagreement(records.files):
+        raise UsageError(fault)
+    if records.clash:
+        warnings.warn(f"{printable(records.path)}: {records.clash}", stacklevel=4)
     # Numbers without a shape are still of use as a flat list. Bytes are not.
     if any(c.key == records.unshaped and (resized or c.dtype == "bytes") for c in records.schema):
         raise UsageError(records.no_image)
