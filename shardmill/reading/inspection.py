@@ -19,6 +19,7 @@ from shardmill.reading.findings import Finding
 from shardmill.reading.foreign import ForeignRecords, Scanned, infer_records
 from shardmill.reading.foreign.agreement import disagreement
 from shardmill.reading.foreign.files import Paths, as_locations
+from shardmill.reading.foreign.image import Looks
 from shardmill.reading.foreign.schema import Survey
 from shardmill.reading.record import Record, RecordFormat, as_written, text_or_bytes
 from shardmill.reading.sheet import check_sheet_file, contact_sheet
@@ -222,7 +223,7 @@ def _foreign(records: ForeignRecords, show: int, tiles: int) -> _Subject:
     survey, splits, labels = Survey(), Counter[str](), Counter[str]()
     findings, first, spread = [], list[Record](), list[tuple[int, Record]]()
     mistyped: dict[str, str] = {}
-    chance = random.Random(0)
+    looks, chance = Looks(records.image), random.Random(0)
     for item in records.scan():
         if isinstance(item, Finding):
             findings.append(item)
@@ -230,6 +231,7 @@ def _foreign(records: ForeignRecords, show: int, tiles: int) -> _Subject:
         survey.add(item.features)
         mistyped |= records.mistyped(item)
         record = records.record(item)
+        looks.add(record.features)
         splits.update(filter(None, [record.split]))
         labels.update(_class_names(record))
         first += [record] * (len(first) < show)
@@ -245,7 +247,7 @@ def _foreign(records: ForeignRecords, show: int, tiles: int) -> _Subject:
     if splits and (rest := survey.records - splits.total()):
         notes.append(f"The file names show no split for {count(rest, 'record')}.")
     schema = _widened(records.schema, survey)
-    records = replace(records, schema=schema)
+    records = replace(records, schema=schema, shape=looks.shape, file_format=looks.formats)
     inspection = Inspection(
         path=records.path,
         version=None,

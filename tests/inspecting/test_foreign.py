@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardmill import DataError, UsageError
+from shardmill import DataError, UsageError, inspect
 from shardmill.reading.foreign import infer_records, validate_records
 
 
@@ -266,3 +266,10 @@ def test_tfrecorders_base64_pixels_are_its_photos(data):
     for record in records:
         (photo,) = (data / "tfrecorder").rglob(record.filename)
         assert np.abs(record.pixels - np.asarray(Image.open(photo), int)).mean() < 1
+
+
+def test_the_image_is_described_from_every_record(tmp_path, write_records, picture, encoded):
+    grey, colour = encoded(picture(0)[..., 0]), encoded(picture(0, width=30), "JPEG")
+    write_records(tmp_path / "data", [{"image": grey}] * 1025 + [{"image": colour}])
+    sides = {"height": 16, "width": None, "channels": None}
+    assert inspect(tmp_path).image == {"key": "image", "encoding": "jpeg, png", **sides}

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from shardmill.reading.pixels import (
     BadImage,
     Features,
     ImageStorage,
+    Shape,
     only_bytes,
     open_file,
     usual_range,
@@ -74,24 +75,41 @@ def likely_pixels(dtypes: Mapping[str, DType], sample: Sequence[Features]) -> st
     return None
 
 
-def seen_shape(image: ImageStorage, sample: Sequence[Features]) -> SeenShape:
-    """Returns the height, width and channels that all the sampled images share."""
-    if image.kind == "encoded":
-        shapes = [
-            (file.height, file.width, 3 if file.mode in ("P", "CMYK") else len(file.getbands()))
-            for file in _headers(image.key, sample)
-        ]
-    else:
-        shapes = list(filter(None, map(image.stated_shape, sample)))
-    sides = [{shape[axis] for shape in shapes} for axis in range(3)]
-    height, width, depth = (side.pop() if len(side) == 1 else None for side in sides)
-    return height, width, depth
+@dataclass
+class Looks:
+    """The shapes and file formats of the images in any number of records."""
 
+    image: ImageStorage | None
+    _shape: SeenShape | None = None
+    _formats: set[str] = field(default_factory=set)
 
-def seen_formats(image: ImageStorage, sample: Sequence[Features]) -> str:
-    """Returns the formats of the sampled image files, such as `jpeg, png`."""
-    files = _headers(image.key, sample) if image.kind == "encoded" else ()
-    return ", ".join(sorted({str(file.format).lower() for file in files}))
+    def add(self, features: Features) -> None:
+        if (shape := self._look(features)) is not None:
+            pairs = zip(self._shape or shape, shape, strict=True)
+            height, width, depth = (old if old == new else None for old, new in pairs)
+            self._shape = height, width, depth
+
+    @property
+    def shape(self) -> SeenShape:
+        """The height, width and channels that all the images share."""
+        return self._shape or (None, None, None)
+
+    @property
+    def formats(self) -> str:
+        """Those of the images that are files, such as `jpeg, png`."""
+        return ", ".join(sorted(self._formats))
+
+    def _look(self, features: Features) -> Shape | None:
+        if self.image is None or self.image.kind != "encoded":
+            return self.image.stated_shape(features) if self.image else None
+        for file in _headers(self.image.key, [features]):
+            self._formats.add(str(file.format).lower())
+            return (
+                file.height,
+                file.width,
+                3 if file.mode in ("P", "CMYK") else len(file.getbands()),
+            )
+        return None
 
 
 def size_keys(image_key: str, dtypes: Mapping[str, DType]) -> dict[str, str]:

@@ -16,13 +16,7 @@ from shardmill.reading.foreign.files import (
     find_files,
     open_records,
 )
-from shardmill.reading.foreign.image import (
-    SeenShape,
-    find_image,
-    likely_pixels,
-    seen_formats,
-    seen_shape,
-)
+from shardmill.reading.foreign.image import Looks, SeenShape, find_image, likely_pixels
 from shardmill.reading.foreign.schema import (
     Survey,
     TypedFeatures,
@@ -186,13 +180,16 @@ def sample_records(path: Paths, shape: str | Sequence[int] | None) -> ForeignRec
     complete = len(counts) == len(files) and not damage
     image = find_image(survey.dtypes(), sample, sides)
     schema = infer_schema(survey, sample, image)
+    looks = Looks(image)
+    for features in sample:
+        looks.add(features)
     return ForeignRecords(
         path=", ".join(map(str, as_locations(path))),
         files=tuple(files),
         schema=schema,
         image=image,
-        shape=seen_shape(image, sample) if image else (None, None, None),
-        file_format=seen_formats(image, sample) if image else "",
+        shape=looks.shape,
+        file_format=looks.formats,
         unshaped=None if image else likely_pixels(survey.dtypes(), sample),
         classes=find_classes(schema, sample, files[0].location.parent),
         box_classes=find_box_classes(schema, sample, files[0].location.parent),
