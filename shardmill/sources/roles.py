@@ -95,7 +95,7 @@ class Roles:
         for name, _ in options.column_type:
             self._given("column_type", name)
         if options.columns is not None:
-            wanted = [n for n in options.columns if not self._says_none(n)]
+            wanted = [n for n in options.columns if not self.table.says_none(n)]
             self.stored = tuple(filter(None, (self._given("columns", name) for name in wanted)))
         if options.no_image:
             self.path = None
@@ -130,19 +130,10 @@ class Roles:
     def _wants_label(self) -> bool:
         return not (self.labels or self.options.label_column or self.claim.fill)
 
-    def _says_none(self, name: str) -> bool:
-        return name.lower() == "none" and not self.table.column(name)
-
-    def _column(self, name: str) -> str | None:
-        found = self.table.column(name)
-        if found is None and name.isdecimal() and 0 < int(name) <= len(self.table.columns):
-            return self.table.columns[int(name) - 1]
-        return found
-
     def _given(self, option: str, name: str | None) -> str | None:
-        if name is None or (option == "split_column" and self._says_none(name)):
+        if name is None or (option == "split_column" and self.table.says_none(name)):
             return None
-        if found := self._column(name):
+        if found := self.table.named(name):
             return found
         if self.table.open_ended and option not in ("path_column", "id_column"):
             self.awaited[name] = option
@@ -161,9 +152,9 @@ class Roles:
 
     def _given_labels(self) -> None:
         given = self.options.label_column
-        if given is None or self._says_none(given):
+        if given is None or self.table.says_none(given):
             return
-        wanted = (given,) if self._column(given) else names(given)
+        wanted = (given,) if self.table.named(given) else names(given)
         found = filter(None, (self._given("label_column", name) for name in wanted))
         self.labels = tuple(column for column in found if column not in self.claim.columns)
         self.one_hot = len(self.labels) > 1 and all(map(self._is_hot, self.labels))

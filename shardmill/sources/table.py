@@ -66,6 +66,17 @@ class Table:
                     return column
         return None
 
+    def named(self, name: str | None) -> str | None:
+        """Returns the column that a flag's value means: a name, or else a number from 1."""
+        found = self.column(name) if name else None
+        if found is None and name and name.isdecimal() and 0 < int(name) <= len(self.columns):
+            return self.columns[int(name) - 1]
+        return found
+
+    def says_none(self, name: str | None) -> bool:
+        """Whether a flag's value asks for no column."""
+        return (name or "").lower() == "none" and not self.column("none")
+
     def class_label(self, among: Iterable[str]) -> str | None:
         """Returns the one of these columns that the file declares to hold classes, if just one."""
         declared = [column for column in among if column in self.class_names]

@@ -145,3 +145,23 @@ def test_a_column_that_a_flag_names_in_another_case_is_no_mask(tmp_path):
 def test_the_class_3_point_0_is_the_class_3(tmp_path):
     text = "path,label,xmin,ymin,xmax,ymax\na.jpg,3.0,1,1,9,9\nb.jpg,3,1,1,9,9\n"
     assert list(table(tmp_path, text).boxes.values()) == [[("3", 1, 1, 9, 9)]] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("path,label,kind,xmin,ymin,xmax,ymax\na.jpg,dog,cat,20,10,60,50", "3"),
+        ("path,labels,kinds,boxes\na.jpg,['dog'],['cat'],\"[[20, 10, 40, 40]]\"", "3"),
+        ("path,objects.kind,objects.bbox\na.jpg,['cat'],\"[[20, 10, 40, 40]]\"", "2"),
+        ("TRAIN,a.jpg,cat,0.1,0.1,,,0.3,0.5,,", "3"),
+    ],
+)
+def test_the_class_column_may_be_a_number_or_none(tmp_path, text, number):
+    for given, name in ((number, "cat"), ("none", "object")):
+        found = table(tmp_path, text + "\n", label_column=given)
+        assert (found.boxes, found.rows["a.jpg"].labels) == ({"a.jpg": [(name, *CAT[1:])]}, ())
+
+
+def test_a_column_that_a_flag_names_by_number_is_no_mask(tmp_path):
+    row = table(tmp_path, "path,label\na.jpg,b.jpg\n", label_column="2").rows["a.jpg"]
+    assert (row.labels, row.mask) == (("b.jpg",), None)

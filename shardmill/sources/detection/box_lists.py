@@ -42,7 +42,9 @@ Fields = dict[str, Any]
 
 def claim_box_lists(table: Table, options: SourceOptions) -> Claim | None:
     """Returns the claim of a column of objects, or of a column of boxes beside one of classes."""
-    for reader in _readers(table, options):
+    classless = table.says_none(options.label_column)
+    given = None if classless else table.named(options.label_column) or options.label_column
+    for reader in _readers(table, () if classless else (given or "", *CLASS_COLUMNS)):
         sample = [
             (fields, size_in(record, reader.size))
             for record in table.sample
@@ -53,14 +55,14 @@ def claim_box_lists(table: Table, options: SourceOptions) -> Claim | None:
     else:
         return None
     keys = {key for fields, _ in sample for key in fields}
-    wanted = (options.label_column.rpartition(".")[2],) if options.label_column else _CLASSES
+    wanted = (given.rpartition(".")[2],) if given else () if classless else _CLASSES
     reader.label = next((key for key in map(cells.fold, wanted) if key in keys), None)
-    if options.label_column and not reader.label and not table.column(options.label_column):
+    if given and not reader.label and not table.column(given):
         raise UsageError(
             f"--label-column: the objects of {table.name} have no {options.label_column!r}. "
             f"They have {listing(sorted(keys))}."
         )
-    if reader.label is None:  # --label-column may name a label of the whole image
+    if given and reader.label is None:  # --label-column may name a label of the whole image
         reader.label = next((key for key in map(cells.fold, _CLASSES) if key in keys), None)
     for column, names in table.class_names.items():
         if column.partition(".")[0] in reader.columns and _last(column) == reader.label:
@@ -81,7 +83,7 @@ def _last(column: str) -> str:
     return cells.fold(column.rpartition(".")[2])
 
 
-def _readers(table: Table, options: SourceOptions) -> Iterator[_ListReader]:
+def _readers(table: Table, classes: tuple[str, ...]) -> Iterator[_ListReader]:
     size = size_columns(table)
     for name in _NESTED:
         if column := table.column(name):
@@ -90,7 +92,7 @@ def _readers(table: Table, options: SourceOptions) -> Iterator[_ListReader]:
         if flattened:
             yield _ListReader(tuple(flattened), False, size)
     if column := table.column(*_BOXES):
-        beside = (table.column(options.label_column or "", *CLASS_COLUMNS), table.column(*CROWD))
+        beside = (table.column(*classes), table.column(*CROWD))
         yield _ListReader((column, *filter(None, beside)), False, size)
 
 

@@ -107,8 +107,10 @@ def _listed(cell: Any) -> list[Any]:
 
 
 def _class_column(table: Table, options: SourceOptions, claimed: set[str]) -> str | None:
+    if table.says_none(options.label_column):
+        return None
     if options.label_column:
-        if column := table.column(options.label_column):
+        if column := table.named(options.label_column):
             return column
         raise UsageError(
             f"--label-column: {table.name} has no column {options.label_column!r}."
@@ -118,7 +120,7 @@ def _class_column(table: Table, options: SourceOptions, claimed: set[str]) -> st
         return column
     named = (options.path_column, options.id_column, options.split_column, options.group_by)
     known = (*filter(None, named), *SPLIT_COLUMNS, *(n for g in PATH_COLUMNS[:3] for n in g), "id")
-    others = claimed | table.hidden | {table.column(name) for name in known}
+    others = claimed | table.hidden | {table.named(name) for name in known}
     left = [column for column in table.columns if column not in others]
     if column := table.class_label(left):
         return column

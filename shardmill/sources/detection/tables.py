@@ -49,7 +49,7 @@ def claim_columns(table: Table, options: SourceOptions) -> Claim | None:
 
 def _mask_column(table: Table, options: SourceOptions) -> str | None:
     named = (options.path_column, options.id_column, options.label_column)
-    taken = {table.column(name) for name in named if name}
+    taken = set(map(table.named, named))
     for name in _MASK_COLUMNS:
         column = table.column(name)
         values = table.values(column) if column and column not in taken else []

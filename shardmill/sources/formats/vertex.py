@@ -36,7 +36,11 @@ def _has_box(cells: list[str]) -> bool:
 def _is_vertex(rows: list[list[str]], options: SourceOptions) -> bool:
     if options.source_format:
         return options.source_format == "vertex"
-    if options.header == "yes" or options.path_column or options.label_column or not rows:
+    if options.header == "yes" or options.path_column or not rows:
+        return False
+    # Read as a plain table, a file of boxes would lose them.
+    keeps_boxes = (options.label_column or "").lower() in ("none", "3") and any(map(_has_box, rows))
+    if options.label_column and not keeps_boxes:
         return False
     fitting = [cells for cells in rows if _is_uri(cells[1]) and cells[0].lower() in _ML_USES]
     marked = any(cells[0] or cells[1].startswith("gs://") for cells in fitting)
