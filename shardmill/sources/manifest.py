@@ -77,6 +77,7 @@ class _Manifest:
             )
         self._apply_roles()
         self.source.detected |= claim.detected
+        self.source.warnings += claim.warnings
         if roles.path and not any(map(pixels.is_embedded, images)):
             self._describe_images(roles.path)
 

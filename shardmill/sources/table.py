@@ -98,7 +98,7 @@ class Claim:
             It may raise `Rejected`. With it, only `--label-column` gives the image a label, and
             only if that column is not claimed.
         mask_column: A column of paths or images, which becomes `row.mask`.
-        row_for_each_box: As in `Source`, and so are `classes` and `detected`.
+        row_for_each_box: As in `Source`, and so are `classes`, `detected` and `warnings`.
     """
 
     columns: frozenset[str] = frozenset()
@@ -107,6 +107,7 @@ class Claim:
     row_for_each_box: bool = False
     classes: LabelMap | None = None
     detected: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
 
 def take_head(records: Iterator[Numbered]) -> list[Numbered]:

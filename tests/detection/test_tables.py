@@ -131,10 +131,23 @@ def test_a_class_label_beside_a_box_keeps_its_names_and_their_order(tmp_path, co
     assert (found.boxes, found.source.classes.ids) == ({"a.jpg": [CAT]}, {"dog": 1, "cat": 2})
 
 
-def test_one_value_beside_a_list_of_boxes_is_not_lost(tmp_path):
-    line = json.dumps({"path": "a.jpg", "label": 3, "boxes": [[20, 10, 40, 40]]})
-    assert table(tmp_path, line, "x.jsonl").rows["a.jpg"].columns == {"label": 3}
-    assert table(tmp_path, line, "x.jsonl", label_column="label").rows["a.jpg"].labels == ("3",)
+@pytest.mark.parametrize("label", [3, 0, "cat"])
+def test_one_value_beside_a_list_of_boxes_is_not_lost(tmp_path, label):
+    line = json.dumps({"path": "a.jpg", "label": label, "boxes": [[20, 10, 40, 40]]})
+    found = table(tmp_path, line, "x.jsonl")
+    assert found.boxes == {"a.jpg": [("object", *CAT[1:])]}
+    assert found.rows["a.jpg"].columns == {"label": b"cat" if label == "cat" else label}
+    assert "not read as the classes of the boxes" in found.source.warnings[0]
+    for options in ({"label_column": "label"}, {"task": "classify"}):
+        found = table(tmp_path, line, "x.jsonl", **options)
+        assert (found.rows["a.jpg"].labels, found.source.warnings) == ((str(label),), [])
+
+
+def test_boxes_keep_their_classes_beside_a_label_of_the_image(tmp_path):
+    text = "path,label,classes,boxes\na.jpg,indoors,['cat'],\"[[20, 10, 40, 40]]\"\n"
+    for given, labels in ((None, ()), ("label", ("indoors",))):
+        found = table(tmp_path, text, label_column=given)
+        assert (found.boxes, found.rows["a.jpg"].labels) == ({"a.jpg": [CAT]}, labels)
 
 
 def test_a_column_that_a_flag_names_in_another_case_is_no_mask(tmp_path):

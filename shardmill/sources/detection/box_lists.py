@@ -69,14 +69,36 @@ def claim_box_lists(table: Table, options: SourceOptions) -> Claim | None:
             reader.names = names
     form = options.box_format or ("xyxy" if keys >= {*_CORNERS} else None)
     reader.notation = notation_of(table, [(_four(fields), size) for fields, size in sample], form)
-    # A single value beside the lists is about the whole image, and stays a column.
-    read = [column for column in reader.columns if reader.nested or _last(column) in keys]
     return Claim(
-        frozenset((*read, *reader.size)),
+        frozenset((*reader.columns, *reader.size)),
         reader.fill,
         classes=classes_of(reader.names),
         detected={"boxes": f"{reader.columns[0]} ({reader.notation})"},
+        warnings=[] if reader.label or options.label_column else _unused_label(table),
     )
+
+
+def _unused_label(table: Table) -> list[str]:
+    column = table.column(*CLASS_COLUMNS)
+    if column is None:
+        return []
+    return [
+        f"Column {column!r} of {table.name} is not read as the classes of the boxes, so every box "
+        f"is an {ONE_CLASS!r}. Give a list with a class for each box, pass --task classify to "
+        "label whole images, or confirm with --label-column none."
+    ]
+
+
+def _is_single(table: Table, column: str) -> bool:
+    """Whether a column has one value in a row, which is about the whole image and not its boxes."""
+
+    def is_list(cell: Any) -> bool:
+        if isinstance(cell, str):
+            return cell.lstrip().startswith(("[", "("))
+        return isinstance(cell, list | tuple | set) or bool(getattr(cell, "ndim", 0))
+
+    values = table.values(column)
+    return bool(values) and not any(map(is_list, values))
 
 
 def _last(column: str) -> str:
@@ -89,11 +111,16 @@ def _readers(table: Table, classes: tuple[str, ...]) -> Iterator[_ListReader]:
         if column := table.column(name):
             yield _ListReader((column,), True, size)
         flattened = [c for c in table.columns if c.lower().startswith(f"{name}.")]
-        if flattened:
+        if flattened := [c for c in flattened if not _is_single(table, c)]:
             yield _ListReader(tuple(flattened), False, size)
     if column := table.column(*_BOXES):
-        beside = (table.column(*classes), table.column(*CROWD))
-        yield _ListReader((column, *filter(None, beside)), False, size)
+        beside = (*_first_list(table, classes), *_first_list(table, CROWD))
+        yield _ListReader((column, *beside), False, size)
+
+
+def _first_list(table: Table, names: tuple[str, ...]) -> list[str]:
+    columns = filter(None, map(table.column, names))
+    return [column for column in columns if not _is_single(table, column)][:1]
 
 
 def _structure(cell: Any) -> Any:
