@@ -114,7 +114,7 @@ class _Writer:
         self._multi_label = any(
             schema[name].arity == "list" for name in (keys.LABEL, keys.LABEL_TEXT) if name in schema
         )
-        self._classes = {**format.classes, **format.box_classes}
+        self._classes = dict(format.box_classes if self._has_boxes else format.classes)
         self._has_fractions = False  # class names that a build would take for a regression
         self._taken: Counter[str] = Counter()
         # Beside boxes, `label` is the class of the box.
@@ -169,10 +169,9 @@ class _Writer:
         """Writes the class names where ids depend on them. Returns the options for a build."""
         # Named, because ids and other columns may hold the names of images too.
         options = ["--path-column", "path"] if self._format.image else ["--no-image"]
-        options += ["--multi-label"] * self._multi_label
-        if self._has_boxes and self._has_label:
-            options += ["--label-column", self._label]
-        elif self._columns and not (self._has_boxes or self._has_label):
+        # Beside boxes the image's label stays a column: --label-column would give it to each box.
+        options += ["--multi-label"] * (self._multi_label and not self._has_boxes)
+        if self._columns and not (self._has_boxes or self._has_label):
             options += ["--label-column", "none"]
         if self._schema.label_kind == "float":
             options += ["--column-type", f"{self._label}=float"]

@@ -7,7 +7,9 @@ import pytest
 from PIL import Image
 
 from shardmill import DataError, UsageError, inspect
+from shardmill.options.source import SourceOptions
 from shardmill.reading.foreign import infer_records, validate_records
+from shardmill.sources import open_source
 
 
 def records_of(path, **options):
@@ -273,3 +275,18 @@ def test_the_image_is_described_from_every_record(tmp_path, write_records, pictu
     write_records(tmp_path / "data", [{"image": grey}] * 1025 + [{"image": colour}])
     sides = {"height": 16, "width": None, "channels": None}
     assert inspect(tmp_path).image == {"key": "image", "encoding": "jpeg, png", **sides}
+
+
+def test_exported_boxes_do_not_take_the_label_of_their_image(
+    tmp_path, write_records, picture, encoded
+):
+    corners = {"xmin": 0.25, "ymin": 0.25, "xmax": 0.5, "ymax": 0.5}
+    record = {f"image/object/bbox/{name}": [value] for name, value in corners.items()}
+    record |= {"image/object/class/label": [1], "image/object/class/text": [b"owl"]}
+    record |= {"image/encoded": encoded(picture(0)), "label": 2, "label_text": b"night"}
+    write_records(tmp_path / "data", [record])
+    export = inspect(tmp_path / "data", export=tmp_path / "files").export
+    assert "--label-column" not in export.command
+    assert (tmp_path / "files/labels.txt").read_text().split() == ["__background__", "owl"]
+    (row,) = open_source(export.manifest, SourceOptions(path_column="path")).rows()
+    assert (row.objects.boxes[0].label, row.columns["image_label"]) == ("owl", "night")
