@@ -12,7 +12,7 @@ import apache_beam as beam
 
 from shardmill.dataset.metadata import ShardInfo
 from shardmill.dataset.tasks import Job
-from shardmill.reading.verdict import Expectations, Verdict, await_verdict, judge
+from shardmill.reading.verdict import Expectations, Verdict, await_verdict, get_ready, judge
 from shardmill.splits import TRAIN
 from shardmill.transforms.failures import marked_failures
 from shardmill.workers.crew import join_crew
@@ -39,7 +39,7 @@ class _Validate(beam.DoFn):
         self._pending: deque[tuple[ShardInfo, Future[Verdict]]] = deque()
         self._held = ExitStack()
         self._crew = self._held.enter_context(join_crew(self._job.crew, self._job.workers))
-        self._crew.checker.warm_up()
+        self._crew.checker.submit(get_ready, self._expected)
 
     def process(self, name: str) -> Iterator[str]:
         with marked_failures():

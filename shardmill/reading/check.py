@@ -50,6 +50,11 @@ def check_shard(path: str, shard: ShardInfo, expected: Expectations, *, measure:
     return Verdict(int(records), findings, int(pixels[0]), sums, squares)
 
 
+def trace(expected: Expectations) -> None:
+    """Makes the graph ahead of the first shard."""
+    _compiled(expected)[1].get_concrete_function()
+
+
 @lru_cache(maxsize=8)
 def _compiled(expected: Expectations) -> tuple[RecordRules, Any]:
     """Traces the graph once for a dataset, rather than for each shard."""

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from shardmill.reading.runtime import import_tensorflow
+from shardmill.reading.stored_images import decode_all
 from shardmill.reading.verdict import Expectations
 from shardmill.records import features as keys
 
 tf = import_tensorflow()
 
 _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
-# Pixels are summed as float32, so a larger image goes in bands that keep that copy small and exact.
-_BAND_SAMPLES = 1 << 20
 
 
 class RecordRules:
@@ -26,11 +25,7 @@ class RecordRules:
         self.compiled = tf.function(self.apply, input_signature=signature, autograph=False)
 
     def apply(self, serialized: Any, stride: Any, first: Any) -> tuple[dict[str, Any], Any]:
-        """Returns a boolean vector for each rule, and the pixels' count, sums and squares.
-
-        These are scaled up from one row of pixels in `stride`, or zero if that is 0. Which row
-        moves on with each record, counted from `first`, so that stripes do not bias them.
-        """
+        """Returns a boolean vector for each rule, and the pixels' sums from `decode_all`."""
         spec = {
             f.key: tf.io.FixedLenFeature([], _DTYPES[f.dtype])
             if f.arity == "scalar"
@@ -92,7 +87,7 @@ class RecordRules:
         assert image is not None
         sides = [values[name] for name in (keys.HEIGHT, keys.WIDTH, keys.CHANNELS)]
         stated = tf.cast(tf.stack(sides, axis=1), tf.int32)
-        shapes, moments = self._decode_all(values[keys.ENCODED], stated, stride, first)
+        shapes, moments = decode_all(image, values[keys.ENCODED], stated, stride, first)
         wanted = (image.height, image.width, image.channels)
         other = [tf.not_equal(s, w) for s, w in zip(sides, wanted, strict=True) if w is not None]
         rules = {
@@ -113,63 +108,6 @@ class RecordRules:
                 tf.not_equal(masks[:, :2], stated[:, :2])
             ) | tf.not_equal(masks[:, 2], 1)
         return rules, moments
-
-    def _decode_all(self, encoded: Any, stated: Any, stride: Any, first: Any) -> tuple[Any, Any]:
-        nothing = tf.zeros([3, self.channels], tf.float64)
-
-        def step(n: Any, shapes: Any, moments: Any) -> Any:
-            pixels = self._decode(tf.gather(encoded, n), stated, n)
-            shape = tf.shape(pixels)
-
-            def measure() -> Any:
-                rows = tf.gather(
-                    pixels, tf.range(tf.minimum((first + n) % stride, shape[0]), shape[0], stride)
-                )
-                return self._moments(rows, shape)
-
-            wanted = (stride > 0) & tf.equal(shape[2], self.channels)
-            more = tf.cond(wanted, measure, lambda: nothing)
-            return n + 1, shapes.write(n, shape), moments + more
-
-        count = tf.size(encoded)
-        start = (0, tf.TensorArray(tf.int32, count, element_shape=[3]), nothing)
-        _, shapes, moments = tf.while_loop(
-            lambda n, *_: n < count, step, start, parallel_iterations=1
-        )
-        return shapes.stack(), moments * tf.cast(stride, tf.float64)
-
-    def _decode(self, encoded: Any, stated: Any, n: Any) -> Any:
-        assert self._expected.image is not None
-        if self._expected.image.encoding == "raw":
-            return tf.reshape(tf.io.decode_raw(encoded, tf.uint8), tf.gather(stated, n))
-        if self._expected.image.encoding == "png":
-            return tf.io.decode_png(encoded)
-        return tf.io.decode_jpeg(encoded, dct_method="INTEGER_ACCURATE")
-
-    def _moments(self, pixels: Any, shape: Any) -> Any:
-        rows = tf.reshape(pixels, [-1, shape[1] * self.channels])
-        image = self._expected.image
-        if image and 0 < (image.height or 0) * (image.width or 0) * self.channels <= _BAND_SAMPLES:
-            return self._band_moments(rows)
-        band = tf.maximum(1, _BAND_SAMPLES // (shape[1] * self.channels))
-
-        def step(top: Any, moments: Any) -> Any:
-            return top + band, moments + self._band_moments(rows[top : top + band])
-
-        start = (0, tf.zeros([3, self.channels], tf.float64))
-        return tf.while_loop(
-            lambda top, _: top < tf.shape(rows)[0], step, start, parallel_iterations=1
-        )[1]
-
-    def _band_moments(self, rows: Any) -> Any:
-        """Sums down the columns first, which vectorizes; three channels side by side do not."""
-        samples = tf.cast(rows, tf.float32)
-        sums = tf.reduce_sum(samples, 0)
-        counts = tf.fill(tf.shape(sums), tf.cast(tf.shape(rows)[0], tf.float32))
-        with tf.control_dependencies([sums]):  # so that the squares can take the samples' memory
-            squares = tf.square(samples)
-        columns = tf.stack([counts, sums, tf.reduce_sum(squares, 0)])
-        return tf.reduce_sum(tf.reshape(tf.cast(columns, tf.float64), [3, -1, self.channels]), 1)
 
 
 def _any(values: Any) -> Any:

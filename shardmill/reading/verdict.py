@@ -46,6 +46,13 @@ class Verdict:
         return Verdict(**stored | {"findings": [Finding(**f) for f in stored["findings"]]})
 
 
+def get_ready(expected: Expectations) -> None:
+    """Does in the checker what the first `judge` would otherwise have to wait for."""
+    from shardmill.reading.check import trace
+
+    trace(expected)
+
+
 def judge(file: Location, shard: ShardInfo, expected: Expectations, measure: bool) -> Verdict:
     """Reads a shard back through tf.data. It is for the checker, as it imports TensorFlow."""
     from shardmill.reading.check import check_shard
