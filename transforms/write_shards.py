@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -29,7 +30,7 @@ from shardmill.transforms.to_examples import to_example
 from shardmill.workers.crew import Crew, join_crew
 from shardmill.workers.fitness import check_worker
 from shardmill.workers.relay import Relay
-from shardmill.workers.shard import write_shard
+from shardmill.workers.shard import Append, write_shard
 
 _OPTIONS = {*ImageOptions.declarations(), "shards", "shard_mb", "compression", "workers"}
 _NO_SHARD = ""  # the key of rows that were rejected before they had one
@@ -89,10 +90,18 @@ class WritePlannedShards(WriteShards):
 
 
 @contextmanager
-def _opened(sink: Any, path: str) -> Iterator[Callable[[bytes], None]]:
+def _opened(sink: Any, path: str) -> Iterator[Append]:
     handle = sink.open(path)
+
+    def append(records: Iterable[bytes]) -> None:
+        """Writes once, since each write has to win the interpreter's lock back."""
+        framed = io.BytesIO()
+        for record in records:
+            sink.write_encoded_record(framed, record)
+        handle.write(framed.getvalue())
+
     try:
-        yield partial(sink.write_encoded_record, handle)
+        yield append
     finally:
         sink.close(handle)
 
@@ -163,6 +172,6 @@ class _WriteSamples(beam.DoFn):
                 if isinstance(element, Rejection):
                     rejections.append(element)
                 else:
-                    append(next(to_example(element)))
+                    append(to_example(element))
         yield WrittenShard(file.path, samples[0].split, len(samples) - len(rejections))
         yield from rejections

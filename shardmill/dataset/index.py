@@ -76,7 +76,7 @@ def read_table(file: Location, columns: Sequence[str] | None = None) -> pa.Table
         return parquet.read(columns=columns, use_threads=False)
 
 
-def read_flat(file: Location) -> Iterator[Sequence[Any]]:
+def read_flat(file: Location) -> Iterator[tuple[Any, ...]]:
     """Streams the entries of one index file. Raises `DataError` if it is missing or damaged."""
     with _opened(file) as parquet:
         for batch in parquet.iter_batches(_BATCH, use_threads=False):

@@ -85,5 +85,5 @@ def check_size(size: Size, options: ImageOptions) -> Geometry:
 
 
 def check_limits(facts: ImageFacts, options: ImageOptions) -> None:
-    """Raises for a reused image the `Rejected` that `prepare_image` would raise for its source."""
+    """Raises for a reused image the `Rejected` that `accept` would raise for its source."""
     check_size((facts.source_width, facts.source_height), options)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pic_scale
@@ -54,15 +53,9 @@ class _Span:
 def resize(pixels: Pixels, size: Size, *, smooth: bool = False) -> Image.Image:
     """Resizes a whole array: bicubic, or with a triangle filter if `smooth`."""
     source = _Source(pixels)
-    image: Image.Image = _plan(source.size, size, source.mode, smooth).resize(source)
-    return image
-
-
-@lru_cache(maxsize=32)
-def _plan(source: Size, size: Size, mode: str, smooth: bool) -> Any:
-    """The filter's weights are a fifth of a resize, and most photos share a few sizes."""
     kernel = pic_scale.Resampling.BILINEAR if smooth else pic_scale.Resampling.BICUBIC
-    return pic_scale.Plan(source, size, kernel, mode)
+    image: Image.Image = pic_scale.Plan(source.size, size, kernel, source.mode).resize(source)
+    return image
 
 
 def reduction_for(geometry: Geometry) -> int:

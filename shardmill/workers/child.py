@@ -5,18 +5,19 @@ from __future__ import annotations
 import gc
 import importlib
 import os
+import socket
 import sys
 import threading
 import traceback
-from multiprocessing.connection import Connection
 
 from shardmill.errors import ShardmillError
+from shardmill.workers.channel import Channel
 
 
 def serve(descriptor: int, module: str) -> None:
     """Imports `module`, says so, and then answers each (function, arguments) it receives."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    connection = Connection(descriptor)
+    channel = Channel(socket.socket(fileno=descriptor))
     # TensorFlow imports these if it can, which costs over a second. No worker uses them.
     for unused in ("keras", "googleapiclient", "h5py", "jax", "scipy"):
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
@@ -25,16 +26,16 @@ def serve(descriptor: int, module: str) -> None:
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
-    connection.send((True, None))
+    channel.send((True, None))
     while True:
-        function, arguments = connection.recv()
+        function, arguments = channel.receive()
         try:
             reply = (True, function(*arguments))
         except (ShardmillError, OSError) as error:
             reply = (False, error)
         except Exception:  # noqa: BLE001 - a bug; the parent raises it, and it stops the job
             reply = (False, RuntimeError(f"in a worker process:\n{traceback.format_exc()}"))
-        connection.send(reply)
+        channel.send(reply)
 
 
 def _end_with_parent() -> None:

@@ -10,7 +10,7 @@ from shardmill.dataset.entry import Entry, Flat
 from shardmill.dataset.tasks import Batch, ShardDigest, Task
 from shardmill.records.planned import RecordSpec
 from shardmill.rejections import Rejection
-from shardmill.workers.decode import MOST_REPLY_BYTES, Decoded, decode_each
+from shardmill.workers.decode import Decoded, decode_images
 from shardmill.workers.record import describe, make_record
 
 # The outcomes that need no decoder, by the row's id.
@@ -56,8 +56,9 @@ def chunk_of(tasks: list[Task], spec: RecordSpec, ready: Ready, *, copied: bool 
 
     Where the shard is `copied` whole from its donor, the records are only described.
     """
-    fresh = decode_each([t.row for t in tasks if not copied and is_pending(t, ready)], spec.image)
-    chunk, form, size = Chunk(), spec.form(), 0
+    pending = [] if copied else [task.row for task in tasks if is_pending(task, ready)]
+    fresh = iter(decode_images(pending, spec.image))
+    chunk, form = Chunk(), spec.form()
     for task in tasks:
         row, known = task.row, task.known
         if known is not None and (task.drop or copied):
@@ -67,7 +68,9 @@ def chunk_of(tasks: list[Task], spec: RecordSpec, ready: Ready, *, copied: bool 
                 continue
             record.entry.length = known.length
         else:
-            outcome = None if row.image is None else ready.get(row.id) or next(fresh)
+            outcome = None if row.image is None else ready.get(row.id) or next(fresh, None)
+            if outcome is None and row.image is not None:
+                break  # the decoder has handed back the rest
             if isinstance(outcome, Rejection):
                 chunk.rejections.append(outcome)
                 continue
@@ -77,7 +80,4 @@ def chunk_of(tasks: list[Task], spec: RecordSpec, ready: Ready, *, copied: bool 
         chunk.entries.append(record.entry.flat())
         chunk.digested += ShardDigest.part(row, record.entry)
         chunk.problems += record.problems
-        size += len(record.payload)
-        if size > MOST_REPLY_BYTES:
-            break
     return chunk

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from shardmill.imaging.prepare import content_hash, prepare_image
+from shardmill.imaging.prepare import Accepted, accept, content_hash, prepare_images
 from shardmill.imaging.prepared import PreparedImage
 from shardmill.options import ImageOptions
 from shardmill.records.planned import PlannedRow
 from shardmill.rejections import Rejected, Rejection
-from shardmill.workers.fetch import Content, read_ahead
+from shardmill.workers.fetch import read_ahead
 
 # A small file may become a large record, so a decoder hands back its rows once they are this much.
-MOST_REPLY_BYTES = 16 << 20
+_MOST_REPLY_BYTES = 16 << 20
+_GROUP_PIXELS = 1 << 16
 
 
 @dataclass(slots=True)
@@ -27,31 +29,59 @@ class Decoded:
 
 
 def decode_images(rows: Sequence[PlannedRow], options: ImageOptions) -> list[Decoded | Rejection]:
-    """Returns the outcomes of the first rows: at least one, and all unless they are large."""
+    """Returns the outcomes of the first rows: at least one, and all unless they are large.
+
+    An image that takes too long ends the process.
+    """
     outcomes: list[Decoded | Rejection] = []
     size = 0
-    for outcome in decode_each(rows, options):
-        outcomes.append(outcome)
-        size += len(outcome.image.encoded) if isinstance(outcome, Decoded) else 0
-        if size > MOST_REPLY_BYTES:
+    for group in _groups(rows, options):
+        with _Alarm(options.decode_timeout):
+            accepted = [item[0] for item in group if not isinstance(item, Rejection)]
+            prepared = prepare_images(accepted, options)
+        images = iter(prepared)
+        outcomes += [i if isinstance(i, Rejection) else Decoded(next(images), i[1]) for i in group]
+        size += sum([len(image.encoded) for image in prepared])
+        if size > _MOST_REPLY_BYTES:
             break
+        del accepted, group  # or two large pictures would be in memory at once
     return outcomes
 
 
-def decode_each(rows: Sequence[PlannedRow], options: ImageOptions) -> Iterator[Decoded | Rejection]:
-    """Yields each row's outcome. An image that takes too long ends the process."""
+def _groups(
+    rows: Sequence[PlannedRow], options: ImageOptions
+) -> Iterator[list[tuple[Accepted, bytes] | Rejection]]:
+    """Yields each row's decoded source with its mask's hash: a photo alone, small ones together."""
+    group: list[tuple[Accepted, bytes] | Rejection] = []
+    pixels, alarm = 0, _Alarm(options.decode_timeout)
     for row, read in zip(rows, read_ahead(rows, options), strict=True):
         try:
-            yield _prepare(*read(), options)
+            if isinstance(read, Rejected):
+                raise read
+            image, mask = read
+            with alarm:
+                source = accept(image, options, mask)
         except Rejected as why:
-            yield Rejection(row.id, row.row, why.reason, why.detail)
+            group.append(Rejection(row.id, row.row, why.reason, why.detail))
+            continue
+        group.append((source, b"" if mask is None else content_hash(mask)))
+        pixels += max(source.picture.pixels.size // 3, math.prod(source.picture.geometry.size))
+        del source
+        if pixels >= _GROUP_PIXELS:
+            yield group
+            group, pixels = [], 0
+    if group:
+        yield group
 
 
-def _prepare(image: Content, mask: Content | None, options: ImageOptions) -> Decoded:
-    # With no handler the alarm ends the process, which nothing else can do to a stuck C library.
-    signal.setitimer(signal.ITIMER_REAL, options.decode_timeout)
-    try:
-        prepared = prepare_image(image, options, mask)
-    finally:
+@dataclass(slots=True)
+class _Alarm:
+    """With no handler it ends the process, which nothing else can do to a stuck C library."""
+
+    seconds: float
+
+    def __enter__(self) -> None:
+        signal.setitimer(signal.ITIMER_REAL, self.seconds)
+
+    def __exit__(self, *failure: object) -> None:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    return Decoded(prepared, b"" if mask is None else content_hash(mask))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import errno
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias
 
 from shardmill.options import ImageOptions
@@ -51,26 +51,26 @@ def read_row(row: PlannedRow, options: ImageOptions) -> Contents:
     return image, None if row.mask is None else read_image(row.mask, options)
 
 
-def read_ahead(
-    rows: Sequence[PlannedRow], options: ImageOptions
-) -> Iterator[Callable[[], Contents]]:
-    """Yields, for each row, a function that does `read_row`.
+def read_ahead(rows: Sequence[PlannedRow], options: ImageOptions) -> Iterator[Contents | Rejected]:
+    """Returns what `read_row` gives or raises for each row of a batch.
 
     Files are read in turn while that is quick, since threads cost more than a cached read. From an
     object store, or once a mount has been slow twice running, the rest are read at once.
     """
-    slow_reads = 0
 
-    def timed(row: PlannedRow) -> Contents:
-        nonlocal slow_reads
+    def attempt(row: PlannedRow) -> Contents | Rejected:
+        try:
+            return read_row(row, options)
+        except Rejected as why:
+            return why
+
+    done: list[Contents | Rejected] = []
+    slow_reads = 0
+    for row in rows:
+        if slow_reads >= 2 or row.is_remote:
+            break
         started = time.perf_counter()
-        contents = read_row(row, options)
+        done.append(attempt(row))
         waited = time.perf_counter() - started - row.size / _CACHED_BYTES_A_SECOND
         slow_reads = slow_reads + 1 if waited > _SLOW_READ_SECONDS else 0
-        return contents
-
-    for done, row in enumerate(rows):
-        if slow_reads >= 2 or row.is_remote:
-            yield from [_threads.submit(read_row, rest, options).result for rest in rows[done:]]
-            return
-        yield partial(timed, row)
+    return chain(done, _threads.map(attempt, rows[len(done) :]))

@@ -10,18 +10,20 @@ from __future__ import annotations
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
-from multiprocessing.connection import Pipe
 from queue import LifoQueue
 from typing import Any, TypeVar
 
 from shardmill.errors import EnvironmentFailure
+from shardmill.workers.channel import Channel
 
 T = TypeVar("T")
 
@@ -42,7 +44,8 @@ class ProcessDied(Exception):
 
 class _Process:
     def __init__(self, module: str, environment: Mapping[str, str]) -> None:
-        self._connection, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
         self._ready = False
         search_path = json.dumps([os.path.abspath(entry) for entry in sys.path])
@@ -64,9 +67,9 @@ class _Process:
     def call(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         try:
             if not self._ready:
-                self._ready, _ = self._connection.recv()
-            self._connection.send((function, arguments))
-            succeeded, outcome = self._connection.recv()
+                self._ready, _ = self._channel.receive()
+            self._channel.send((function, arguments))
+            succeeded, outcome = self._channel.receive()
         except (EOFError, OSError):
             died = ProcessDied(self._process.wait(), self._last_words())
             if self._ready:
@@ -88,7 +91,7 @@ class _Process:
         self._process.kill()
 
     def close(self) -> None:
-        with self._process, self._connection, self._log:
+        with self._process, closing(self._channel), self._log:
             self._process.kill()
 
 

@@ -24,8 +24,9 @@ from shardmill.workers.decode import Decoded
 from shardmill.workers.dispatch import chunks_in_order, decode_in_order
 from shardmill.workers.salvage import Salvage, file_sha256, is_intact
 
-# Opens a local path as a TFRecord file, and gives the function that appends a record to it.
-OpenSink = Callable[[str], AbstractContextManager[Callable[[bytes], None]]]
+# Opens a local path as a TFRecord file, and gives the function that appends records to it.
+Append = Callable[[Iterable[bytes]], None]
+OpenSink = Callable[[str], AbstractContextManager[Append]]
 
 _SHARD, _OFFSET, _LENGTH = map(FLAT_NAMES.index, ("shard", "offset", "length"))
 
@@ -152,10 +153,9 @@ class _ShardWriter:
             )
 
 
-def _appended(chunks: Iterable[Chunk], append: Callable[[bytes], None]) -> Iterator[Chunk]:
+def _appended(chunks: Iterable[Chunk], append: Append) -> Iterator[Chunk]:
     for chunk in chunks:
-        for payload in chunk.payloads:
-            append(payload)
+        append(chunk.payloads)
         yield chunk
 
 

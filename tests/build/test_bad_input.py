@@ -53,14 +53,14 @@ def test_an_image_that_crashes_or_hangs_its_decoder_is_only_a_rejection(tmp_path
         if "shardmill.workers.chunk" in sys.orig_argv:
             from shardmill.imaging import prepare
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            def faulty(data, *rest, real=prepare.prepare_image):
+            def faulty(data, *rest, real=prepare.accept):
                 if data.endswith(b"CRASH"):
                     ctypes.string_at(0)
                 if data.endswith(b"HANG"):
                     ctypes.PyDLL(None).sleep(600)  # in C, holding the interpreter's lock
                 assert not {"tensorflow", "apache_beam"} & sys.modules.keys()
                 return real(data, *rest)
-            prepare.prepare_image = faulty
+            prepare.accept = faulty
     """
     monkeypatch.setenv(*with_startup_code(tmp_path / "startup", code).popitem())
     result = build(source, tmp_path / "out", decode_timeout=2)
@@ -76,7 +76,7 @@ def test_a_bug_in_a_decoder_stops_the_build(tmp_path, monkeypatch):
         import sys
         if "shardmill.workers.chunk" in sys.orig_argv:
             from shardmill.imaging import prepare
-            prepare.prepare_image = lambda *arguments: 1 / 0
+            prepare.accept = lambda *arguments: 1 / 0
     """
     monkeypatch.setenv(*with_startup_code(tmp_path / "startup", code).popitem())
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):

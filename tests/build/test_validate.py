@@ -92,10 +92,9 @@ def test_a_build_whose_records_fail_publishes_nothing(tmp_path, monkeypatch):
         import dataclasses, sys
         if "shardmill.workers.chunk" in sys.orig_argv:
             from shardmill.imaging import prepare
-            def halved(*arguments, real=prepare.prepare_image):
-                image = real(*arguments)
-                return dataclasses.replace(image, encoded=image.encoded[:700])
-            prepare.prepare_image = halved
+            def halved(*arguments, real=prepare.prepare_images):
+                return [dataclasses.replace(i, encoded=i.encoded[:700]) for i in real(*arguments)]
+            prepare.prepare_images = halved
     """
     monkeypatch.setenv(*with_startup_code(tmp_path / "startup", code).popitem())
     with pytest.raises(shardmill.DataError, match=r"train-00000-of-00001.tfrecord, record 0"):

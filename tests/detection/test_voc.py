@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from shardmill.errors import UsageError
-from shardmill.imaging.prepare import prepare_image
+from shardmill.imaging.prepare import accept
 from shardmill.options.image import ImageOptions
 from shardmill.rejections import Rejected
 from tests.detection.exports import CAT, DOG, HEIGHT, WIDTH, read, voc, write
@@ -78,7 +78,7 @@ def test_cvats_colours_become_class_ids(tmp_path):
 
     def stored(name):
         mask = found.rows[f"JPEGImages/{name}.jpg"].mask
-        return prepare_image(np.zeros((1, 3), np.uint8), ImageOptions().resolved(), mask).mask
+        return accept(np.zeros((1, 3), np.uint8), ImageOptions().resolved(), mask).mask
 
     assert Image.open(io.BytesIO(stored("a"))).tobytes() == bytes([0, 2, 1])
     with pytest.raises(Rejected, match="#ff0000 is not in labelmap"):

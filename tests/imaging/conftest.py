@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardmill.imaging.prepare import prepare_image
+from shardmill.imaging.prepare import accept, prepare_images
 from shardmill.options import ImageOptions
 from shardmill.rejections import Rejected
 
@@ -12,7 +12,8 @@ from shardmill.rejections import Rejected
 @pytest.fixture(scope="session")
 def prepare():
     def run(data, mask=None, **options):
-        return prepare_image(data, ImageOptions(**options).resolved(), mask)
+        resolved = ImageOptions(**options).resolved()
+        return prepare_images([accept(data, resolved, mask)], resolved)[0]
 
     return run
 

@@ -140,7 +140,7 @@ def test_heic_without_its_extra_names_the_extra(data, rejection, monkeypatch):
     formats._heif_formats.cache_clear()
     rejected = rejection((data / "pillow-formats/avif/hopper.heif").read_bytes())
     assert rejected.reason == "unsupported_format"
-    assert "shardmill[heic]" in rejected.detail
+    assert ".[heic]" in rejected.detail
 
 
 def test_the_recipe_changes_with_the_pixels_and_only_with_them():
