@@ -6,13 +6,13 @@ keys from many of these at once, which is far cheaper than doing so here for eac
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.imaging.geometry import TURNS, turned
-from shardmill.imaging.picture import Picture, to_pixels
+from shardmill.imaging.geometry import TURNS
+from shardmill.imaging.picture import Picture
 from shardmill.imaging.resample import resize
 
 SIDE = 16
@@ -28,39 +28,31 @@ _STEP = 2.0**-11
 
 def perceptual_hash(picture: Picture) -> bytes:
     """Returns `HASH_LENGTH` bytes that hardly depend on the scale at which it was decoded."""
-    pixels, by = picture.pixels, picture.reduction
-    width, height = turned(picture.geometry.source, picture.turn)
-    # After a reduction, the last row and column may stand for less than the others.
-    wide, high = width / (by * pixels.shape[1]), height / (by * pixels.shape[0])
-    if max(pixels.shape[:2]) > _SMALL:
-        whole = wide == high == 1
-        side = SIDE if whole else _SMALL
-        pixels = to_pixels(resize(pixels, (side, side), smooth=whole))
-    rows = _down(len(pixels), high) @ pixels.reshape(len(pixels), -1).astype(np.float64)
-    levels = (rows @ _across(pixels.shape[1], wide, pixels.ndim == 3)).take(_places(picture.turn))
+    pixels = picture.pixels
+    if picture.reduction > 1 or max(pixels.shape[:2]) > _SMALL:
+        pixels = resize(picture, (0, 0, *picture.geometry.source), (SIDE, SIDE), smooth=True)
+    rows = _down(len(pixels)) @ pixels.reshape(len(pixels), -1).astype(np.float64)
+    levels = (rows @ _across(pixels.shape[1], pixels.ndim == 3)).take(_places(picture.turn))
     levels += 0.5
     return levels.astype(np.uint8).tobytes()
 
 
-@lru_cache(maxsize=256)
-def _down(length: int, share: float) -> NDArray[np.float64]:
-    """Returns the weights of `length` pixels in each of `SIDE` cells, and then in the two halves.
-
-    A cell is a triangle filter, and together they cover the first `share` of the pixels.
-    """
-    cell = length * share / SIDE
+@cache
+def _down(length: int) -> NDArray[np.float64]:
+    """Returns the weights of `length` pixels in each of `SIDE` cells, then in the two halves."""
+    cell = length / SIDE
     distance = np.arange(length) + 0.5 - (np.arange(SIDE)[:, None] + 0.5) * cell
-    weights = np.maximum(1 - np.abs(distance) / max(cell, 1), 0)
+    weights = np.maximum(1 - np.abs(distance) / max(cell, 1), 0)  # a triangle filter
     running = weights.cumsum(axis=1)
     # Rounding the running sum keeps each total at exactly 1.
     cells = np.diff(np.rint(running / running[:, -1:] / _STEP) * _STEP, prepend=0)
     return np.vstack([cells, cells.reshape(2, SIDE // 2, length).mean(axis=1)])
 
 
-@lru_cache(maxsize=256)
-def _across(length: int, share: float, colour: bool) -> NDArray[np.float64]:
+@cache
+def _across(length: int, colour: bool) -> NDArray[np.float64]:
     """Like `_down`, from a row's samples to `SIDE` grey cells and the R, G and B of each half."""
-    weights = _down(length, share).T
+    weights = _down(length).T
     to_grey, to_rgb = (_GREY[:, None], np.eye(3)) if colour else (np.ones((1, 1)), np.ones((1, 3)))
     return np.hstack([np.kron(weights[:, :SIDE], to_grey), np.kron(weights[:, SIDE:], to_rgb)])
 

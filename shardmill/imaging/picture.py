@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from shardmill.imaging.geometry import Geometry
+
+if TYPE_CHECKING:
+    from shardmill.imaging.scaler import Scaler
 
 # Height x width for grey, height x width x 3 for sRGB.
 Pixels = NDArray[np.uint8]
@@ -37,6 +41,7 @@ class Picture:
         turn: The orientation that `pixels` still need. Turning is cheaper after resizing.
         reduction: A whole number.
         storable: Whether the source's own bytes are a JPEG that can be stored as it is.
+        scaler: Made by the first resize, and shared with the next.
     """
 
     pixels: Pixels
@@ -46,6 +51,7 @@ class Picture:
     turn: int = 1
     reduction: int = 1
     storable: bool = False
+    scaler: Scaler | None = None
 
 
 def to_pixels(image: Image.Image) -> Pixels:

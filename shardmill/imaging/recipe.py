@@ -17,7 +17,7 @@ from shardmill.rejections import Reason, Rejected
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
 REVISION = 6
 
-_LIBRARIES = ("numpy", "pi-heif", "pic-scale", "pillow", "simplejpeg")
+_LIBRARIES = ("cykooz-resizer", "numpy", "pi-heif", "pillow", "simplejpeg")
 # TensorFlow's decoders refuse an image of this many bytes.
 _TOO_MANY_BYTES = 1 << 29
 # The limits of libjpeg and of libpng.

@@ -18,8 +18,8 @@ T = TypeVar("T")
 # A runner's worker keeps its processes this long after its last bundle, for the next one.
 _LINGER_SECONDS = 15
 
-# One decoder is one core: the libraries' own thread pools would only compete.
-_DECODER_ENVIRONMENT = dict.fromkeys(("OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
+# One decoder is one core: NumPy's own threads would only compete.
+_DECODER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 # Validation must not take the memory of a GPU on which somebody is training.
 _CHECKER_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "OPENBLAS_NUM_THREADS": "1"}
 
