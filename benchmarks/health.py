@@ -6,22 +6,23 @@ Health cannot be switched off, so this times a whole build, and then each part o
 itself, on the same photos and shards.
 """
 
-import argparse
 import random
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.command import build_command, parser_for
 from benchmarks.measure import measure
 from benchmarks.workloads import make_workload
+from shardmill.allocation import tune_allocation
 from shardmill.dataset.version import Version, open_version
 from shardmill.health.duplicates import find_duplicates
 from shardmill.health.statistics import summarize
 from shardmill.imaging.decode import decode
-from shardmill.imaging.perceptual import is_blank, perceptual_hash
+from shardmill.imaging.perceptual import is_blank, perceptual_hashes
 from shardmill.imaging.prepare import content_hash
+from shardmill.imaging.resample import resample
 from shardmill.options import ImageOptions
 from shardmill.reading.verdict import Expectations, judge
 from shardmill.report import write_report
@@ -41,7 +42,9 @@ def hashing(source: Path, count: int) -> float:
     for photo in sample:
         data = photo.read_bytes()
         picture = decode(data, options)
-        seconds += cpu(content_hash, data) + cpu(lambda p: is_blank(p, perceptual_hash(p)), picture)
+        resample(picture)  # which makes the copy that the resizer needs anyway
+        seconds += cpu(content_hash, data)
+        seconds += cpu(lambda p: is_blank(p, *perceptual_hashes([p])), picture)
     return seconds * count / len(sample)
 
 
@@ -55,13 +58,11 @@ def pixel_sums(version: Version) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("--count", type=int, default=40_000)
-    args = parser.parse_args()
+    args = parser_for(__doc__).parse_args()
+    tune_allocation()  # as in the build's processes
     source = make_workload(args.photos, args.count)
     with tempfile.TemporaryDirectory() as output:
-        whole = measure([sys.executable, "-m", "shardmill", "build", source, output, "--size=224"])
+        whole = measure(build_command(source, output))
         version = open_version(output)
         index = [version.index_file(shard) for shard in version.metadata.shards]
         parts = {

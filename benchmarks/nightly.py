@@ -3,17 +3,16 @@
 python -m benchmarks.nightly PHOTOS [--count 40000]
 """
 
-import argparse
 import json
 import os
 import random
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
+from benchmarks.command import build_command, parser_for
 from benchmarks.measure import measure
 from benchmarks.workloads import WORK, make_workload
 
@@ -26,18 +25,14 @@ def edit(photo: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("--count", type=int, default=40_000)
-    args = parser.parse_args()
+    args = parser_for(__doc__).parse_args()
     workload = make_workload(args.photos, args.count)
     with tempfile.TemporaryDirectory(dir=WORK) as work:
         source = shutil.copytree(workload, Path(work, "source"), copy_function=os.link)
         photos = sorted(source.glob("*/*.jpg"))
         for photo in photos:
             photo.read_bytes()  # so that the first build is not slowed by a cold cache
-        command = [sys.executable, "-m", "shardmill", "build", source, Path(work, "out")]
-        command += ["--size=224", "--json"]
+        command = [*build_command(source, Path(work, "out")), "--json"]
         first = 0.0
         nights = {"first build": len(photos), "no change": 0, "1% edited": len(photos) // 100}
         for night, expected in nights.items():

@@ -100,7 +100,6 @@ def _build(context: Context, stock: Stock, lease: Lease) -> None:
 
             check_preprocessing(context.options.transform, context.planned_metadata)
         written = write_version(context, stock, lease)
-        context.crew.stop()
         staged = assemble(context, written)
         _count(result, staged)
         result.changes = staged.metadata.changes

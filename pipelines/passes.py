@@ -44,7 +44,7 @@ class _Pass:
 
 
 def write_version(context: Context, stock: Stock, lease: Lease) -> Written:
-    """Writes and validates every shard. No image is decoded twice, however many passes it takes."""
+    """Writes and validates every shard, and stops the crew. No pass decodes an image again."""
     from shardmill.health.duplicates import find_duplicates
 
     dedupe, result = context.options.gates.dedupe, context.result
@@ -92,6 +92,7 @@ def write_version(context: Context, stock: Stock, lease: Lease) -> Written:
             done = _write(context, matches, is_copy, by_runner=False, validate=True)
     if not done.validated:
         _validate(context, done)
+    context.crew.stop()
     if context.planned_metadata.image is not None:
         result.reused = max(0, records - result.decoded + len(fresh & dropped))
     return Written(attempt, done.names, duplicates)

@@ -1,8 +1,7 @@
-"""Starting sooner, in ways that are safe only in a process that is the command's own."""
+"""Starting Beam sooner, in a way that is safe only in the command's own process."""
 
 from __future__ import annotations
 
-import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -27,11 +26,6 @@ class _Refusing:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
         if name in _OPTIONAL_TO_BEAM and "apache_beam" in sys.modules:
             raise ModuleNotFoundError(f"The build has no use for {name}", name=name)
-
-
-def collect_garbage_seldom() -> None:
-    """Imports and rows make millions of objects and hardly any cycle."""
-    gc.set_threshold(50_000, 20, 100)
 
 
 def leave_out_beams_connectors() -> None:

@@ -13,7 +13,8 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from shardmill.cli import build, diff, inspect, lean, validate
+from shardmill.allocation import tune_allocation
+from shardmill.cli import build, diff, inspect, validate
 from shardmill.errors import ShardmillError, UsageError, explained_os_errors
 from shardmill.options.declare import flag
 from shardmill.results import BuildResult
@@ -104,7 +105,7 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, terminate)
     warnings = logging.StreamHandler()
     logging.getLogger("shardmill.storage").addHandler(warnings)
-    lean.collect_garbage_seldom()
+    tune_allocation()
     code = main(own_process=True)
     gc.freeze()  # or the exit spends half a second collecting Beam's modules
     sys.exit(code)

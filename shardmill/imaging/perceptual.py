@@ -6,13 +6,15 @@ keys from many of these at once, which is far cheaper than doing so here for eac
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.imaging.geometry import TURNS
-from shardmill.imaging.picture import Picture
+from shardmill.imaging.picture import Picture, Pixels
 from shardmill.imaging.resample import resize
 
 SIDE = 16
@@ -26,15 +28,23 @@ _GREY = np.array([19595, 38470, 7471]) / 2**16  # ITU-R 601, as Pillow has it
 _STEP = 2.0**-11
 
 
-def perceptual_hash(picture: Picture) -> bytes:
-    """Returns `HASH_LENGTH` bytes that hardly depend on the scale at which it was decoded."""
-    pixels = picture.pixels
-    if picture.reduction > 1 or max(pixels.shape[:2]) > _SMALL:
-        pixels = resize(picture, (0, 0, *picture.geometry.source), (SIDE, SIDE), smooth=True)
-    rows = _down(len(pixels)) @ pixels.reshape(len(pixels), -1).astype(np.float64)
-    levels = (rows @ _across(pixels.shape[1], pixels.ndim == 3)).take(_places(picture.turn))
-    levels += 0.5
-    return levels.astype(np.uint8).tobytes()
+def perceptual_hashes(pictures: Sequence[Picture]) -> list[bytes]:
+    """Returns `HASH_LENGTH` bytes for each, which hardly depend on the scale of its decoding."""
+    hashes = []
+    small = ((_small(picture), picture.turn) for picture in pictures)
+    for (shape, turn), run in groupby(small, lambda one: (one[0].shape, one[1])):
+        stack = np.array([pixels for pixels, _ in run], np.float64)
+        rows = _down(shape[0]) @ stack.reshape(len(stack), shape[0], -1)
+        cells = (rows @ _across(shape[1], len(shape) == 3)).reshape(len(stack), -1)
+        hashes += [own.tobytes() for own in (cells.take(_places(turn), 1) + 0.5).astype(np.uint8)]
+    return hashes
+
+
+def _small(picture: Picture) -> Pixels:
+    # After a reduction the last row and column may stand for less, which the resizer allows for.
+    if picture.reduction == 1 and max(picture.pixels.shape[:2]) <= _SMALL:
+        return picture.pixels
+    return resize(picture, (0, 0, *picture.geometry.source), (SIDE, SIDE), smooth=True)
 
 
 @cache

@@ -13,15 +13,11 @@ from numpy.typing import NDArray
 from shardmill.imaging.decode import decode
 from shardmill.imaging.encode import encode
 from shardmill.imaging.masks import prepare_mask
-from shardmill.imaging.perceptual import is_blank, perceptual_hash
+from shardmill.imaging.perceptual import is_blank, perceptual_hashes
 from shardmill.imaging.picture import Picture
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
 from shardmill.imaging.resample import resample
 from shardmill.options.image import ImageOptions
-
-# glibc hands freed blocks back to the system unless it has seen a larger one freed, so each image
-# would fault its buffers in afresh, which can cost as much as decoding. This one is never touched.
-np.empty(24 << 20, np.uint8)
 
 
 def content_hash(data: bytes | NDArray[Any]) -> bytes:
@@ -57,7 +53,7 @@ def prepare_images(sources: Sequence[Accepted], options: ImageOptions) -> list[P
     TensorFlow can decode it. Every step is taken for all before the next, which keeps its code in
     the processor's caches: small images take a quarter less time so.
     """
-    hashes = [perceptual_hash(source.picture) for source in sources]
+    hashes = perceptual_hashes([source.picture for source in sources])
     stored = [_stored(source, options) for source in sources]
     return list(map(_described, sources, hashes, stored))
 

@@ -69,8 +69,13 @@ class LocalLocation(Location):
 
     def _status(self) -> os.stat_result | None:
         try:
+            return os.stat(self.path)
+        except (OSError, ValueError) as error:
+            if not _is_transient(error):
+                return None
+        try:
             return self._retried(lambda: os.stat(self.path))
-        except (OSError, UnicodeEncodeError):
+        except OSError:
             return None
 
     def info(self) -> FileInfo | None:

@@ -10,12 +10,14 @@ import sys
 import threading
 import traceback
 
+from shardmill.allocation import tune_allocation
 from shardmill.errors import ShardmillError
 from shardmill.workers.channel import Channel
 
 
 def serve(descriptor: int, module: str) -> None:
     """Imports `module`, says so, and then answers each (function, arguments) it receives."""
+    tune_allocation()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     channel = Channel(socket.socket(fileno=descriptor))
     # TensorFlow imports these if it can, which costs over a second. No worker uses them.
@@ -24,7 +26,6 @@ def serve(descriptor: int, module: str) -> None:
     gc.disable()  # what imports make lives for good, so searching it for garbage is wasted
     importlib.import_module(module)
     gc.freeze()
-    gc.set_threshold(50_000)
     gc.enable()
     channel.send((True, None))
     while True:
