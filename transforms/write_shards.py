@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -29,7 +29,7 @@ from shardmill.transforms.sample import Sample, options_for, prepare_samples
 from shardmill.transforms.to_examples import to_example
 from shardmill.workers.crew import Crew, join_crew
 from shardmill.workers.fitness import check_worker
-from shardmill.workers.relay import Relay
+from shardmill.workers.relay import Baton, Relay
 from shardmill.workers.shard import Append, write_shard
 
 _OPTIONS = {*ImageOptions.declarations(), "shards", "shard_mb", "compression", "workers"}
@@ -94,11 +94,13 @@ def _opened(sink: Any, path: str) -> Iterator[Append]:
     handle = sink.open(path)
 
     def append(records: Iterable[bytes]) -> None:
-        """Writes once, since each write has to win the interpreter's lock back."""
-        framed = io.BytesIO()
+        # A file gets one write, since each has to win the interpreter's lock back. A compressor
+        # gets each record alone, since its output may depend on how its input is cut.
+        target = io.BytesIO() if sink.compression_type == CompressionTypes.UNCOMPRESSED else handle
         for record in records:
-            sink.write_encoded_record(framed, record)
-        handle.write(framed.getvalue())
+            sink.write_encoded_record(target, record)
+        if target is not handle:
+            handle.write(target.getvalue())
 
     try:
         yield append
@@ -121,7 +123,7 @@ class _WritePlanned(beam.DoFn):
                 yield from self._relay.start(partial(self._write, plan, crew))
                 return
             check_worker(plan, self._job)
-            self._write(plan, crew, lambda: None)
+            self._write(plan, crew, Baton())
         yield plan.name
 
     def finish_bundle(self) -> Iterator[Any]:
@@ -130,10 +132,10 @@ class _WritePlanned(beam.DoFn):
 
     def teardown(self) -> None:
         if hasattr(self, "_relay"):  # a bundle that failed was never finished
-            self._relay.close()
+            self._relay.abandon()
 
-    def _write(self, plan: ShardPlan, crew: Crew, hand_over: Callable[[], None]) -> str:
-        write_shard(plan, self._job, partial(_opened, self._sink), crew, hand_over)
+    def _write(self, plan: ShardPlan, crew: Crew, baton: Baton) -> str:
+        write_shard(plan, self._job, partial(_opened, self._sink), crew, baton)
         return plan.name
 
 

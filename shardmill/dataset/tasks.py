@@ -22,10 +22,11 @@ BATCH_WEIGHT = 2_000_000
 _WEIGHT_OF_A_ROW = 5_000
 
 
-def weigher(options: ImageOptions) -> Callable[[int], int]:
-    """Returns what judges the work of an image by its bytes."""
+def weigher(options: ImageOptions) -> Callable[[PlannedRow], int]:
+    """Returns what judges a row's work, and the memory that it takes, by its bytes."""
     # Encoding a large stored image is work too, however small its source.
-    return (_WEIGHT_OF_A_ROW + math.prod(options.target or (0,)) // 3).__add__
+    least = _WEIGHT_OF_A_ROW + math.prod(options.target or (0,)) // 3
+    return lambda row: least + row.size + row.column_bytes
 
 
 @dataclass(frozen=True)

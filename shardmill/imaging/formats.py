@@ -64,14 +64,16 @@ def open_image(data: bytes, options: ImageOptions) -> Opened:
     if not data:
         raise Rejected(Reason.EMPTY, "the file has no bytes")
     if data.startswith(png.PNG_START):
-        return _open_png(data, options)
+        chunks = png.sound_chunks(data)
+        opened = _open_png(chunks, options)
+        png.check_rows(chunks, opened.image)
+        return opened
     if data.startswith(b"RIFF") and int.from_bytes(data[4:8], "little") > len(data):
         raise Rejected(Reason.TRUNCATED, "the file is shorter than its header says")
     return _open(data, options)
 
 
-def _open_png(data: bytes, options: ImageOptions) -> Opened:
-    chunks = png.sound_chunks(data)
+def _open_png(chunks: list[png.Chunk], options: ImageOptions) -> Opened:
     if plain := png.decode_plain(chunks, options):
         return Opened(plain, "png", 1, 1)
     try:

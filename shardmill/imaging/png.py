@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 import zlib
+from contextlib import suppress
 from itertools import pairwise
 
 from PIL import Image
@@ -26,6 +27,13 @@ _PLAIN_MODES = {
     bytes([8, colour_type, 0, 0, 0]): mode
     for colour_type, mode in {0: "L", 2: "RGB", 4: "LA", 6: "RGBA"}.items()
 }
+_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # in a pixel, by colour type
+# The first column and row of each pass of an interlaced file, and its steps across and down.
+_ADAM7 = [
+    (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4),
+    (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2),
+]  # fmt: skip
+_INFLATED_AT_ONCE = 8192  # bytes, which become at most 8 MB
 _NEEDED = frozenset((b"IHDR", b"PLTE", b"IDAT", b"tRNS"))
 # These change nothing in what Pillow shows.
 _IDLE = frozenset((b"IEND", b"bKGD", b"cHRM", b"gAMA", b"pHYs", b"sBIT", b"sRGB", b"tIME"))
@@ -89,6 +97,27 @@ def decode_plain(chunks: list[Chunk], options: ImageOptions) -> Image.Image | No
         return Image.frombytes(mode, (width, height), b"".join(parts), "zip", mode)
     except (ValueError, MemoryError):
         return None
+
+
+def check_rows(chunks: list[Chunk], image: Image.Image) -> None:
+    """Raises `Rejected` if the pixels ended neatly but early, where Pillow leaves the rest zero."""
+    header = next(chunk for kind, chunk in chunks if kind == b"IHDR")
+    (width, height), depth, colour_type, interlaced = image.size, header[16], header[17], header[20]
+    last = image.getpixel((0, height - 1))
+    if not interlaced and (any(last) if isinstance(last, tuple) else last):
+        return
+    missing, bits = 0, depth * _SAMPLES[colour_type]
+    for left, top, across, down in _ADAM7 if interlaced else [(0, 0, 1, 1)]:
+        if columns := len(range(left, width, across)):
+            missing += len(range(top, height, down)) * (1 + (columns * bits + 7) // 8)
+    stream = zlib.decompressobj()
+    with suppress(zlib.error):  # past the last row, or Pillow would have refused it
+        for body in (chunk[8:-4] for kind, chunk in chunks if kind == b"IDAT"):
+            for at in range(0, len(body), _INFLATED_AT_ONCE):
+                missing -= len(stream.decompress(body[at : at + _INFLATED_AT_ONCE]))
+                if missing <= 0:
+                    return
+        raise Rejected(Reason.TRUNCATED, "the PNG has fewer rows of pixels than it states")
 
 
 def png_gain(data: bytes) -> int:

@@ -15,7 +15,7 @@ from shardmill.options.image import ImageOptions
 from shardmill.rejections import Reason, Rejected
 
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
-REVISION = 6
+REVISION = 7
 
 _LIBRARIES = ("cykooz-resizer", "numpy", "pi-heif", "pillow", "simplejpeg")
 # TensorFlow's decoders refuse an image of this many bytes.

@@ -336,6 +336,4 @@ def _measure(size: SplitSize, row: PlannedRow) -> None:
         size.file_bytes += row.size
     else:
         size.array_bytes += row.size
-    for values in row.columns.values():
-        text = values and isinstance(values[0], bytes)
-        size.column_bytes += 20 + (sum(map(len, values)) if text else 4 * len(values))
+    size.column_bytes += row.column_bytes

@@ -15,6 +15,7 @@ from shardmill.dataset.tasks import BATCH_WEIGHT, Batch, Donor, ShardPlan, Task,
 from shardmill.hashing import shard_number
 from shardmill.planning.plan import Plan
 from shardmill.planning.reuse import Match
+from shardmill.records.planned import PlannedRow
 
 # Says of a row that is known from an earlier build whether `--dedupe` leaves it out.
 Drops = Callable[[Match], bool]
@@ -54,7 +55,7 @@ class _Tally:
 class _PlanFiles:
     """Writes the tasks of one shard after another, in batches."""
 
-    def __init__(self, attempt: Attempt, weigh: Callable[[int], int]) -> None:
+    def __init__(self, attempt: Attempt, weigh: Callable[[PlannedRow], int]) -> None:
         self._attempt, self._weigh = attempt, weigh
         self._open = ExitStack()
         self._tasks: list[Task] = []
@@ -74,7 +75,7 @@ class _PlanFiles:
 
     def add(self, task: Task) -> None:
         self._tasks.append(task)
-        self._weight += self._weigh(max(task.row.size, task.known.length if task.known else 0))
+        self._weight += max(self._weigh(task.row), task.known.length if task.known else 0)
         if self._weight >= BATCH_WEIGHT:
             self._flush()
 

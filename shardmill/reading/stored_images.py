@@ -11,6 +11,7 @@ tf = import_tensorflow()
 
 # Pixels are summed as float32, in bands that keep that copy in the processor's cache.
 _BAND_SAMPLES = 1 << 18
+_BAND_ROWS = 256  # a float32 holds the sum of this many squares exactly
 _GROUP_SAMPLES = 1 << 21
 # Each turn of a loop costs as much as decoding a small image, so one turn decodes this many.
 _AT_ONCE = 8
@@ -79,7 +80,7 @@ def _moments(pixels: Any, channels: int, stride: Any, first: Any) -> Any:
     places = tf.range(height) - tf.range(first, first + images)[:, None]
     chosen = tf.reshape(tf.where(tf.reshape(tf.equal(places % stride, 0), [-1])), [-1])
     rows = tf.reshape(pixels, [-1, width * channels])
-    band = tf.maximum(1, _BAND_SAMPLES // (width * channels))
+    band = tf.clip_by_value(_BAND_SAMPLES // (width * channels), 1, _BAND_ROWS)
 
     def step(top: Any, moments: Any) -> Any:
         """Sums down the columns first, which vectorizes; three channels side by side do not."""

@@ -53,6 +53,15 @@ class PlannedRow:
         return self.class_ids.get(self.labels[0], NO_LABEL) if len(self.labels) == 1 else NO_LABEL
 
     @property
+    def column_bytes(self) -> int:
+        """Roughly what the other columns take in the record."""
+        size = 0
+        for values in self.columns.values():
+            text = values and isinstance(values[0], bytes)
+            size += 20 + (sum(map(len, values)) if text else 4 * len(values))
+        return size
+
+    @property
     def is_remote(self) -> bool:
         """Whether its image lies in an object store."""
         return isinstance(self.image, str) and not self.image.startswith("/")

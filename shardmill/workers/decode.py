@@ -55,10 +55,11 @@ def _groups(
     group: list[tuple[Accepted, bytes] | Rejection] = []
     pixels, alarm = 0, _Alarm(options.decode_timeout)
     for row, read in zip(rows, read_ahead(rows, options), strict=True):
+        if isinstance(read, Rejected):
+            group.append(Rejection(row.id, row.row, read.reason, read.detail))
+            continue
+        image, mask = read
         try:
-            if isinstance(read, Rejected):
-                raise read
-            image, mask = read
             with alarm:
                 source = accept(image, options, mask)
         except Rejected as why:

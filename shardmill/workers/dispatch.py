@@ -117,7 +117,7 @@ def _batches(rows: Iterable[PlannedRow], options: ImageOptions) -> Iterator[Sequ
     weigh, weight = weigher(options), 0
     for row in rows:
         batch.append(row)
-        weight += weigh(row.size)
+        weight += weigh(row)
         if weight >= BATCH_WEIGHT:
             yield batch
             batch, weight = [], 0

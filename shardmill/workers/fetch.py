@@ -62,7 +62,7 @@ def read_ahead(rows: Sequence[PlannedRow], options: ImageOptions) -> Iterator[Co
         try:
             return read_row(row, options)
         except Rejected as why:
-            return why
+            return Rejected(why.reason, why.detail)  # its traceback would keep the batch alive
 
     done: list[Contents | Rejected] = []
     slow_reads = 0

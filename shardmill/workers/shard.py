@@ -22,6 +22,7 @@ from shardmill.workers.chunk import Chunk, Ready, chunk_of
 from shardmill.workers.crew import Crew
 from shardmill.workers.decode import Decoded
 from shardmill.workers.dispatch import chunks_in_order, decode_in_order
+from shardmill.workers.relay import Baton
 from shardmill.workers.salvage import Salvage, file_sha256, is_intact
 
 # Opens a local path as a TFRecord file, and gives the function that appends records to it.
@@ -32,15 +33,15 @@ _SHARD, _OFFSET, _LENGTH = map(FLAT_NAMES.index, ("shard", "offset", "length"))
 
 
 def write_shard(
-    plan: ShardPlan, job: Job, open_sink: OpenSink, crew: Crew, hand_over: Callable[[], None]
+    plan: ShardPlan, job: Job, open_sink: OpenSink, crew: Crew, baton: Baton
 ) -> Receipt:
     """Returns the receipt, which is also stored, once the shard and its index are complete.
 
-    `hand_over` is called if the decoders have been given all their work before that.
+    The `baton` is handed over when the decoders have been given all their work.
     """
     receipt = job.attempt.receipt(plan.name)
     if receipt is None:
-        receipt = _ShardWriter(plan, job, crew).write(open_sink, hand_over)
+        receipt = _ShardWriter(plan, job, crew).write(open_sink, baton)
         job.attempt.write_receipt(receipt)
     return receipt
 
@@ -55,7 +56,7 @@ class _ShardWriter:
         self.receipt = Receipt(ShardInfo(plan.name, plan.split, 0, 0, ""))
         self.records = self.decoded = 0
 
-    def write(self, open_sink: OpenSink, hand_over: Callable[[], None]) -> Receipt:
+    def write(self, open_sink: OpenSink, baton: Baton) -> Receipt:
         job, name = self.job, self.plan.name
         index, twin = job.attempt.index_file(name), self._twin()
         if twin is not None:
@@ -68,7 +69,7 @@ class _ShardWriter:
         else:
             with self.file.writing() as path:
                 with open_sink(path) as append, closing(Salvage(job.attempt.folder)) as salvage:
-                    chunks = chunks_in_order(self._batches(salvage, hand_over), job.spec, self.crew)
+                    chunks = chunks_in_order(self._batches(salvage, baton), job.spec, self.crew)
                     write_flat(index, self._entries(_appended(chunks, append)))
                 size, sha256 = os.path.getsize(path), file_sha256(locate(path))
         if self.dropped:
@@ -103,13 +104,12 @@ class _ShardWriter:
                 return None
         return twin if is_intact(twin.file, twin.shard) else None
 
-    def _batches(
-        self, salvage: Salvage, hand_over: Callable[[], None]
-    ) -> Iterator[tuple[Batch, Ready]]:
+    def _batches(self, salvage: Salvage, baton: Baton) -> Iterator[tuple[Batch, Ready]]:
         """Yields each batch, with those of its images that are at hand."""
         if self.plan.donors:
             salvage.gather(self.job.tasks(self.plan), self.plan.donors)
         for batch in self.job.batches(self.plan):
+            baton.check()
             ready: dict[str, Decoded | Rejection] = {}
             for task in batch.tasks() if self.plan.donors else ():
                 if task.known is not None and task.row.id in salvage:
@@ -117,7 +117,7 @@ class _ShardWriter:
                 elif task.row.id in self.settled:
                     ready[task.row.id] = self.settled[task.row.id]
             yield batch, ready
-        hand_over()
+        baton.hand_over()
 
     def _entries(self, chunks: Iterable[Chunk]) -> Iterator[Flat]:
         """Accounts for each row, and yields the entry of each record."""

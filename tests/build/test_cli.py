@@ -13,7 +13,7 @@ import pytest
 from shardmill.cli.main import main
 from shardmill.options import BuildOptions
 from shardmill.options.declare import flag
-from tests.support import class_folders, draw, metadata, start, with_startup_code
+from tests.support import class_folders, draw, metadata, run, start, with_startup_code
 
 KEYS = {"status", "error", "path", "version", "published", "rows", "written", "rejected"}
 KEYS |= {"decoded", "reused", "splits", "seconds"}
@@ -159,3 +159,18 @@ def test_a_faulty_job_file_is_explained(tmp_path, capsys, text, words):
     (tmp_path / "job.toml").write_text(text)
     assert main(["build", "--job", str(tmp_path / "job.toml")]) == 2
     assert words in capsys.readouterr().err
+
+
+def test_the_command_leaves_out_beams_connectors_and_the_library_does_not(source, tmp_path):
+    code = """
+        import atexit, sys
+        if "shardmill.workers.child" not in " ".join(sys.orig_argv):
+            wanted = {"apache_beam", "apache_beam.io.gcp.bigquery", "pandas"}
+            atexit.register(lambda: print(*sorted(wanted & sys.modules.keys())))
+    """
+    env = with_startup_code(tmp_path / "startup", code)
+    command = run("build", source, "out", "--quiet", env=env)
+    assert (command.returncode, command.stdout, command.stderr) == (0, "apache_beam\n", "")
+    program = [sys.executable, "-c", "import shardmill; shardmill.build('photos', 'other')"]
+    library = subprocess.run(program, env=os.environ | env, capture_output=True, text=True)
+    assert library.stdout == "apache_beam apache_beam.io.gcp.bigquery pandas\n"

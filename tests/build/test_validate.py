@@ -139,14 +139,15 @@ GOOD = {
         ({"age": [1, 2]}, "age has several values"),
     ],
 )
-def test_a_record_that_breaks_a_rule_is_named(tmp_path, change, words):
+@pytest.mark.parametrize("around", [1, 10])  # many records of one shape are decoded in stacks
+def test_a_record_that_breaks_a_rule_is_named(tmp_path, change, words, around):
     with tf.io.TFRecordWriter(str(tmp_path / "shard")) as writer:
-        for values in (GOOD, GOOD | change, GOOD):
+        for values in (*[GOOD] * around, GOOD | change, *[GOOD] * around):
             writer.write(serialize_example((f.key, f.dtype, values[f.key]) for f in SCHEMA))
     expected = Expectations(SCHEMA, StoredImage("png", 3, 4, 6), 2, "none")
-    shard = ShardInfo("shard", "train", 3, 1000, "")
+    shard = ShardInfo("shard", "train", 2 * around + 1, 1000, "")
     (finding,) = check_shard(str(tmp_path / "shard"), shard, expected, measure=True).findings
-    assert finding.record == 1
+    assert finding.record == around
     assert words in finding.message
 
 
