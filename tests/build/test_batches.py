@@ -61,7 +61,7 @@ def test_rows_with_large_columns_go_in_small_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(Batch, "of", lambda tasks: sizes.append(len(tasks)) or batch_of(tasks))
     image = str(draw(tmp_path / "a.png", 0))
     rows = [{"id": f"n{n}", "image": image, "notes": f"{n} " + "x" * 700_000} for n in range(9)]
-    assert build(rows, tmp_path / "out", id_column="id").written == 9
+    assert build(rows, tmp_path / "out", id_column="id", label_column="none").written == 9
     assert sizes == [3, 3, 3]
 
 
