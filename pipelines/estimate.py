@@ -23,8 +23,8 @@ from shardmill.workers.record import Record, make_record
 _SAMPLE_ROWS = 300
 _SAMPLE_BYTES = 200_000_000
 # The parts that a sample cannot time, as measured for docs/benchmarks.md.
-_START_SECONDS = 6.0
-_SECONDS_FOR_EACH_RECORD = 0.00015
+_START_SECONDS = 5.0
+_SECONDS_FOR_EACH_RECORD = 0.0001
 _VALIDATION_BYTES_PER_CORE_SECOND = 30e6
 
 
