@@ -23,7 +23,7 @@ from benchmarks.peers.job import Job
 from benchmarks.results import Run, plot, read_runs, table, write_runs
 from benchmarks.tools import SHARDMILL, TOOLS, Tool, can_isolate
 from benchmarks.workloads import TINY_SIDE, WORK, make_workload
-from shardmill.reading.foreign import Scanned, infer_records
+from shardmill.inspecting.foreign import Scanned, infer_records
 
 
 @dataclass(frozen=True)

@@ -21,12 +21,12 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from shardmill.dataset.entry import Entry
-from shardmill.dataset.index import write_entries
 from shardmill.health.duplicates import find_duplicates
 from shardmill.imaging.perceptual import SIDE
 from shardmill.imaging.prepared import ImageFacts
 from shardmill.storage import Location, locate
+from shardmill.versions.entry import Entry
+from shardmill.versions.index import write_entries
 
 FILE_ENTRIES = 10_000
 # Where each kind of image starts within a hundred. The copies are of the first five.

@@ -15,8 +15,6 @@ from pathlib import Path
 from benchmarks.command import build_command, parser_for
 from benchmarks.measure import measure
 from benchmarks.workloads import make_workload
-from shardmill.allocation import tune_allocation
-from shardmill.dataset.version import Version, open_version
 from shardmill.health.duplicates import find_duplicates
 from shardmill.health.statistics import summarize
 from shardmill.imaging.decode import decode
@@ -24,8 +22,10 @@ from shardmill.imaging.perceptual import is_blank, perceptual_hashes
 from shardmill.imaging.prepare import content_hash
 from shardmill.imaging.resample import resample
 from shardmill.options import ImageOptions
-from shardmill.reading.verdict import Expectations, judge
+from shardmill.processes.allocation import tune_allocation
 from shardmill.report import write_report
+from shardmill.validation.verdict import Expectations, judge
+from shardmill.versions.version import Version, open_version
 
 _SAMPLE = 2000
 

@@ -18,9 +18,9 @@ from collections.abc import Callable
 from typing import Any
 
 import shardmill
-from shardmill.dataset.version import Version, open_version
-from shardmill.reading.runtime import import_tensorflow
+from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records.features import ENCODED, LABEL
+from shardmill.versions.version import Version, open_version
 
 SHUFFLE_BUFFER = 1000
 

@@ -20,14 +20,14 @@ _FILES = 1000
 
 def plan(folder: Path, rows: int, stratify: bool) -> None:
     """The steps of a build, from opening the source to the last shard's plan file."""
-    from shardmill.dataset.attempt import Attempt, Origin
+    from shardmill.model.progress import Reporter
     from shardmill.options import BuildOptions
     from shardmill.planning.plan import make_plan
     from shardmill.planning.reuse import Stock
     from shardmill.planning.schedule import make_schedule
-    from shardmill.progress import Reporter
     from shardmill.sources import open_source
     from shardmill.storage import locate
+    from shardmill.versions.attempt import Attempt, Origin
 
     given = {"size": 224, "id_column": "id", "split": "train=0.9,test=0.1", "stratify": stratify}
     options, reporter = BuildOptions.from_flat(given), Reporter(quiet=True)

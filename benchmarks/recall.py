@@ -15,12 +15,12 @@ from pathlib import Path
 from PIL import Image, ImageEnhance
 
 from benchmarks.workloads import find_photos
-from shardmill.dataset.entry import Entry
-from shardmill.dataset.index import write_entries
 from shardmill.health.duplicates import find_duplicates
 from shardmill.imaging.prepare import accept, prepare_images
 from shardmill.options import ImageOptions
 from shardmill.storage import locate
+from shardmill.versions.entry import Entry
+from shardmill.versions.index import write_entries
 
 
 def on_canvas(photo: Image.Image, side: int, colour: str) -> Image.Image:

@@ -20,7 +20,7 @@ import psutil
 from benchmarks.command import build_command, parser_for
 from benchmarks.workloads import make_workload
 
-_MODULES = {"shardmill.workers.chunk": "decoders", "shardmill.reading.check": "validation"}
+_MODULES = {"shardmill.writing.chunk": "decoders", "shardmill.validation.shard": "validation"}
 # By the innermost of these functions that a decoder is in.
 _STEPS = {
     "read_ahead": "reading",

@@ -9,26 +9,26 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
-from shardmill.dataset import layout
-from shardmill.dataset.dali import write_dali_index
-from shardmill.dataset.diff import KINDS, compare
-from shardmill.dataset.index import read_entries, write_entries
-from shardmill.dataset.metadata import ShardInfo, StoredImage
-from shardmill.dataset.output import now
-from shardmill.dataset.publish import next_version_name
-from shardmill.dataset.sidecars import write_label_files, write_lines
-from shardmill.dataset.tfds import write_tfds_files
-from shardmill.dataset.version import Version
-from shardmill.errors import DataError, EnvironmentFailure
 from shardmill.imaging.recipe import library_versions
+from shardmill.model.errors import DataError, EnvironmentFailure
+from shardmill.model.rejections import Reason, Rejection
+from shardmill.model.release import VERSION
+from shardmill.model.splits import split_order
+from shardmill.model.text import count, listing
 from shardmill.pipelines.cautions import warn_of_surprises
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.passes import Written
-from shardmill.reading.verdict import Verdict, mean_and_std
-from shardmill.rejections import Reason, Rejection
-from shardmill.splits import split_order
-from shardmill.text import count, listing
-from shardmill.version import VERSION
+from shardmill.validation.verdict import Verdict, mean_and_std
+from shardmill.versions import layout
+from shardmill.versions.dali import write_dali_index
+from shardmill.versions.diff import KINDS, compare
+from shardmill.versions.index import read_entries, write_entries
+from shardmill.versions.metadata import ShardInfo, StoredImage
+from shardmill.versions.output import now
+from shardmill.versions.publish import next_version_name
+from shardmill.versions.sidecars import write_label_files, write_lines
+from shardmill.versions.tfds import write_tfds_files
+from shardmill.versions.version import Version
 
 
 def assemble(context: Context, written: Written) -> Version:
@@ -81,7 +81,7 @@ def finish(context: Context, staged: Version) -> Version:
 
     metadata = staged.metadata
     if context.preprocessing:
-        from shardmill.pipelines.analyze import fit_preprocessing
+        from shardmill.pipelines.tf_transform import fit_preprocessing
 
         context.reporter.say("Fitting the preprocessing with tf.Transform")
         metadata = replace(metadata, transform=fit_preprocessing(context.options.transform, staged))

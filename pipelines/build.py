@@ -6,27 +6,27 @@ import glob
 import os
 from contextlib import ExitStack, closing
 
-from shardmill.dataset.output import Output
-from shardmill.dataset.publish import publish, settle
-from shardmill.dataset.tidy import tidy
-from shardmill.dataset.version import Version
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
+from shardmill.model.progress import Reporter
+from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
 from shardmill.pipelines import gates
 from shardmill.pipelines.assemble import assemble, finish
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.estimate import estimate
 from shardmill.pipelines.passes import write_version
-from shardmill.pipelines.runners import Runner
+from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.unchanged import is_unchanged
 from shardmill.planning.plan import make_plan
 from shardmill.planning.reuse import Stock
-from shardmill.progress import Reporter
-from shardmill.results import BuildResult
+from shardmill.processes.crew import new_crew
 from shardmill.sources import open_source
 from shardmill.storage import Lease
 from shardmill.storage.secrets import without_secrets
-from shardmill.workers.crew import new_crew
+from shardmill.versions.output import Output
+from shardmill.versions.publish import publish, settle
+from shardmill.versions.tidy import tidy
+from shardmill.versions.version import Version
 
 
 def run_build(
@@ -96,7 +96,7 @@ def _build(context: Context, stock: Stock, lease: Lease) -> None:
         if context.runner.is_embedded:
             context.crew.checker.warm_up()
         if context.preprocessing:
-            from shardmill.pipelines.analyze import check_preprocessing
+            from shardmill.pipelines.tf_transform import check_preprocessing
 
             check_preprocessing(context.options.transform, context.planned_metadata)
         written = write_version(context, stock, lease)
@@ -113,7 +113,7 @@ def _build(context: Context, stock: Stock, lease: Lease) -> None:
 def _preprocessing_fingerprint(options: BuildOptions) -> str:
     if not options.transform.wanted:
         return ""
-    from shardmill.pipelines.analyze import fingerprint
+    from shardmill.pipelines.tf_transform import fingerprint
 
     return fingerprint(options.transform)
 

@@ -6,10 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from shardmill.dataset.version import Version
+from shardmill.model.splits import TRAIN, split_order
+from shardmill.model.text import listing
 from shardmill.pipelines.context import Context
-from shardmill.splits import TRAIN, split_order
-from shardmill.text import listing
+from shardmill.versions.version import Version
 
 _MASKS_LOOKED_AT = 100
 
@@ -57,7 +57,7 @@ def _warn_of_white_masks(context: Context, staged: Version) -> None:
     ignore = staged.metadata.image and staged.metadata.image.mask_ignore
     if not ignore:
         return
-    from shardmill.reading.dataset import Dataset
+    from shardmill.inspecting.dataset import Dataset
 
     any_ignored = False
     for record in islice(Dataset(staged), _MASKS_LOOKED_AT):

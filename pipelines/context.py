@@ -6,19 +6,19 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
-from shardmill.dataset.attempt import Origin
-from shardmill.dataset.metadata import Metadata, StoredImage
-from shardmill.dataset.output import Output
-from shardmill.dataset.version import Version
 from shardmill.imaging.recipe import pixel_recipe
+from shardmill.model.progress import Reporter
+from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
-from shardmill.pipelines.runners import Runner
+from shardmill.pipelines.runners.runner import Runner
 from shardmill.planning.plan import Plan
-from shardmill.progress import Reporter
-from shardmill.reading.verdict import Expectations
+from shardmill.processes.crew import Crew
 from shardmill.records.features import ENCODED, MASK
-from shardmill.results import BuildResult
-from shardmill.workers.crew import Crew
+from shardmill.validation.verdict import Expectations
+from shardmill.versions.attempt import Origin
+from shardmill.versions.metadata import Metadata, StoredImage
+from shardmill.versions.output import Output
+from shardmill.versions.version import Version
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardmill.dataset.tasks import ShardDigest
-from shardmill.hashing import shard_number
+from shardmill.model.hashes import shard_number
+from shardmill.model.rejections import Rejection
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.gates import allowed_rejects
 from shardmill.planning.reuse import Stock
+from shardmill.processes.cores import usable_cores
 from shardmill.records.framing import OVERHEAD
 from shardmill.records.planned import PlannedRow
-from shardmill.rejections import Rejection
-from shardmill.workers.cores import usable_cores
-from shardmill.workers.dispatch import decode_in_order
-from shardmill.workers.record import Record, make_record
+from shardmill.versions.tasks import ShardDigest
+from shardmill.writing.dispatch import decode_in_order
+from shardmill.writing.record import Record, make_record
 
 _SAMPLE_ROWS = 300
 _SAMPLE_BYTES = 200_000_000

@@ -6,16 +6,16 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 
-from shardmill.dataset import layout
-from shardmill.dataset.attempt import Attempt
-from shardmill.dataset.diff import changed_rows, class_totals, drift
-from shardmill.dataset.metadata import Metadata
-from shardmill.dataset.version import Version
-from shardmill.errors import DataError
+from shardmill.model.errors import DataError
+from shardmill.model.rejections import explain
+from shardmill.model.text import count, listing
 from shardmill.options import GateOptions
 from shardmill.pipelines.context import Context
-from shardmill.rejections import explain
-from shardmill.text import count, listing
+from shardmill.versions import layout
+from shardmill.versions.attempt import Attempt
+from shardmill.versions.diff import changed_rows, class_totals, drift
+from shardmill.versions.metadata import Metadata
+from shardmill.versions.version import Version
 
 _DEFAULT_REJECTS = 10
 _DEFAULT_REJECT_SHARE = 0.05

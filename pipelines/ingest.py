@@ -9,16 +9,16 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.tfrecordio import WriteToTFRecord
 
-from shardmill.dataset.tasks import Job, ShardPlan
 from shardmill.planning.shard_count import SplitSize
-from shardmill.reading.verdict import Expectations
 from shardmill.transforms import Sample, ToExamples
 from shardmill.transforms.prepare_images import PrepareJobImages
 from shardmill.transforms.read_manifest import ReadPlan
 from shardmill.transforms.validate_shards import ValidateShards
 from shardmill.transforms.write_shards import COMPRESSION_TYPES, WritePlannedShards
-from shardmill.workers.adopt import OUTCOMES, PART
-from shardmill.workers.record import describe
+from shardmill.validation.verdict import Expectations
+from shardmill.versions.tasks import Job, ShardPlan
+from shardmill.writing.adopt import OUTCOMES, PART
+from shardmill.writing.record import describe
 
 
 def write_planned(

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from shardmill.dataset.attempt import Attempt
-from shardmill.dataset.tasks import Job, ShardPlan
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
+from shardmill.model.text import count
 from shardmill.pipelines import gates
 from shardmill.pipelines.context import Context
 from shardmill.planning.reuse import Match, Stock
 from shardmill.planning.schedule import Drops, make_schedule
 from shardmill.storage import Lease
-from shardmill.text import count
+from shardmill.versions.attempt import Attempt
+from shardmill.versions.tasks import Job, ShardPlan
 
 if TYPE_CHECKING:
     from shardmill.health.duplicates import Duplicates
@@ -135,7 +135,7 @@ def _write(
 
 def _write_by_runner(context: Context, job: Job, shards: list[ShardPlan]) -> list[str]:
     from shardmill.pipelines.ingest import write_by_runner
-    from shardmill.workers.adopt import adopt_shards
+    from shardmill.writing.adopt import adopt_shards
 
     plan, wanted = context.plan, context.options.shards
     fixed = wanted.shards or wanted.shard_mb

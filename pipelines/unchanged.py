@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from shardmill.dataset.metadata import ShardInfo
-from shardmill.dataset.version import Version
-from shardmill.errors import DataError
+from shardmill.model.errors import DataError
+from shardmill.model.rejections import Rejection
 from shardmill.pipelines.context import Context
 from shardmill.planning.reuse import Stock
-from shardmill.rejections import Rejection
-from shardmill.workers.dispatch import decode_in_order
-from shardmill.workers.salvage import is_intact
+from shardmill.versions.metadata import ShardInfo
+from shardmill.versions.version import Version
+from shardmill.writing.dispatch import decode_in_order
+from shardmill.writing.salvage import is_intact
 
 
 def is_unchanged(context: Context, stock: Stock) -> bool:

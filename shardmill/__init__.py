@@ -8,15 +8,15 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from shardmill.errors import DataError, EnvironmentFailure, ShardmillError, UsageError
-from shardmill.version import VERSION as __version__
+from shardmill.model.errors import DataError, EnvironmentFailure, ShardmillError, UsageError
+from shardmill.model.release import VERSION as __version__
 
 if TYPE_CHECKING:
     from shardmill.api import build, diff, validate
+    from shardmill.inspecting.dataset import open as open
+    from shardmill.inspecting.inspection import inspect
+    from shardmill.loading.load import load, load_numpy
     from shardmill.options import ImageOptions
-    from shardmill.reading.dataset import open as open
-    from shardmill.reading.inspection import inspect
-    from shardmill.reading.loader import load, load_numpy
     from shardmill.transforms import PrepareImages, ReadManifest, ToExamples, WriteShards
 
 _HOMES = {
@@ -24,10 +24,10 @@ _HOMES = {
     "diff": "api",
     "validate": "api",
     "ImageOptions": "options",
-    "open": "reading.dataset",
-    "inspect": "reading.inspection",
-    "load": "reading.loader",
-    "load_numpy": "reading.loader",
+    "open": "inspecting.dataset",
+    "inspect": "inspecting.inspection",
+    "load": "loading.load",
+    "load_numpy": "loading.load",
     "PrepareImages": "transforms",
     "ReadManifest": "transforms",
     "ToExamples": "transforms",

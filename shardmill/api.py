@@ -7,15 +7,15 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from shardmill.errors import ShardmillError, UsageError, explained_os_errors
+from shardmill.model.errors import ShardmillError, UsageError, explained_os_errors
+from shardmill.model.progress import Reporter
+from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
-from shardmill.progress import Reporter
-from shardmill.results import BuildResult
 from shardmill.storage import locate
 
 if TYPE_CHECKING:
-    from shardmill.dataset.diff import Diff
-    from shardmill.reading.findings import ValidationResult
+    from shardmill.model.findings import ValidationResult
+    from shardmill.versions.diff import Diff
 
 Path = str | os.PathLike[str]
 
@@ -42,9 +42,9 @@ def build(
     if isinstance(beam_options, str):
         raise UsageError(f"Give beam_options as a list, such as {beam_options.split()!r}.")
 
-    from shardmill.dataset.output import Output
     from shardmill.pipelines.build import run_build
-    from shardmill.pipelines.runners import Runner
+    from shardmill.pipelines.runners.runner import Runner
+    from shardmill.versions.output import Output
 
     reporter = Reporter(quiet=parsed.run.quiet)
     result = BuildResult(warnings=reporter.warnings)
@@ -71,24 +71,24 @@ def validate(
         shape: Height, width and channels of raw pixels in records that do not store them.
         quiet: Whether to show no progress.
     """
-    from shardmill.dataset.version import find_version
+    from shardmill.versions.version import find_version
 
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     with explained_os_errors():
         version = find_version(paths[0]) if len(paths) == 1 else None
         if version is None:
-            from shardmill.reading.foreign import validate_records
+            from shardmill.inspecting.foreign import validate_records
 
             return validate_records(paths, shape=shape)
-        from shardmill.reading.verify import verify_version
+        from shardmill.validation.version import verify_version
 
         return verify_version(version, Reporter(quiet=quiet))
 
 
 def diff(old: Path, new: Path) -> Diff:
     """Returns what differs between two versions. A dataset's folder means its newest version."""
-    from shardmill.dataset.diff import compare
-    from shardmill.dataset.version import open_version
+    from shardmill.versions.diff import compare
+    from shardmill.versions.version import open_version
 
     with explained_os_errors():
         return compare(open_version(old), open_version(new))

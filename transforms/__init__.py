@@ -1,6 +1,6 @@
 """Beam transforms, for Shardmill's pipelines and for your own. docs/beam.md shows them in use."""
 
-from shardmill.rejections import Rejection
+from shardmill.model.rejections import Rejection
 from shardmill.transforms.prepare_images import PrepareImages
 from shardmill.transforms.read_manifest import ReadManifest
 from shardmill.transforms.sample import Sample

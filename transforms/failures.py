@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shardmill.errors import (
+from shardmill.model.errors import (
     DataError,
     EnvironmentFailure,
     ShardmillError,

@@ -8,12 +8,12 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.dataset.tasks import Job
+from shardmill.model.rejections import Rejection
 from shardmill.options import ImageOptions
-from shardmill.rejections import Rejection
+from shardmill.processes.crew import join_crew
 from shardmill.transforms.failures import marked_failures
 from shardmill.transforms.sample import Sample, options_for, prepare_samples
-from shardmill.workers.crew import join_crew
+from shardmill.versions.tasks import Job
 
 _ROWS_AT_ONCE = 1024  # rows, not pixels: images are passed on as they are done
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.dataset.tasks import Job, ShardPlan
+from shardmill.model.progress import Reporter
+from shardmill.model.rejections import Reason, Rejection
 from shardmill.options import BuildOptions, SourceOptions, SplitOptions
 from shardmill.planning.plan import make_plan
 from shardmill.planning.shard_count import SplitSize
-from shardmill.progress import Reporter
-from shardmill.rejections import Reason, Rejection
 from shardmill.sources import open_source
 from shardmill.transforms.failures import marked_failures
 from shardmill.transforms.sample import Sample, options_for
-from shardmill.workers.fitness import check_worker
+from shardmill.versions.tasks import Job, ShardPlan
+from shardmill.writing.fitness import check_worker
 
 _LOG = logging.getLogger("shardmill")
 _OPTIONS = {*SourceOptions.declarations(), *SplitOptions.declarations(), "rename"}

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
+from shardmill.model.rejections import Rejection
 from shardmill.options import BuildOptions, ImageOptions
 from shardmill.planning.shard_count import SplitSize
+from shardmill.processes.crew import Crew
 from shardmill.records.planned import PlannedRow, RecordSpec
-from shardmill.rejections import Rejection
-from shardmill.workers.crew import Crew
-from shardmill.workers.decode import Decoded
-from shardmill.workers.dispatch import decode_in_order
+from shardmill.writing.decode import Decoded
+from shardmill.writing.dispatch import decode_in_order
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.errors import UsageError
-from shardmill.rejections import Rejection
+from shardmill.model.errors import UsageError
+from shardmill.model.rejections import Rejection
 from shardmill.transforms.sample import Sample
-from shardmill.workers.record import make_record
+from shardmill.writing.record import make_record
 
 _LOG = logging.getLogger("shardmill")
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.dataset.metadata import ShardInfo
-from shardmill.dataset.tasks import Job
-from shardmill.reading.verdict import Expectations, Verdict, await_verdict, get_ready, judge
-from shardmill.splits import TRAIN
+from shardmill.model.splits import TRAIN
+from shardmill.processes.crew import join_crew
 from shardmill.transforms.failures import marked_failures
-from shardmill.workers.crew import join_crew
+from shardmill.validation.verdict import Expectations, Verdict, await_verdict, get_ready, judge
+from shardmill.versions.metadata import ShardInfo
+from shardmill.versions.tasks import Job
 
 
 class ValidateShards(beam.PTransform):

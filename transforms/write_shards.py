@@ -16,21 +16,21 @@ from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.tfrecordio import WriteToTFRecord
 from apache_beam.transforms.window import GlobalWindows
 
-from shardmill.dataset import layout
-from shardmill.dataset.tasks import Job, ShardPlan
-from shardmill.errors import UsageError
-from shardmill.hashing import shard_number
+from shardmill.model.errors import UsageError
+from shardmill.model.hashes import shard_number
+from shardmill.model.rejections import Rejection
 from shardmill.options import BuildOptions, ImageOptions
 from shardmill.planning.shard_count import shard_count
-from shardmill.rejections import Rejection
+from shardmill.processes.crew import Crew, join_crew
 from shardmill.storage import Location, locate
 from shardmill.transforms.failures import marked_failures
 from shardmill.transforms.sample import Sample, options_for, prepare_samples
 from shardmill.transforms.to_examples import to_example
-from shardmill.workers.crew import Crew, join_crew
-from shardmill.workers.fitness import check_worker
-from shardmill.workers.relay import Baton, Relay
-from shardmill.workers.shard import Append, write_shard
+from shardmill.versions import layout
+from shardmill.versions.tasks import Job, ShardPlan
+from shardmill.writing.fitness import check_worker
+from shardmill.writing.relay import Baton, Relay
+from shardmill.writing.shard import Append, write_shard
 
 _OPTIONS = {*ImageOptions.declarations(), "shards", "shard_mb", "compression", "workers"}
 _NO_SHARD = ""  # the key of rows that were rejected before they had one

@@ -10,10 +10,10 @@ from shardmill import api
 from shardmill.cli import lean
 from shardmill.cli.job import read_job
 from shardmill.cli.summary import summary
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
+from shardmill.model.text import printable
 from shardmill.options import BuildOptions
 from shardmill.options.declare import flag, switch
-from shardmill.text import printable
 
 # A flag for one of these replaces whichever of them the job file gives.
 _ALTERNATIVES = ({"size"}, {"width", "height"}), ({"shards"}, {"shard_mb"})

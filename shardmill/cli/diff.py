@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from shardmill import api
-from shardmill.text import printable
+from shardmill.model.text import printable
 
 if TYPE_CHECKING:
-    from shardmill.dataset.diff import Diff
+    from shardmill.versions.diff import Diff
 
 _MOST_SHOWN = 10
 

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from shardmill.errors import DataError
-from shardmill.text import byte_size, count, listing, printable
+from shardmill.model.errors import DataError
+from shardmill.model.text import byte_size, count, listing, printable
 
 if TYPE_CHECKING:
-    from shardmill.reading.inspection import Inspection
+    from shardmill.inspecting.inspection import Inspection
 
 _MOST_CLASSES = 20
 _MOST_VALUES = 8
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shardmill.reading.inspection import inspect
+    from shardmill.inspecting.inspection import inspect
 
     result = inspect(
         args.path,

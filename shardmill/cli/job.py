@@ -7,11 +7,11 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
+from shardmill.model.text import did_you_mean
 from shardmill.options import BuildOptions
 from shardmill.options.build import labels_source
 from shardmill.options.declare import path
-from shardmill.text import did_you_mean
 
 
 def read_job(file: str) -> dict[str, Any]:

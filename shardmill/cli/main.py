@@ -13,13 +13,13 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from shardmill.allocation import tune_allocation
 from shardmill.cli import build, diff, inspect, validate
-from shardmill.errors import ShardmillError, UsageError, explained_os_errors
+from shardmill.model.errors import ShardmillError, UsageError, explained_os_errors
+from shardmill.model.release import VERSION
+from shardmill.model.results import BuildResult
+from shardmill.model.text import did_you_mean, printable
 from shardmill.options.declare import flag
-from shardmill.results import BuildResult
-from shardmill.text import did_you_mean, printable
-from shardmill.version import VERSION
+from shardmill.processes.allocation import tune_allocation
 
 _COMMANDS = {
     "build": (build, "turn labelled images into a new version of a dataset"),

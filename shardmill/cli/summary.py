@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from shardmill.dataset import layout
-from shardmill.results import BuildResult
-from shardmill.text import byte_size, count
+from shardmill.model.results import BuildResult
+from shardmill.model.text import byte_size, count
+from shardmill.versions import layout
 
 if TYPE_CHECKING:
-    from shardmill.dataset.metadata import Metadata
+    from shardmill.versions.metadata import Metadata
 
 
 def summary(result: BuildResult, output: str) -> str:
@@ -19,8 +19,8 @@ def summary(result: BuildResult, output: str) -> str:
         return "\n".join(_estimate(result, result.estimate))
     if not result.published:
         return f"Nothing has changed since {result.version} ({count(result.written, 'record')})."
-    from shardmill.dataset.version import open_version
-    from shardmill.reading.snippet import load_call
+    from shardmill.versions.snippet import load_call
+    from shardmill.versions.version import open_version
 
     metadata = open_version(str(result.path)).metadata
     folder = f"{output.rstrip('/')}/{result.version}"

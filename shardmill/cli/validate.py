@@ -7,8 +7,8 @@ import json
 import sys
 
 from shardmill import api
-from shardmill.errors import DataError
-from shardmill.text import count, printable
+from shardmill.model.errors import DataError
+from shardmill.model.text import count, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardmill.dataset.version import Version
-from shardmill.splits import split_order
+from shardmill.model.splits import split_order
+from shardmill.versions.version import Version
 
 TINY_SIDE = 32  # an image with a shorter side than this, in its source, is tiny
 BOX_SIZES = ("small", "medium", "large")

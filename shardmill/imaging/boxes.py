@@ -6,7 +6,6 @@ import math
 from array import array
 from dataclasses import dataclass
 
-from shardmill.annotations import Box, Fault, Objects, Problem
 from shardmill.imaging.geometry import (
     Geometry,
     Rectangle,
@@ -17,6 +16,7 @@ from shardmill.imaging.geometry import (
     turned,
 )
 from shardmill.imaging.prepared import ImageFacts
+from shardmill.model.annotations import Box, Fault, Objects, Problem
 from shardmill.options.image import ImageOptions
 
 # In pixels. Files round their coordinates, so a box that ends at the edge may pass it by this much.

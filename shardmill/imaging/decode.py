@@ -12,8 +12,8 @@ from shardmill.imaging.jpeg import JPEG_START, decode_jpeg
 from shardmill.imaging.picture import Picture, Pixels, to_pixels
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
+from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
-from shardmill.rejections import Reason, Rejected
 
 # Above this many pixels, copies cost more than averaging blocks first.
 _LARGE = 4_000_000

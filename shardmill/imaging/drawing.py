@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from shardmill.annotations import Box
-from shardmill.text import printable
+from shardmill.model.annotations import Box
+from shardmill.model.text import printable
 
 Colour = tuple[int, int, int]
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont

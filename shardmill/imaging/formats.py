@@ -17,8 +17,8 @@ from PIL import Image, UnidentifiedImageError
 
 from shardmill.imaging import png
 from shardmill.imaging.recipe import check_size, too_many_pixels
+from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
-from shardmill.rejections import Reason, Rejected
 
 # Raster formats only: Pillow hands EPS to Ghostscript. The first few need no further import, and
 # TGA, which has no signature, comes last.

@@ -14,8 +14,8 @@ from shardmill.imaging.geometry import Size, turned
 from shardmill.imaging.picture import Picture, Pixels, to_pixels
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
+from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
-from shardmill.rejections import Reason, Rejected
 
 JPEG_START = b"\xff\xd8\xff"
 _END = b"\xff\xd9"

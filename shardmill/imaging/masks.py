@@ -16,8 +16,8 @@ from shardmill.imaging.geometry import Geometry, turned
 from shardmill.imaging.legend import legend_of
 from shardmill.imaging.picture import Pixels, to_pixels, upright
 from shardmill.imaging.png import PNG_DEPTH, png_gain
+from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
-from shardmill.rejections import Reason, Rejected
 
 
 def prepare_mask(

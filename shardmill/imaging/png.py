@@ -10,8 +10,8 @@ from itertools import pairwise
 from PIL import Image
 
 from shardmill.imaging.recipe import check_size
+from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
-from shardmill.rejections import Reason, Rejected
 
 PNG_START = b"\x89PNG\r\n\x1a\n"
 # Where a PNG states its bits for each sample. Its colour type follows.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from shardmill.pickling import pickled_by_position
+from shardmill.model.pickling import pickled_by_position
 
 
 @pickled_by_position

@@ -11,8 +11,8 @@ from functools import cache
 
 from shardmill.imaging.geometry import Geometry, Size, fit_geometry
 from shardmill.imaging.prepared import ImageFacts
+from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
-from shardmill.rejections import Reason, Rejected
 
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
 REVISION = 7

@@ -10,7 +10,9 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, get_type_hints
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
+from shardmill.model.splits import canonical_split
+from shardmill.model.text import did_you_mean
 from shardmill.options.declare import (
     Declaration,
     OptionGroup,
@@ -26,8 +28,6 @@ from shardmill.options.image import ImageOptions
 from shardmill.options.limit import Limit
 from shardmill.options.source import SourceOptions
 from shardmill.options.transform import TransformOptions
-from shardmill.splits import canonical_split
-from shardmill.text import did_you_mean
 
 
 def _shares(value: Any) -> tuple[tuple[str, float], ...]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 
 T = TypeVar("T")
 # Takes the command line's text, a Python or TOML value, or its own result. Raises ValueError with

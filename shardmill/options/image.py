@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 from shardmill.options.declare import OptionGroup, one_of, option, positive, whole
 
 MAX_SIDE = 16_384

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from shardmill.dataset.metadata import Metadata
-from shardmill.errors import UsageError
-from shardmill.labels import LabelMap
-from shardmill.progress import Reporter
+from shardmill.model.errors import UsageError
+from shardmill.model.labels import LabelMap
+from shardmill.model.progress import Reporter
+from shardmill.model.text import listing
 from shardmill.records.features import LabelKind
 from shardmill.sources.base import Source
-from shardmill.text import listing
+from shardmill.versions.metadata import Metadata
 
 MAX_NUMBERED = 100_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)

@@ -6,7 +6,7 @@ import codecs
 import unicodedata
 from collections import Counter
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 from shardmill.storage import locate
 
 _MAX_BYTES = 64 << 20

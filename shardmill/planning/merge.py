@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
 
-from shardmill.annotations import Box, Fault, Objects, Problem
+from shardmill.model.annotations import Box, Fault, Objects, Problem
+from shardmill.model.rejections import Reason, Rejection
+from shardmill.model.rows import Row
+from shardmill.model.text import listing
 from shardmill.planning.stamps import identity
-from shardmill.rejections import Reason, Rejection
-from shardmill.rows import Row
-from shardmill.text import listing
 
 
 class Merger:

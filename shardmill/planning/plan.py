@@ -12,30 +12,30 @@ from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 
-from shardmill.annotations import Fault, Objects, Problem
-from shardmill.dataset.ledger import Ledger
-from shardmill.dataset.version import Version
-from shardmill.errors import UsageError
-from shardmill.hashing import order_key
+from shardmill.model.annotations import Fault, Objects, Problem
+from shardmill.model.errors import UsageError
+from shardmill.model.hashes import order_key
+from shardmill.model.pickling import values_of
+from shardmill.model.progress import Reporter
+from shardmill.model.rejections import Reason, Rejected, Rejection
+from shardmill.model.rows import Row
+from shardmill.model.splits import TRAIN, split_order
+from shardmill.model.text import count, did_you_mean, listing
 from shardmill.options import BuildOptions
-from shardmill.pickling import values_of
 from shardmill.planning.classes import Classes, SeenLabels, choose_classes, is_number, label_kind
 from shardmill.planning.label_file import given_labels
 from shardmill.planning.merge import Merger
 from shardmill.planning.shard_count import SplitSize, shard_count
 from shardmill.planning.splitter import Splitter
 from shardmill.planning.stamps import Stamper
-from shardmill.progress import Reporter
 from shardmill.records.features import LOADER_NAMES, LabelKind, make_schema
 from shardmill.records.planned import PlannedRow, RecordSpec
-from shardmill.rejections import Reason, Rejected, Rejection
-from shardmill.rows import Row
 from shardmill.sources.base import Source
-from shardmill.sources.columns import ColumnTypes
-from shardmill.splits import TRAIN, split_order
-from shardmill.spool import Spool, Tape
+from shardmill.sources.tables.columns import ColumnTypes
 from shardmill.storage import FileInfo
-from shardmill.text import count, did_you_mean, listing
+from shardmill.storage.spool import Spool, Tape
+from shardmill.versions.ledger import Ledger
+from shardmill.versions.version import Version
 
 _row_values = values_of(Row)
 

@@ -9,24 +9,24 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import itemgetter
 
-from shardmill.dataset import layout
-from shardmill.dataset.attempt import Attempt, Origin
-from shardmill.dataset.entry import FLAT_NAMES, Entry
-from shardmill.dataset.index import read_flat
-from shardmill.dataset.tasks import Donor
-from shardmill.dataset.version import Version
-from shardmill.errors import DataError
-from shardmill.hashing import order_key
 from shardmill.imaging.prepare import content_hash
 from shardmill.imaging.recipe import check_limits
+from shardmill.model.errors import DataError
+from shardmill.model.hashes import order_key
+from shardmill.model.progress import Reporter
+from shardmill.model.rejections import Rejected
 from shardmill.options import ImageOptions
 from shardmill.planning.plan import Plan
-from shardmill.progress import Reporter
 from shardmill.records.planned import PlannedRow
-from shardmill.rejections import Rejected
-from shardmill.spool import Spool
 from shardmill.storage import Location
-from shardmill.workers.fetch import read_row
+from shardmill.storage.spool import Spool
+from shardmill.versions import layout
+from shardmill.versions.attempt import Attempt, Origin
+from shardmill.versions.entry import FLAT_NAMES, Entry
+from shardmill.versions.index import read_flat
+from shardmill.versions.tasks import Donor
+from shardmill.versions.version import Version
+from shardmill.writing.fetch import read_row
 
 _CHECKSUMS_AT_ONCE = 16
 _ID = FLAT_NAMES.index("id")

@@ -9,13 +9,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from shardmill.dataset import layout
-from shardmill.dataset.attempt import Attempt
-from shardmill.dataset.tasks import BATCH_WEIGHT, Batch, Donor, ShardPlan, Task, weigher
-from shardmill.hashing import shard_number
+from shardmill.model.hashes import shard_number
 from shardmill.planning.plan import Plan
 from shardmill.planning.reuse import Match
 from shardmill.records.planned import PlannedRow
+from shardmill.versions import layout
+from shardmill.versions.attempt import Attempt
+from shardmill.versions.tasks import BATCH_WEIGHT, Batch, Donor, ShardPlan, Task, weigher
 
 # Says of a row that is known from an earlier build whether `--dedupe` leaves it out.
 Drops = Callable[[Match], bool]

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from shardmill.dataset import layout
-from shardmill.dataset.version import Version
-from shardmill.hashing import split_hash, split_point
+from shardmill.model.hashes import split_hash, split_point
+from shardmill.model.rows import Row
+from shardmill.model.splits import TRAIN, split_order
 from shardmill.options import BuildOptions
-from shardmill.rows import Row
-from shardmill.splits import TRAIN, split_order
 from shardmill.storage import Location
+from shardmill.versions import layout
+from shardmill.versions.version import Version
 
 if TYPE_CHECKING:
     from shardmill.planning.stratify import Strata

@@ -6,10 +6,10 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from shardmill.rejections import Reason, Rejected
-from shardmill.rows import ImageRef
-from shardmill.spool import scratch_database, temporary_space
+from shardmill.model.rejections import Reason, Rejected
+from shardmill.model.rows import ImageRef
 from shardmill.storage import FileInfo, Location, locate
+from shardmill.storage.spool import scratch_database, temporary_space
 
 # After this many folders side by side, one listing of their parent costs fewer requests.
 _MAX_SIBLING_LISTINGS = 32

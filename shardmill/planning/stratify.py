@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from shardmill.dataset.index import read_table
-from shardmill.errors import DataError
+from shardmill.model.errors import DataError
 from shardmill.storage import Location
+from shardmill.versions.index import read_table
 
 
 class Strata:

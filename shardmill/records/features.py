@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from shardmill.errors import UsageError
-from shardmill.text import did_you_mean
+from shardmill.model.errors import UsageError
+from shardmill.model.text import did_you_mean
 
 ENCODED = "image/encoded"
 FORMAT = "image/format"

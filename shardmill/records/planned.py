@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shardmill.annotations import Box, Objects, Problem
-from shardmill.hashing import numeric_id
 from shardmill.imaging.boxes import place_boxes
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
+from shardmill.model.annotations import Box, Objects, Problem
+from shardmill.model.hashes import numeric_id
+from shardmill.model.pickling import pickled_by_position
+from shardmill.model.rows import ImageRef
 from shardmill.options import ImageOptions
-from shardmill.pickling import pickled_by_position
 from shardmill.records import features as keys
 from shardmill.records.example import ExampleForm
 from shardmill.records.features import NO_LABEL, Schema
-from shardmill.rows import ImageRef
 
 
 @pickled_by_position

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from shardmill.dataset.metadata import Metadata
 from shardmill.health.statistics import TINY_SIDE
+from shardmill.model.text import count, listing
 from shardmill.report.charts import ClassRow
-from shardmill.text import count, listing
+from shardmill.versions.metadata import Metadata
 
 Level = Literal["serious", "warning", "note"]
 _LEVELS = ("serious", "warning", "note")

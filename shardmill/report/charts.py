@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from shardmill.dataset.metadata import Metadata
+from shardmill.versions.metadata import Metadata
 
 MOST_CLASSES = 1_000
 RARE_COUNT = 5  # a class is rare with fewer than this, or under a tenth of the median class

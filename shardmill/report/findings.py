@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from shardmill.annotations import Fault
-from shardmill.dataset import layout
-from shardmill.dataset.version import Version
-from shardmill.rejections import REMEDIES
+from shardmill.model.annotations import Fault
+from shardmill.model.rejections import REMEDIES
+from shardmill.versions import layout
+from shardmill.versions.version import Version
 
 _EXAMPLES = 5
 _GROUPS = 12

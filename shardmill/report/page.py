@@ -7,13 +7,13 @@ from functools import cache, partial
 import jinja2
 from markupsafe import Markup
 
-from shardmill.dataset import layout
-from shardmill.dataset.version import Version
+from shardmill.model.release import VERSION
+from shardmill.model.splits import split_order
+from shardmill.model.text import byte_size, count, printable
 from shardmill.report import attention, charts, findings, snippets
 from shardmill.report.samples import choose_samples
-from shardmill.splits import split_order
-from shardmill.text import byte_size, count, printable
-from shardmill.version import VERSION
+from shardmill.versions import layout
+from shardmill.versions.version import Version
 
 _MOST_BYTES = 5_000_000
 

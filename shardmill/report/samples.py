@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.dataset.diff import class_totals
-from shardmill.dataset.index import read_table
-from shardmill.dataset.version import Version
 from shardmill.health.statistics import TINY_SIDE
-from shardmill.reading.dataset import Dataset
+from shardmill.inspecting.dataset import Dataset
 from shardmill.report.thumbnails import Painter, Thumbnail
+from shardmill.versions.diff import class_totals
+from shardmill.versions.index import read_table
+from shardmill.versions.version import Version
 
 _PICTURES = 72  # about as many as are shown, unless there are more classes than this
 _ODD_PICTURES = 6

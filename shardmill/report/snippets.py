@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import glob
 
-from shardmill.dataset import layout
-from shardmill.dataset.metadata import Metadata
-from shardmill.reading.snippet import first_split, literal, load_call
 from shardmill.records.features import Feature
+from shardmill.versions import layout
+from shardmill.versions.metadata import Metadata
+from shardmill.versions.snippet import first_split, literal, load_call
 
 _DTYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
 _MOST_FEATURES = 40

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from shardmill.dataset.metadata import Metadata
 from shardmill.imaging.drawing import annotated, class_colour
-from shardmill.reading.pixels import open_file
-from shardmill.reading.record import Record
+from shardmill.inspecting.pixels import open_file
+from shardmill.inspecting.record import Record
+from shardmill.versions.metadata import Metadata
 
 _ALL_BYTES = 2_200_000  # a third more once they are in base64
 _MOST_MASK_CLASSES = 60

@@ -9,18 +9,26 @@ from __future__ import annotations
 import os
 from itertools import islice
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
+from shardmill.model.text import did_you_mean
 from shardmill.options.source import SourceOptions
-from shardmill.sources import detection, formats
+from shardmill.sources import annotations as detection
 from shardmill.sources.base import Source
-from shardmill.sources.folders import FOLDER_FORMATS, open_folder
-from shardmill.sources.manifest import manifest_source
-from shardmill.sources.memory import memory_table
-from shardmill.sources.names import is_image_name
-from shardmill.sources.parts import Part, is_glob, is_part, match_glob, open_parts, split_glob
-from shardmill.sources.walk import Walker
+from shardmill.sources.folders.opening import FOLDER_FORMATS, open_folder
+from shardmill.sources.paths.names import is_image_name
+from shardmill.sources.paths.walk import Walker
+from shardmill.sources.tables import formats
+from shardmill.sources.tables.files import (
+    Part,
+    is_glob,
+    is_part,
+    match_glob,
+    open_parts,
+    split_glob,
+)
+from shardmill.sources.tables.manifest import manifest_source
+from shardmill.sources.tables.memory import memory_table
 from shardmill.storage import Location, locate
-from shardmill.text import did_you_mean
 
 __all__ = ["FORMATS", "Source", "open_source"]
 

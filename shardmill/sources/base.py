@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from shardmill.annotations import Problem
-from shardmill.labels import LabelMap
-from shardmill.rejections import Rejection
-from shardmill.rows import Row
+from shardmill.model.annotations import Problem
+from shardmill.model.labels import LabelMap
+from shardmill.model.rejections import Rejection
+from shardmill.model.rows import Row
 
 
 @dataclass

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 from shardmill.storage.local import LocalLocation
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.secrets import without_secrets

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
 from shardmill.storage.client import Client, Download, Fault, Page, Stat
 from shardmill.storage.retry import keeps_failing, with_retries
 from shardmill.storage.secrets import reason_of

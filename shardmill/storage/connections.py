@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 
-from shardmill.errors import EnvironmentFailure, UsageError
+from shardmill.model.errors import EnvironmentFailure, UsageError
 from shardmill.storage.bucket import Bucket
 from shardmill.storage.client import Client
 from shardmill.storage.secrets import reason_of

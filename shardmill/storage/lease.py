@@ -18,10 +18,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
+from shardmill.model.text import printable
 from shardmill.storage.bucket import Bucket
 from shardmill.storage.location import Lease
-from shardmill.text import printable
 
 _log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import BinaryIO, Self, TypeVar
 
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.retry import with_retries
 

@@ -15,7 +15,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO, Self, cast
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
+from shardmill.model.text import printable
 from shardmill.storage.bucket import Bucket
 from shardmill.storage.client import CHUNK, Download, Stat
 from shardmill.storage.connections import connect
@@ -24,7 +25,6 @@ from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.ranges import RangeReader
 from shardmill.storage.scratch import scratch_folder
 from shardmill.storage.secrets import without_secrets
-from shardmill.text import printable
 
 _log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
 from shardmill.storage import bucket, lease, locate
 
 NOISE = random.Random(0).randbytes(700_000)

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 import shardmill
-from shardmill.dataset.attempt import Attempt
-from shardmill.errors import DataError, EnvironmentFailure
+from shardmill.model.errors import DataError, EnvironmentFailure
+from shardmill.versions.attempt import Attempt
 from tests.cluster.builds import (
     BIN,
     FLAGS,

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
 from shardmill.storage import bucket, lease, locate
 from tests.cluster.proxy import Answer
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.cluster
 
 HOLDER = """
 import sys
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
 from shardmill.storage import lease, locate
 lease.TERM_SECONDS = float(sys.argv[2])
 with locate(sys.argv[1]).lease("the other process") as held:

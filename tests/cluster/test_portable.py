@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import shardmill
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
 from tests.cluster.builds import FLAGS, OPTIONS, finish, leftovers, shard_hashes
 from tests.cluster.servers import free_ports
 

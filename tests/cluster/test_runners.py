@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from shardmill.errors import EnvironmentFailure, UsageError
+from shardmill.model.errors import EnvironmentFailure, UsageError
+from shardmill.model.progress import Reporter
 from shardmill.options import BuildOptions
-from shardmill.pipelines.beam_flags import read_flags
-from shardmill.pipelines.runners import Runner
-from shardmill.progress import Reporter
+from shardmill.pipelines.runners.flags import read_flags
+from shardmill.pipelines.runners.runner import Runner
+from shardmill.processes.crew import new_crew
 from shardmill.storage import locate
-from shardmill.workers.crew import new_crew
 from tests.cluster.builds import upload
 from tests.cluster.servers import free_ports
 
@@ -103,7 +103,7 @@ def test_what_a_remote_runner_warns_of():
     ],
 )
 def test_the_package_is_sent_unless_the_user_supplies_it(flags, needed):
-    from shardmill.pipelines.on_portable import workers_need_wheel
+    from shardmill.pipelines.runners.on_portable import workers_need_wheel
 
     assert workers_need_wheel(read_flags(flags)) is needed
 
@@ -126,7 +126,7 @@ def graph(photos, tmp_path, monkeypatch):
 def test_the_graph_is_one_chain_and_other_shapes_are_caught(graph):
     import apache_beam as beam
 
-    from shardmill.pipelines.on_dask import require_one_chain
+    from shardmill.pipelines.runners.on_dask import require_one_chain
 
     class Derived(beam.ParDo):
         pass
@@ -150,8 +150,8 @@ def test_the_graph_is_one_chain_and_other_shapes_are_caught(graph):
 
 
 def test_a_worker_without_the_mounts_says_so(graph, tmp_path):
-    from shardmill.dataset.attempt import Attempt
-    from shardmill.workers.fitness import check_worker
+    from shardmill.versions.attempt import Attempt
+    from shardmill.writing.fitness import check_worker
 
     job, (plan,) = graph.keywords["job"], graph.keywords["shards"]
     check_worker(plan, job)

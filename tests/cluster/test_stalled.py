@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import shardmill
-from shardmill.dataset.output import Output
-from shardmill.dataset.version import published_versions
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
+from shardmill.processes.crew import checker
 from shardmill.storage import locate
 from shardmill.storage.objects import ObjectLocation
-from shardmill.workers.crew import checker
+from shardmill.versions.output import Output
+from shardmill.versions.version import published_versions
 from tests.cluster.builds import shard_hashes, upload
 
 pytestmark = pytest.mark.cluster

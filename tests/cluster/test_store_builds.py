@@ -8,9 +8,9 @@ import pytest
 
 import shardmill
 from shardmill.cli.main import main
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
+from shardmill.processes.crew import checker
 from shardmill.storage import locate
-from shardmill.workers.crew import checker
 from tests.cluster.builds import (
     FLAGS,
     OPTIONS,
@@ -161,8 +161,8 @@ def test_a_second_build_a_stopped_server_and_a_resume(connect, photos, reference
 
 @pytest.mark.parametrize("root", ["local", "s3"], indirect=True)
 def test_a_shard_written_twice_at_once(root, photos, reference, monkeypatch):
-    from shardmill.dataset.attempt import Attempt
     from shardmill.transforms import write_shards
+    from shardmill.versions.attempt import Attempt
 
     write_shard, write_receipt = write_shards.write_shard, Attempt.write_receipt
     both_have_written = threading.Barrier(2)

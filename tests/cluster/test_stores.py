@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from shardmill.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure
 from shardmill.storage import bucket, locate
 from tests.cluster.proxy import Answer
 from tests.cluster.servers import ACCESS_KEY, READER_KEY, SECRET_KEY, free_ports

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 from shardmill.storage import locate
 from shardmill.storage.secrets import without_secrets
 

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from shardmill.imaging.prepare import accept, prepare_images
+from shardmill.model.rejections import Rejected
 from shardmill.options import ImageOptions
-from shardmill.rejections import Rejected
 
 
 @pytest.fixture(scope="session")

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shardmill.errors import UsageError
 from shardmill.imaging import formats
 from shardmill.imaging.prepare import content_hash
 from shardmill.imaging.recipe import check_limits, pixel_recipe
+from shardmill.model.errors import UsageError
+from shardmill.model.rejections import REMEDIES, Reason, Rejected
 from shardmill.options import ImageOptions
-from shardmill.rejections import REMEDIES, Reason, Rejected
 
 
 @pytest.mark.parametrize(

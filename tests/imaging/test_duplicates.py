@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance
 
-from shardmill.dataset.entry import Entry
-from shardmill.dataset.index import write_entries
 from shardmill.health.duplicates import find_duplicates
 from shardmill.health.duplicates.likeness import Likeness
 from shardmill.storage import locate
+from shardmill.versions.entry import Entry
+from shardmill.versions.index import write_entries
 
 
 def entry(id, facts, split="train", labels=("a",)):

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from shardmill.annotations import Box, Objects
 from shardmill.imaging.boxes import place_boxes
 from shardmill.imaging.prepared import ImageFacts
+from shardmill.model.annotations import Box, Objects
 from shardmill.options import ImageOptions
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardmill.annotations import Box
 from shardmill.imaging.drawing import annotated, class_colour
+from shardmill.model.annotations import Box
 
 
 def extent(picture):

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from shardmill import DataError, UsageError, inspect
+from shardmill.inspecting.foreign import infer_records, validate_records
 from shardmill.options.source import SourceOptions
-from shardmill.reading.foreign import infer_records, validate_records
 from shardmill.sources import open_source
 
 

@@ -7,9 +7,9 @@ import pickle
 import sys
 from pathlib import Path
 
-from shardmill.errors import ShardmillError
-from shardmill.pipelines.analyze.fit import answer
-from shardmill.pipelines.analyze.request import FITTED
+from shardmill.model.errors import ShardmillError
+from shardmill.pipelines.tf_transform.fit import answer
+from shardmill.pipelines.tf_transform.request import FITTED
 
 folder, answers = Path(sys.argv[1]), {}
 for name, request in pickle.loads((folder / "requests").read_bytes()).items():

@@ -9,11 +9,11 @@ import google_crc32c
 import numpy as np
 from PIL import Image
 
-from shardmill.dataset import layout
-from shardmill.dataset.metadata import Metadata, ShardInfo, StoredImage
-from shardmill.dataset.version import Version
 from shardmill.records import features as f
 from shardmill.storage import locate
+from shardmill.versions import layout
+from shardmill.versions.metadata import Metadata, ShardInfo, StoredImage
+from shardmill.versions.version import Version
 from tests.support import serialize_example
 
 

@@ -12,7 +12,7 @@ import pytest
 import shardmill
 from shardmill import UsageError
 from shardmill.options import TransformOptions
-from shardmill.pipelines.analyze import fingerprint, fit_preprocessing
+from shardmill.pipelines.tf_transform import fingerprint, fit_preprocessing
 from shardmill.records import features as f
 from tests.loading.handmade import write_version
 
@@ -69,9 +69,9 @@ def test_the_child_ends_with_a_killed_parent_and_leaves_no_file(tmp_path):
     scratch.mkdir()
     program = """
 import sys
-from shardmill.dataset.metadata import Metadata
+from shardmill.versions.metadata import Metadata
 from shardmill.options import TransformOptions
-from shardmill.pipelines.analyze import check_preprocessing
+from shardmill.pipelines.tf_transform import check_preprocessing
 from shardmill.records.features import make_schema
 check_preprocessing(TransformOptions(preprocessing_fn="fn.py:fn"), Metadata(make_schema()))
 """

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shardmill
-from shardmill.reading.runtime import import_tensorflow
+from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as f
 from tests.loading.handmade import noise, write_version
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import shardmill
-from shardmill.reading.runtime import import_tensorflow
+from shardmill.processes.tensorflow_import import import_tensorflow
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 

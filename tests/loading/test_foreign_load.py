@@ -11,8 +11,8 @@ from PIL import Image
 
 import shardmill
 from shardmill import DataError, UsageError
-from shardmill.reading.foreign import infer_records
-from shardmill.reading.runtime import import_tensorflow
+from shardmill.inspecting.foreign import infer_records
+from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records.features import make_schema
 from tests.loading.handmade import encode, framed, noise, write_version
 
@@ -322,7 +322,7 @@ def failure(message):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr("shardmill.reading.foreign.records._SAMPLE_RECORDS", 2)
+    monkeypatch.setattr("shardmill.inspecting.foreign.records._SAMPLE_RECORDS", 2)
 
 
 @pytest.mark.parametrize("kind", ["png", "tiff"])

@@ -8,8 +8,8 @@ import pytest
 
 import shardmill
 from shardmill.options import TransformOptions
-from shardmill.pipelines.analyze import fit_preprocessing
-from shardmill.reading.runtime import import_tensorflow
+from shardmill.pipelines.tf_transform import fit_preprocessing
+from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as f
 from tests.cluster.servers import GcsEmulator
 from tests.loading.handmade import noise, with_transform, write_version

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import shardmill
 from shardmill import UsageError
-from shardmill.pipelines.analyze.request import Request, UserFunction
+from shardmill.pipelines.tf_transform.request import Request, UserFunction
 from shardmill.records import features as f
 from tests.loading.handmade import encode, noise, with_transform, write_version
 

@@ -7,18 +7,19 @@ from contextlib import closing
 import pytest
 from google.protobuf import descriptor_pb2, text_format
 
-from shardmill import UsageError, hashing
-from shardmill.annotations import Box, Objects
-from shardmill.dataset.metadata import Metadata
-from shardmill.dataset.sidecars import write_label_files
-from shardmill.dataset.version import Version
-from shardmill.labels import LabelMap
+from shardmill import UsageError
+from shardmill.model import hashes as hashing
+from shardmill.model.annotations import Box, Objects
+from shardmill.model.labels import LabelMap
+from shardmill.model.progress import Reporter
+from shardmill.model.rows import Row
 from shardmill.options import BuildOptions
 from shardmill.planning.plan import make_plan
-from shardmill.progress import Reporter
-from shardmill.rows import Row
 from shardmill.sources.base import Source
 from shardmill.storage import locate
+from shardmill.versions.metadata import Metadata
+from shardmill.versions.sidecars import write_label_files
+from shardmill.versions.version import Version
 
 
 class Planned:

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import shardmill
-from tests.detection.exports import HEIGHT, WIDTH, voc, write
+from tests.sources.annotations.exports import HEIGHT, WIDTH, voc, write
 
 SCRIPT = "<script>alert(1)</script>"
 QUOTED = "a\" onerror=\"alert('x')<b>.png"

@@ -2,11 +2,11 @@ from dataclasses import dataclass
 
 import pytest
 
+from shardmill.model.rejections import Rejection
+from shardmill.model.rows import Row
 from shardmill.options import SourceOptions
-from shardmill.rejections import Rejection
-from shardmill.rows import Row
 from shardmill.sources import Source, open_source
-from shardmill.sources.columns import ColumnTypes
+from shardmill.sources.tables.columns import ColumnTypes
 
 
 @dataclass

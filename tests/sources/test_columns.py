@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
+from shardmill.model.rows import Row
 from shardmill.options import SourceOptions
-from shardmill.rows import Row
-from shardmill.sources.columns import ColumnTypes
+from shardmill.sources.tables.columns import ColumnTypes
 
 
 def observed(cells, others=None, **options):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 
 
 def test_a_test_folder_that_the_manifest_leaves_out_is_unlabelled(read, tree, write):

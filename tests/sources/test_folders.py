@@ -3,9 +3,9 @@ import unicodedata
 
 import pytest
 
-from shardmill.dataset.layout import PRIVATE
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 from shardmill.storage import locate
+from shardmill.versions.layout import PRIVATE
 
 LAYOUTS = {
     "classes": {"cat/1.jpg": (None, "cat"), "dog/deep/2.PNG": (None, "dog")},

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 
 
 @pytest.fixture

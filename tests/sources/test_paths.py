@@ -3,7 +3,7 @@ import unicodedata
 
 import pytest
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 
 NFD = unicodedata.normalize("NFD", "é")
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from shardmill.errors import UsageError
+from shardmill.model.errors import UsageError
 from shardmill.options import SourceOptions
 from shardmill.sources import open_source
 

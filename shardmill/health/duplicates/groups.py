@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.dataset.index import read_table
 from shardmill.health.duplicates.likeness import Hashes, Likeness, Numbers
 from shardmill.health.duplicates.search import keepers, link
 from shardmill.imaging.perceptual import HASH_LENGTH
-from shardmill.splits import TEST, TRAIN, VALIDATION
+from shardmill.model.splits import TEST, TRAIN, VALIDATION
 from shardmill.storage import Location
+from shardmill.versions.index import read_table
 
 _COLUMNS = ["id", "split", "labels", "source_width", "source_height", "content_hash"]
 _COUNTS = ("groups", "exact", "near", "leaks", "label_conflicts", "dropped")

@@ -1,5 +1,0 @@
-"""The tf.Transform stage. Importing this package imports neither TensorFlow nor Beam."""
-
-from shardmill.pipelines.analyze.stage import check_preprocessing, fingerprint, fit_preprocessing
-
-__all__ = ["check_preprocessing", "fingerprint", "fit_preprocessing"]

@@ -1,0 +1,1 @@
+"""Where a Beam pipeline runs."""

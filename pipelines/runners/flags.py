@@ -1,0 +1,129 @@
+"""Reading the options after `--`, so that none is mistyped, misplaced or silently ignored."""
+
+from __future__ import annotations
+
+import argparse
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from shardmill.model.errors import UsageError
+from shardmill.model.text import did_you_mean
+from shardmill.options import BuildOptions
+from shardmill.options.declare import flag
+from shardmill.storage.secrets import without_secrets
+
+_EMBEDDED = {"direct", "bundlebaseddirect", "switchingdirect", "testdirect", "fnapi"}
+_USUAL = ("DirectRunner", "DaskRunner", "DataflowRunner", "FlinkRunner", "SparkRunner",
+          "PortableRunner")  # fmt: skip
+_RUNNER_OF_FLAG = {
+    "--dask_": "DaskRunner",
+    "--job_endpoint": "PortableRunner",
+    "--flink_": "FlinkRunner",
+    "--spark_": "SparkRunner",
+}
+
+
+class Engine(enum.Enum):
+    EMBEDDED = enum.auto()
+    DASK = enum.auto()
+    PORTABLE = enum.auto()  # every runner with Beam's own workers, Dataflow included
+
+
+@dataclass(frozen=True)
+class BeamFlags:
+    """`values` has every option that Beam knows, by its attribute name, defaults included."""
+
+    engine: Engine
+    runner: str
+    values: dict[str, Any]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"In Beam's options: {without_secrets(message)}.")
+
+    def add_value_provider_argument(self, *names: str, **settings: Any) -> None:
+        self.add_argument(*names, **settings)
+
+
+def _beams_parser() -> _Parser:
+    """Beam's own parser prints its usage and exits, and drops what it does not know."""
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
+    for group in PipelineOptions.__subclasses__():
+        group._add_argparse_args(parser)
+    return parser
+
+
+def _engine(runner: str) -> Engine:
+    from apache_beam.runners.runner import create_runner
+
+    short = runner.rpartition(".")[2].lower().removesuffix("runner")
+    if short in _EMBEDDED:
+        return Engine.EMBEDDED
+    try:
+        if short == "dask":
+            import apache_beam.runners.dask.dask_runner  # noqa: F401 - declares the --dask_ options
+
+            return Engine.DASK
+        create_runner(runner)
+    except (ImportError, AttributeError) as error:
+        remedy = " In Shardmill's folder, run: pip install '.[dask]'" if short == "dask" else ""
+        raise UsageError(f"{runner} cannot be loaded: {error}.{remedy}") from None
+    except ValueError:
+        raise UsageError(
+            f"There is no runner {runner!r}.{did_you_mean(runner, _USUAL)} "
+            f"The usual ones are {', '.join(_USUAL)}."
+        ) from None
+    return Engine.PORTABLE
+
+
+def _check_dask_numbers(values: argparse.Namespace) -> None:
+    """Beam takes a timeout that it cannot read, such as 2.5 or 90s, for none at all."""
+    for name, value in (
+        ("--dask_connection_timeout", values.timeout),
+        ("--dask_npartitions", values.npartitions),
+        ("--dask_partition_size", values.partition_size),
+    ):
+        if value is not None and not (isinstance(value, int) and value > 0):
+            raise UsageError(f"{name} takes a whole number of at least 1.")
+
+
+def read_flags(arguments: Sequence[str]) -> BeamFlags:
+    """Raises `UsageError` for options that would not do what they say."""
+    # Messages name flags alone, because a value may be a credential.
+    given = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
+    runner = _beams_parser().parse_known_args(arguments)[0].runner or "DirectRunner"
+    engine = _engine(runner)
+    parser = _beams_parser()  # again, now that the runner has declared its options
+    values, unknown = parser.parse_known_args(arguments)
+    ours = {"--json", "--job", *map(flag, BuildOptions.declarations())}
+    strange = {argument.partition("=")[0] for argument in unknown}
+    for name in given:
+        if name.startswith("--s3_"):
+            raise UsageError(
+                f"Shardmill does not use {name}. Give the server and the credentials in the "
+                "environment, here and on the workers: AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and "
+                "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+            )
+        if name in strange and name in ours:
+            raise UsageError(f"{name} is Shardmill's own option. Put it before the `--`.")
+        for prefix, wanted in _RUNNER_OF_FLAG.items():
+            if name.startswith(prefix) and engine is Engine.EMBEDDED:
+                raise UsageError(f"{name} has no effect without a runner. Add --runner={wanted}.")
+        # A job service has options of its own, which only it can judge.
+        if name in strange and engine is not Engine.PORTABLE:
+            suggestion = did_you_mean(name, parser._option_string_actions)
+            raise UsageError(f"Beam has no option {name}.{suggestion}")
+    if unknown and (engine is not Engine.PORTABLE or not unknown[0].startswith("--")):
+        raise UsageError(
+            "Each of Beam's options starts with two dashes, as in --runner=DaskRunner."
+        )
+    if engine is Engine.DASK:
+        _check_dask_numbers(values)
+    if values.streaming:
+        raise UsageError("A build is a batch job. Drop --streaming.")
+    return BeamFlags(engine, runner, vars(values))

@@ -1,0 +1,187 @@
+"""Choosing a Beam runner, and running a pipeline on it quietly and interruptibly."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from shardmill.model.errors import UsageError
+from shardmill.model.progress import Reporter
+from shardmill.model.text import count
+from shardmill.options import BuildOptions
+from shardmill.pipelines.runners.flags import BeamFlags, Engine, read_flags
+from shardmill.processes.crew import Crew
+from shardmill.storage import Location, locate
+
+_SECONDS_TO_WIND_DOWN = 10
+_IN_PROCESS = {"direct_running_mode": "in_memory", "direct_num_workers": 1}
+
+
+class Runner:
+    """Where pipelines run. Without Beam options, Beam is not imported until one does."""
+
+    def __init__(self, beam_options: Sequence[str]) -> None:
+        self._arguments = list(beam_options)
+        self._flags = BeamFlags(Engine.EMBEDDED, "DirectRunner", {})
+        if self._arguments:
+            with _quiet_runners():
+                self._flags = read_flags(self._arguments)
+        self._reporter = Reporter(quiet=True)
+        self._workers = 0  # where the runner tells
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether DoFns run in this process."""
+        return self._flags.engine is Engine.EMBEDDED
+
+    def check(
+        self, options: BuildOptions, source: object, output: Location, reporter: Reporter
+    ) -> None:
+        """Refuses, or warns of, what this runner cannot do, before any work starts."""
+        self._reporter = reporter
+        flags = self._flags
+        if self.is_embedded:
+            if any(flags.values.get(name, value) != value for name, value in _IN_PROCESS.items()):
+                reporter.warn(
+                    "--direct_running_mode and --direct_num_workers are ignored: they open ports "
+                    "to the network, and a build uses every core without them. See --workers."
+                )
+            return
+        with _quiet_runners():
+            if flags.engine is Engine.DASK:
+                self._check_dask(options)
+                elsewhere = True
+            else:
+                from shardmill.pipelines.runners.on_portable import (
+                    check_options,
+                    stays_on_this_machine,
+                )
+
+                check_options(self._arguments, flags)
+                elsewhere = not stays_on_this_machine(flags)
+        if elsewhere and (local := _local_paths(options, source, output)):
+            reporter.warn(
+                f"{flags.runner} works on other machines, but {' and '.join(local)} "
+                f"{'is a local path' if len(local) == 1 else 'are local paths'}. Every worker must "
+                "see the images and OUTPUT at the same paths as this machine. Without a shared "
+                "mount, use s3:// or gs://."
+            )
+        if options.transform.wanted:
+            reporter.warn(
+                f"tf.Transform runs on this machine, not on {flags.runner}, and reads the shards "
+                "once they are written."
+            )
+
+    def _check_dask(self, options: BuildOptions) -> None:
+        from shardmill.pipelines.runners.on_dask import count_workers
+
+        if options.shards.sharding == "runner":
+            raise UsageError(
+                "--sharding runner needs Beam's stock WriteToTFRecord, which DaskRunner cannot "
+                "run. Leave it out: planned shards work there."
+            )
+        self._workers = count_workers(self._flags)
+        if self._workers:
+            self._reporter.say(f"Runner: Dask, with {count(self._workers, 'worker')}")
+        else:
+            self._reporter.warn("The Dask cluster has no workers yet. The build waits for one.")
+
+    def run(self, expand: Callable[[Any], object], crew: Crew, parts: int) -> None:
+        """Runs the pipeline that `expand` builds, whose `Create` has `parts` elements."""
+        from shardmill.transforms.failures import recover_failure
+
+        if parts < self._workers:
+            self._reporter.say(
+                f"With {count(parts, 'shard')}, not all {self._workers} workers have work. "
+                "--shards or --shard-mb makes more."
+            )
+            self._workers = 0  # once is enough
+        job = ExitStack()
+
+        def stop() -> None:
+            crew.stop()
+            job.close()
+
+        with _quiet_runners(), job:
+            error = _run_interruptibly(lambda: self._run(expand, job), stop)
+        if error is not None:
+            raise recover_failure(str(error)) or error
+
+    def _run(self, expand: Callable[[Any], object], job: ExitStack) -> None:
+        if self._flags.engine is Engine.DASK:
+            from shardmill.pipelines.runners.on_dask import run_on_dask
+
+            run_on_dask(expand, self._arguments, self._flags, job)
+        elif self._flags.engine is Engine.PORTABLE:
+            from shardmill.pipelines.runners.on_portable import run_on_portable
+
+            run_on_portable(expand, self._arguments, self._flags, job)
+        else:
+            _run_embedded(expand, self._arguments)
+
+
+def _run_embedded(expand: Callable[[Any], object], arguments: Sequence[str]) -> None:
+    from apache_beam.options.pipeline_options import PipelineOptions
+    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+    from shardmill.pipelines.runners.blank import blank_pipeline
+
+    # FnApiRunner itself, since DirectRunner would first try to download Prism.
+    pipeline = blank_pipeline(FnApiRunner(), PipelineOptions(list(arguments), **_IN_PROCESS))
+    expand(pipeline)
+    pipeline.run().wait_until_finish()
+
+
+def _local_paths(options: BuildOptions, source: object, output: Location) -> list[str]:
+    """Names the paths that workers would open, and that are not in an object store."""
+    paths = {"SOURCE": source, "--masks": options.source.masks, "OUTPUT": output.path}
+    if options.source.image_root:  # Then the driver alone reads SOURCE.
+        paths = {"--image-root": options.source.image_root, **paths, "SOURCE": None}
+    return [
+        f"{name} ({os.fspath(path)})"
+        for name, path in paths.items()
+        if isinstance(path, str | os.PathLike) and locate(path).is_local
+    ]
+
+
+def _run_interruptibly(work: Callable[[], None], stop: Callable[[], None]) -> BaseException | None:
+    """Returns what `work` raised. It runs in a thread, since Beam does not heed an interrupt."""
+    errors: list[BaseException] = []
+    finished = threading.Event()
+
+    def guarded() -> None:
+        try:
+            work()
+        except BaseException as error:  # noqa: BLE001 - raised again by the caller
+            errors.append(error)
+        finally:
+            finished.set()
+
+    threading.Thread(target=guarded, daemon=True).start()
+    try:
+        finished.wait()
+    except KeyboardInterrupt:
+        stop()
+        finished.wait(_SECONDS_TO_WIND_DOWN)  # for DoFns to remove their temporary files
+        raise
+    return errors[0] if errors else None
+
+
+@contextmanager
+def _quiet_runners() -> Iterator[None]:
+    logs = [logging.getLogger(name) for name in ("apache_beam", "distributed")]
+    levels = [log.level for log in logs]
+    root, placeholder = logging.getLogger(), logging.NullHandler()
+    for log in logs:
+        log.setLevel(logging.CRITICAL)
+    root.addHandler(placeholder)  # or Beam's basicConfig would install a handler for good
+    try:
+        yield
+    finally:
+        root.removeHandler(placeholder)
+        for log, level in zip(logs, levels, strict=True):
+            log.setLevel(level)

@@ -1,0 +1,1 @@
+"""Looking at records without TensorFlow: `open`, `inspect`, export, and other people's files."""

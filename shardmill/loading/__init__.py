@@ -1,0 +1,1 @@
+"""`shardmill.load`: a dataset as `tf.data`."""

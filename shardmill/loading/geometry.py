@@ -1,0 +1,99 @@
+"""One placement that moves an image, its mask and its boxes together."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from shardmill.loading import source as keys
+from shardmill.loading.parsing import Batch
+from shardmill.processes.tensorflow_import import import_tensorflow
+
+tf = import_tensorflow()
+
+
+class Placement(NamedTuple):
+    """A window of the stored image, and the frame that it fills in the result.
+
+    All are (y, x) pairs of whole pixels, so that pixels and boxes cannot be rounded differently.
+    """
+
+    stored: Any
+    window_start: Any
+    window_size: Any
+    result: Any
+    frame_start: Any
+    frame_size: Any
+
+
+def place(stored: Any, result: Any, fit: str, area: Any = 1.0, where: Any = 0.5) -> Placement:
+    """Returns how an image of size `stored` reaches the size `result`.
+
+    The window covers the share `area` of the largest one that `fit` allows. `where` puts it, for
+    each axis, from 0 (the top or left edge) to 1.
+    """
+    source, target = tf.cast(stored, tf.float32), tf.cast(result, tf.float32)
+    largest = target * tf.reduce_min(source / target) if fit == "crop" else source
+    window = _pixels(largest * tf.sqrt(area), stored)
+    room = stored - window
+    start = tf.minimum(tf.cast(tf.cast(room + 1, tf.float32) * where, tf.int32), room)
+    frame = result
+    if fit == "pad":
+        seen = tf.cast(window, tf.float32)
+        frame = _pixels(seen * tf.reduce_min(target / seen), result)
+    return Placement(stored, start, window, result, (result - frame) // 2, frame)
+
+
+def _pixels(size: Any, most: Any) -> Any:
+    return tf.clip_by_value(tf.cast(tf.round(size), tf.int32), 1, most)
+
+
+def cut(pixels: Any, placement: Placement, *, is_mask: bool = False) -> Any:
+    """Returns the window at the size of the frame: float32 for an image, a mask in its own type."""
+    window = tf.slice(
+        pixels,
+        tf.concat([placement.window_start, [0]], axis=0),
+        tf.concat([placement.window_size, [pixels.shape[-1]]], axis=0),
+    )
+    window.set_shape([None, None, pixels.shape[-1]])
+    if is_mask:
+        return tf.image.resize(window, placement.frame_size, "nearest")
+    # Antialiasing is slow, and changes nothing unless the window shrinks.
+    return tf.cond(
+        tf.reduce_any(placement.frame_size < placement.window_size),
+        lambda: tf.image.resize(window, placement.frame_size, antialias=True),
+        lambda: tf.image.resize(window, placement.frame_size),
+    )
+
+
+def surround(pixels: Any, placement: Placement, filler: float) -> Any:
+    """Pads what `cut` gave to the size of the result."""
+    after = placement.result - placement.frame_start - placement.frame_size
+    margins = tf.concat([tf.stack([placement.frame_start, after], axis=1), [[0, 0]]], axis=0)
+    return tf.pad(pixels, margins, constant_values=tf.cast(filler, pixels.dtype))
+
+
+def move_boxes(batch: Batch, placements: Placement, flipped: Any) -> Batch:
+    """Returns the per-box values after each record's placement and flip.
+
+    A box is clipped to the window. One that lies wholly outside it is dropped, with its label.
+    """
+    boxes = batch[keys.BOXES]
+    rows = boxes.value_rowids()
+    own = Placement(*(tf.tile(tf.cast(tf.gather(p, rows), tf.float32), [1, 2]) for p in placements))
+    inside = (boxes.values * own.stored - own.window_start) / own.window_size
+    inside = tf.clip_by_value(inside, 0.0, 1.0)
+    moved = (inside * own.frame_size + own.frame_start) / own.result
+    top, left, bottom, right = tf.unstack(moved, 4, axis=1)
+    mirrored = tf.stack([top, 1 - right, bottom, 1 - left], axis=1)
+    moved = tf.where(tf.gather(flipped, rows)[:, None], mirrored, moved)
+    # A box whose edge lies on the window's can keep a sliver from rounding alone.
+    extent = (inside[:, 2:] - inside[:, :2]) * own.window_size[:, :2]
+    kept = tf.reduce_all(extent > 1e-3, axis=1)
+    lists = {key: batch[key].values for key in keys.PER_BOX if key in batch} | {keys.BOXES: moved}
+    kept_rows = tf.boolean_mask(rows, kept)
+    return {
+        key: tf.RaggedTensor.from_value_rowids(
+            tf.boolean_mask(values, kept), kept_rows, boxes.nrows(), validate=False
+        )
+        for key, values in lists.items()
+    }

@@ -1,0 +1,161 @@
+"""`shardmill.load`: a dataset as `tf.data`, with no feature spec or parse function to write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from shardmill.inspecting.foreign.files import Paths, as_locations
+from shardmill.loading.foreign import foreign_source
+from shardmill.loading.options import Augmentation, LoadOptions, sides
+from shardmill.loading.source import Source, split_source
+from shardmill.model.errors import UsageError
+from shardmill.model.splits import TRAIN
+from shardmill.processes.tensorflow_import import import_tensorflow
+from shardmill.versions import layout
+from shardmill.versions.version import find_version, open_version
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+
+def load(
+    path: Paths,
+    split: str | None = None,
+    *,
+    batch_size: int | None = None,
+    shuffle: bool | None = None,
+    shuffle_buffer: int | None = None,
+    seed: int | None = None,
+    epochs: int | None = 1,
+    drop_remainder: bool = False,
+    part: int = 0,
+    parts: int = 1,
+    keys: Iterable[str] | None = None,
+    as_supervised: bool = False,
+    one_hot: bool = False,
+    ragged: bool = False,
+    max_boxes: int | None = None,
+    size: int | str | None = None,
+    width: int | None = None,
+    height: int | None = None,
+    fit: Literal["crop", "pad", "stretch"] | None = None,
+    normalize: Literal["0..1", "per_image", "dataset"] | None = None,
+    augment: bool | str | Iterable[str] | Mapping[str, float] = False,
+    transformed: bool = False,
+    shape: Sequence[int] | None = None,
+    channels: int | None = None,
+) -> tf.data.Dataset:
+    """Returns a split as a `tf.data.Dataset` that yields each record once in each epoch.
+
+    An element is a dict of `image`, `label`, `id`, `boxes`, `box_labels`, `is_crowd`, `num_boxes`,
+    `mask` and the other columns, as far as the dataset has them. The version is chosen now, so a
+    later build does not change what is read.
+
+    Args:
+        path: A build's OUTPUT (for its newest version), a version, or any TFRecord files or glob.
+        split: `train` by default, in any of its spellings. Among other people's files it chooses
+            by their names, and `all` takes every file.
+        batch_size: None yields single records.
+        shuffle: Anew in each epoch. By default only `train` is shuffled.
+        shuffle_buffer: Records to shuffle among. By default 10,000, or 256 MB if that is less.
+        seed: Makes the order and the augmentation of every epoch repeatable.
+        epochs: Passes over the split; None repeats for ever. No batch spans two epochs.
+        drop_remainder: Drops a last, smaller batch, and gives all parts equally many batches.
+        part: Which of the `parts` this worker reads, from 0.
+        parts: How many workers share the split.
+        keys: The keys to return. What is left out is not decoded.
+        as_supervised: Yields (image, target) for `model.fit`.
+        one_hot: Returns a class label as a vector. Several labels are always multi-hot.
+        ragged: Returns boxes, lists and optional columns ragged, with nothing padded or filled.
+        max_boxes: Pads boxes to this many, instead of to the most in the batch.
+        size: Resizes to a square, or to "WIDTHxHEIGHT".
+        width: With `height`, instead of `size`.
+        height: With `width`, instead of `size`.
+        fit: How to reach the size. By default `crop`, or `pad` with boxes or masks.
+        normalize: Returns float32 pixels: from 0 to 1, or standardized by each image's or by the
+            dataset's mean and standard deviation. By default they are uint8.
+        augment: True, some of `crop`, `flip` and `colour`, or a strength from 0 to 1 for each.
+            Boxes and masks move with the pixels.
+        transformed: Applies the graph that `--transform` or `--preprocessing-fn` fitted.
+        shape: (height, width, channels) of raw pixels in other people's records that state none.
+        channels: 1 or 3, to decode other people's image files as grey or in colour. By default
+            as in a sample of them.
+
+    Raises:
+        UsageError: The arguments do not suit the dataset.
+        DataError: A local shard is missing or has the wrong size.
+    """
+    height, width = sides(size, width, height)
+    source = _source(path, split, shape, channels, resized=height is not None)
+    options = LoadOptions(
+        batch_size=batch_size,
+        shuffle=source.split == TRAIN if shuffle is None else shuffle,
+        shuffle_buffer=shuffle_buffer,
+        seed=seed,
+        epochs=epochs,
+        drop_remainder=drop_remainder,
+        part=part,
+        parts=parts,
+        keys=None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys),
+        as_supervised=as_supervised,
+        one_hot=one_hot,
+        ragged=ragged,
+        max_boxes=max_boxes,
+        height=height,
+        width=width,
+        fit=fit,
+        normalize=normalize,
+        augment=Augmentation.parse(augment),
+        transformed=transformed,
+    )
+
+    # Imported last, so that a mistake is reported without the wait for TensorFlow.
+    from shardmill.loading.batches import make_dataset
+
+    return make_dataset(source, options)
+
+
+def _source(
+    path: Paths,
+    split: str | None,
+    shape: Sequence[int] | None,
+    channels: int | None,
+    *,
+    resized: bool,
+) -> Source:
+    first, *others = as_locations(path)
+    # The shards of a build that has not published must not pass for other people's records.
+    is_output = (first / layout.PRIVATE).is_dir() or (first.parent / layout.PRIVATE).is_dir()
+    find = open_version if is_output and first.is_dir() else find_version
+    version = None if others else find(first)
+    if version is None:
+        return foreign_source(path, split, shape, channels, resized=resized)
+    if shape is not None:
+        raise UsageError(
+            f"{version.folder} states the shape of its images. Drop shape=; size= resizes them."
+        )
+    if channels is not None:
+        raise UsageError(
+            f"{version.folder} states the channels of its images. Drop channels=, or build it "
+            "again with --channels."
+        )
+    return split_source(version, TRAIN if split is None else split)
+
+
+def load_numpy(path: Paths, split: str | None = None, **options: Any) -> Iterator[Any]:
+    """Like `load`, but returns an iterator of NumPy arrays, for PyTorch, JAX or any other use.
+
+    The arrays are writable. A ragged batch is a list with an array for each record.
+    """
+    dataset = load(path, split, **options)
+    tensorflow = import_tensorflow()
+
+    def to_numpy(value: Any) -> Any:
+        if isinstance(value, tensorflow.RaggedTensor):
+            return [to_numpy(row) for row in value]
+        if isinstance(value, tensorflow.SparseTensor):
+            value = tensorflow.sparse.to_dense(tensorflow.sparse.reorder(value))
+        return value.numpy()
+
+    return (tensorflow.nest.map_structure(to_numpy, element) for element in dataset)

@@ -1,0 +1,209 @@
+"""A batch of serialized records, parsed from the stored schema."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+from shardmill.inspecting.foreign.schema import LARGEST_SHARE
+from shardmill.loading import source as keys
+from shardmill.loading.source import Source
+from shardmill.model.text import printable
+from shardmill.processes.tensorflow_import import import_tensorflow
+from shardmill.records import features as f
+
+tf = import_tensorflow()
+
+Batch = dict[str, Any]
+
+# The height and width of each raw image, where they differ. It never leaves the loader.
+SIDES = "\0sides"
+
+_DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
+_NOTHING = {"int64": f.NO_LABEL, "float": math.nan, "bytes": b""}
+_UNEQUAL_LISTS = "The box lists of a record differ in length. `shardmill validate` names it."
+_REBUILD = "write the records out with `shardmill inspect --export` and build a dataset from that"
+_AS_STORED = {
+    keys.IMAGE: f.ENCODED,
+    keys.MASK: f.MASK,
+    keys.ID: f.ID,
+    keys.LABEL: f.LABEL,
+    keys.BOX_LABELS: f.BOX_LABEL,
+    keys.IS_CROWD: f.IS_CROWD,
+}
+
+
+def parse_batch(serialized: Any, source: Source, wanted: Collection[str]) -> Batch:
+    """Returns the `wanted` keys, with images and masks still encoded.
+
+    Lists, boxes and optional columns are ragged, so that nothing has been made up yet.
+    """
+    schema = source.metadata.features
+    simple = {key: schema[name] for key, name in _AS_STORED.items() if key in wanted}
+    simple |= {key: column for key, column in source.columns.items() if key in wanted}
+    corners = [schema[name] for name in keys.CORNERS] if keys.BOXES in wanted else []
+    sides = _shape_features(source) if keys.IMAGE in wanted else []
+
+    parsed = _parse(serialized, [*simple.values(), *corners, *sides])
+    batch = {key: parsed[feature.key] for key, feature in simple.items()}
+    for key in (keys.IMAGE, keys.MASK, keys.ID):
+        if key in batch and simple[key].arity == "optional":
+            batch[key] = _only(batch[key], simple[key], source)
+    if keys.LABEL in batch:
+        batch[keys.LABEL] = _label(batch[keys.LABEL], simple[keys.LABEL], source)
+    if corners:
+        lists = [_as_list(parsed[corner.key]) for corner in corners]
+        details = {key: _as_list(batch[key]) for key in keys.PER_BOX if key in batch}
+        if source.version is None:
+            lists = [_for_each_box(values, lists[0]) for values in lists]
+            for key, values in details.items():
+                nothing = 0 if key == keys.IS_CROWD else _NOTHING[simple[key].dtype]
+                details[key] = _for_each_box(values, lists[0], nothing)
+        batch[keys.BOXES] = lists[0].with_values(tf.stack([c.values for c in lists], axis=1))
+        if source.version is None:
+            batch[keys.BOXES] = _as_shares(batch[keys.BOXES], source)
+        batch |= details
+    if sides:
+        batch[SIDES] = _sides([parsed[side.key] for side in sides], source)
+    return batch
+
+
+def _for_each_box(values: Any, boxes: Any, nothing: Any = None) -> Any:
+    """Returns one value for each box, or fails. A record that has none gets `nothing`, if given."""
+    lengths = values.row_lengths()
+    suits = lengths == boxes.row_lengths()
+    if nothing is not None:
+        suits |= lengths == 0
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(suits), [_UNEQUAL_LISTS])]):
+        flat = tf.identity(values.values)
+    if nothing is not None:
+        stated = tf.gather(lengths > 0, boxes.value_rowids())
+        places = tf.cumsum(tf.cast(stated, tf.int32)) * tf.cast(stated, tf.int32)
+        flat = tf.gather(tf.concat([tf.constant([nothing], flat.dtype), flat], axis=0), places)
+    return boxes.with_values(flat)
+
+
+def _as_shares(boxes: Any, source: Source) -> Any:
+    """Returns the boxes, or fails for corners in pixels, which a sample need not have shown."""
+    fault = printable(
+        f"A box in {source.name} has corners far outside 0 to 1, unlike any at the starts of the "
+        "files. Write them as shares of the image's size, or leave boxes out with keys=."
+    )
+    in_pixels = tf.reduce_any(tf.abs(boxes.values) > LARGEST_SHARE)
+    with tf.control_dependencies([tf.debugging.Assert(~in_pixels, [fault])]):
+        return boxes.with_values(tf.identity(boxes.values))
+
+
+def _shape_features(source: Source) -> list[f.Feature]:
+    """Returns the features that state each record's height and width, if those are needed."""
+    image, storage = source.metadata.image, source.storage
+    if not image or not storage or not storage.needs_shape:
+        return []
+    by_key = {feature.key: feature for feature in source.metadata.features}
+    foreign = source.foreign_image is not None
+    # What other people's records state is believed over what a sample of them showed.
+    if (storage.height and storage.width) or (image.height and image.width and not foreign):
+        return []
+    stated = [storage.shape_key] if storage.shape_key else [storage.height_key, storage.width_key]
+    return [by_key[key] for key in stated if key]
+
+
+def _sides(stated: list[Any], source: Source) -> Any:
+    lists = [_as_list(values) for values in stated]
+    if len(lists) == 2:
+        return tf.stack([_first(side, 0) for side in lists], axis=1)
+    storage = source.storage
+    if storage and storage.shape_dtype:
+        shapes = tf.io.decode_raw(_first(lists[0], b""), storage.shape_dtype)
+    else:
+        shapes = lists[0].to_tensor(shape=[None, 3])
+    return shapes[:, 1:] if storage and storage.channels_first else shapes[:, :2]
+
+
+def _parse(serialized: Any, features: list[f.Feature]) -> Batch:
+    specs = {
+        feature.key: tf.io.FixedLenFeature([], _DTYPES[feature.dtype])
+        if feature.arity == "scalar"
+        else tf.io.RaggedFeature(_DTYPES[feature.dtype], row_splits_dtype=tf.int64)
+        for feature in features
+    }
+    return dict(tf.io.parse_example(serialized, specs))
+
+
+def _as_list(values: Any) -> Any:
+    if isinstance(values, tf.RaggedTensor):
+        return values
+    return tf.RaggedTensor.from_row_splits(
+        values, tf.range(tf.size(values, tf.int64) + 1), validate=False
+    )
+
+
+def _first(values: Any, default: Any) -> Any:
+    return values.to_tensor(default, shape=[None, 1])[:, 0]
+
+
+def _only(values: Any, feature: f.Feature, source: Source, nothing: Any = None) -> Any:
+    """Returns each record's value of an optional feature. Fails where a record has several."""
+    only = _first(values, _NOTHING[feature.dtype] if nothing is None else nothing)
+    if source.version is not None:
+        return only
+    fault = printable(
+        f"A record in {source.name} has several values of {feature.key!r}, and those at the "
+        "starts of the files have one at most. Leave it out with keys=, or "
+        f"{'give ragged=True' if feature.is_column else _REBUILD}."
+    )
+    single = tf.reduce_all(values.row_lengths() <= 1)
+    with tf.control_dependencies([tf.debugging.Assert(single, [fault])]):
+        return tf.identity(only)
+
+
+def _label(values: Any, feature: f.Feature, source: Source) -> Any:
+    if feature.arity == "optional":
+        return _only(values, feature, source)
+    classes = len(source.metadata.classes)
+    if feature.arity == "scalar" or not classes:
+        return values
+    places = tf.stack([values.value_rowids(), values.values], axis=1)
+    places = tf.boolean_mask(places, values.values >= 0)
+    ones = tf.ones(tf.shape(places)[:1])
+    hot = tf.minimum(tf.scatter_nd(places, ones, [values.nrows(), classes]), 1.0)
+    return tf.ensure_shape(hot, [None, classes])
+
+
+def fill_missing(batch: Batch, source: Source) -> Batch:
+    """Gives each optional column one value for each record: NaN or empty text where it has none.
+
+    Whole numbers become float64, as in pandas, since no int64 could stand for a missing cell.
+    """
+    filled = dict(batch)
+    for key, column in source.columns.items():
+        if column.arity == "optional" and key in batch:
+            values = tf.cast(batch[key], tf.float64) if column.dtype == "int64" else batch[key]
+            filled[key] = _only(
+                values, column, source, b"" if column.dtype == "bytes" else math.nan
+            )
+    return filled
+
+
+def pad_lists(batch: Batch, max_boxes: int | None) -> Batch:
+    """Makes every value dense. Whole numbers are padded with -1, floats with 0, text with ''."""
+    padded = dict(batch)
+    for key, values in batch.items():
+        if not isinstance(values, tf.RaggedTensor | tf.SparseTensor):
+            continue
+        signed = values.dtype.is_integer and not values.dtype.is_unsigned
+        filler = -1 if signed and key != keys.IS_CROWD else None
+        if isinstance(values, tf.SparseTensor):
+            padded[key] = tf.sparse.to_dense(tf.sparse.reorder(values), filler)
+        elif max_boxes and key in keys.PER_BOX:
+            enough = tf.debugging.assert_less_equal(
+                tf.reduce_max(values.row_lengths()),
+                tf.constant(max_boxes, tf.int64),
+                message=f"An image has more than max_boxes={max_boxes} boxes. Raise max_boxes.",
+            )
+            with tf.control_dependencies([enough]):
+                padded[key] = values.to_tensor(filler, shape=[None, max_boxes, *values.shape[2:]])
+        else:
+            padded[key] = values.to_tensor(filler)
+    return padded

@@ -1,0 +1,171 @@
+"""Decoding the images and masks of a batch, resized and augmented, with their boxes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from shardmill.inspecting.pixels import ImageStorage
+from shardmill.loading import colour, decoding, geometry
+from shardmill.loading import source as keys
+from shardmill.loading.options import Augmentation
+from shardmill.loading.parsing import SIDES, Batch
+from shardmill.loading.source import Source
+from shardmill.processes.tensorflow_import import import_tensorflow
+from shardmill.versions.metadata import StoredImage
+
+tf = import_tensorflow()
+
+# The uniform numbers that each record draws. All are always drawn, so that switching one
+# augmentation off does not change the others.
+_DRAWS = "\0draws"
+_AREA, _WHERE, _FLIP, _COLOUR = 0, slice(1, 3), 3, slice(4, 7)
+_DRAW_COUNT = 7
+
+_PLACEMENT = "\0placement"
+_DEFAULT_IGNORE = 255
+_OTHER_MASK_SIZE = (
+    "A mask differs in size from its image. `shardmill validate` names it, and keys= skips masks."
+)
+_OTHER_IMAGE_SIZE = "An image differs in size from those at the starts of the files. Give size=."
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """How stored pictures become tensors. `size` is the (height, width) to resize to, if any."""
+
+    source: Source
+    stored: StoredImage
+    storage: ImageStorage
+    size: tuple[int, int] | None
+    fit: str
+    augment: Augmentation
+
+    @property
+    def foreign(self) -> bool:
+        return self.source.foreign_image is not None
+
+    @property
+    def resizes(self) -> bool:
+        stored = (self.stored.height, self.stored.width)
+        return bool(self.augment.crop) or self.size not in (None, stored)
+
+    @property
+    def changes(self) -> bool:
+        return self.resizes or bool(self.augment)
+
+    @property
+    def sides(self) -> tuple[int | None, int | None]:
+        """The height and width of the results, each None where it varies."""
+        return self.size or (self.stored.height, self.stored.width)
+
+    def decode(self, batch: Batch, seed: Any) -> Batch:
+        """Returns the batch with its pictures decoded. `seed` decides the augmentation."""
+        encoded = {key: batch[key] for key in (keys.IMAGE, keys.MASK, SIDES) if key in batch}
+        result = {key: value for key, value in batch.items() if key not in encoded}
+        stored = self.stored
+        if keys.IMAGE in encoded and self.storage.needs_shape and SIDES not in encoded:
+            # Raw images of one size need no loop.
+            data = encoded.pop(keys.IMAGE)
+            shape = [_rows(data), stored.height, stored.width, stored.channels]
+            if isinstance(data, tf.RaggedTensor):
+                data = data.values
+            pixels = decoding.raw_pixels(data, self.storage, shape)
+            (encoded if self.changes else result)[keys.IMAGE] = pixels
+        if not encoded:
+            return result
+        if self.augment:
+            records = _rows(encoded[keys.IMAGE])
+            encoded[_DRAWS] = tf.random.stateless_uniform([records, _DRAW_COUNT], [seed, 0])
+
+        signature: Batch = {}
+        if keys.IMAGE in encoded:
+            dtype = "uint8" if self.storage.kind == "encoded" else self.storage.dtype
+            signature[keys.IMAGE] = tf.TensorSpec([*self.sides, stored.channels], dtype)
+        if keys.MASK in encoded:
+            signature[keys.MASK] = tf.TensorSpec([*self.sides, 1], tf.uint8)
+        if self.changes and keys.BOXES in batch:
+            pair = tf.TensorSpec([2], tf.int32)
+            signature[_PLACEMENT] = geometry.Placement(*[pair] * len(geometry.Placement._fields))
+        one = tf.autograph.experimental.do_not_convert(lambda record: self._one(record, signature))
+        result |= tf.map_fn(one, encoded, fn_output_signature=signature)
+        if _PLACEMENT in result:
+            flipped = tf.zeros([batch[keys.BOXES].nrows()], tf.bool)
+            if self.augment:
+                flipped = encoded[_DRAWS][:, _FLIP] < self.augment.flip
+            result |= geometry.move_boxes(result, result.pop(_PLACEMENT), flipped)
+        return result
+
+    def _one(self, record: Batch, signature: Batch) -> Batch:
+        pictures = {}
+        if keys.IMAGE in record:
+            pictures[keys.IMAGE] = self._image(record)
+        if keys.MASK in record:
+            pictures[keys.MASK] = decoding.decode_mask(record[keys.MASK], foreign=self.foreign)
+        if self.foreign:
+            pictures = self._checked(pictures)
+        if self.changes:
+            pictures = self._changed(pictures, record.get(_DRAWS))
+        return {
+            key: pictures[key] if key == _PLACEMENT else tf.ensure_shape(pictures[key], spec.shape)
+            for key, spec in signature.items()
+        }
+
+    def _image(self, record: Batch) -> Any:
+        data, channels = record[keys.IMAGE], self.stored.channels
+        if self.storage.kind == "encoded" and self.source.seems_grey:
+            return decoding.decode_grey(data, self.stored.encoding, channels, self.source.name)
+        if self.storage.kind == "encoded":
+            return decoding.decode_image(data, self.stored.encoding, channels)
+        if self.storage.kind == "tensor":
+            return decoding.decode_tensor(data, self.storage, channels)
+        if SIDES not in record:
+            return data
+        shape = [record[SIDES][0], record[SIDES][1], channels]
+        return decoding.raw_pixels(data, self.storage, shape)
+
+    def _checked(self, pictures: Batch) -> Batch:
+        """Nothing has vouched for the sizes of other people's pictures."""
+        if keys.IMAGE not in pictures:
+            return pictures
+        found, checks = tf.shape(pictures[keys.IMAGE])[:2], []
+        if keys.MASK in pictures:
+            same = tf.reduce_all(tf.shape(pictures[keys.MASK])[:2] == found)
+            checks.append(tf.debugging.Assert(same, [_OTHER_MASK_SIZE]))
+        for axis, side in enumerate((self.stored.height, self.stored.width)):
+            if side:
+                checks.append(tf.debugging.Assert(found[axis] == side, [_OTHER_IMAGE_SIZE]))
+        with tf.control_dependencies(checks):
+            return {key: tf.identity(pixels) for key, pixels in pictures.items()}
+
+    def _changed(self, pictures: Batch, draws: Any) -> Batch:
+        augment, image, mask = self.augment, pictures[keys.IMAGE], pictures.get(keys.MASK)
+        stored = tf.shape(image)[:2]
+        result = tf.constant(self.size) if self.size else stored
+        window = (1 - augment.crop * draws[_AREA], draws[_WHERE]) if augment.crop else ()
+        placement = geometry.place(stored, result, self.fit, *window)
+
+        if self.resizes:
+            image = geometry.cut(image, placement)
+        if augment.colour:
+            factors = 1 + augment.colour * (2 * draws[_COLOUR] - 1)
+            image = colour.distort(tf.cast(image, tf.float32), factors, self.storage.value_range)
+        changed = {keys.IMAGE: colour.to_type(image, pictures[keys.IMAGE].dtype)}
+        if mask is not None:
+            changed[keys.MASK] = geometry.cut(mask, placement, is_mask=True)
+
+        ignore = _DEFAULT_IGNORE if self.stored.mask_ignore is None else self.stored.mask_ignore
+        fillers = {keys.IMAGE: self.storage.value_range[0], keys.MASK: ignore}
+        for key, pixels in changed.items():
+            if self.resizes and self.fit == "pad":
+                pixels = geometry.surround(pixels, placement, fillers[key])
+            changed[key] = _flip(pixels, draws[_FLIP] < augment.flip) if augment.flip else pixels
+        return changed | {_PLACEMENT: placement}
+
+
+def _rows(values: Any) -> Any:
+    return values.nrows(tf.int32) if isinstance(values, tf.RaggedTensor) else tf.shape(values)[0]
+
+
+def _flip(pixels: Any, flipped: Any) -> Any:
+    return tf.cond(flipped, lambda: tf.reverse(pixels, [1]), lambda: pixels)

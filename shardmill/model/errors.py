@@ -1,0 +1,55 @@
+"""The errors that users are meant to see. Each names the place, the cause and the remedy."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from shardmill.model.results import BuildResult
+
+
+class ShardmillError(Exception):
+    """A failure that is no bug. `exit_code` is what the command line exits with.
+
+    From `shardmill.build`, `result` holds what had been counted when it failed.
+    """
+
+    exit_code = 70
+    result: BuildResult | None = None
+
+
+class DataError(ShardmillError):
+    """The data failed a check, and nothing was published."""
+
+    exit_code = 1
+
+
+class UsageError(ShardmillError, ValueError):
+    """Wrong usage, or a source that cannot be understood."""
+
+    exit_code = 2
+
+
+class EnvironmentFailure(ShardmillError):
+    """A disk, a store, a lock or a runner failed. A retry may help."""
+
+    exit_code = 3
+
+
+@contextmanager
+def explained_os_errors() -> Iterator[None]:
+    """Reports an `OSError` that nothing nearer could explain as an `EnvironmentFailure`."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = "Free some space and run the same command again: finished shards are kept."
+        elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            remedy = "Check the permissions, or give a folder that this user may write to."
+        else:
+            remedy = "Check the storage, and run the same command again."
+        place = f"{error.filename}: " if error.filename else ""
+        raise EnvironmentFailure(f"{place}{error.strerror or error}. {remedy}") from error

@@ -1,0 +1,50 @@
+"""What a source yields for one example, before anything is planned or decoded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from shardmill.model.annotations import Objects
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+# A path or URL, the bytes of an image file, or uint8 pixels (height x width [x channels]).
+ImageRef: TypeAlias = "str | bytes | NDArray[np.uint8]"
+
+
+@dataclass(slots=True)
+class Row:
+    """One row of a source. Not frozen, only because millions are made and that costs time.
+
+    Attributes:
+        id: The id column, else the path as the source gives it (with `/`, in NFC), else a hash of
+            the content. It decides the row's split, shard and order.
+        row: The row's place in the source, from 1, for messages: a manifest's line number.
+        image: What to decode, with any path absolute. None with `--no-image`.
+        filename: What `image/filename` stores. It does not depend on where the source lies.
+        labels: Class names, or the text of one regression target. Empty for no label.
+        split: The source's own split, in its canonical spelling.
+        group: The value of the `--group-by` column.
+        columns: The other cells, untyped: `ColumnTypes` decides from the whole column.
+        objects: The boxes, in a detection source.
+        mask: The class mask, like `image`.
+        source_id: The source's own numeric image id, as COCO has.
+        stamp: `FileInfo.stamp` of the image, where listing it gave that for free.
+    """
+
+    id: str
+    row: int
+    image: ImageRef | None = None
+    filename: str = ""
+    labels: tuple[str, ...] = ()
+    split: str | None = None
+    group: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    objects: Objects | None = None
+    mask: ImageRef | None = None
+    source_id: int | None = None
+    stamp: str | None = None

@@ -1,1 +1,0 @@
-"""Reading records: the loader, random access, inspection and the tf.data check."""

@@ -1,0 +1,237 @@
+"""COCO JSON: one file, or a folder with one for each split."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shardmill.model.annotations import Box, Fault, Objects, Problem
+from shardmill.model.errors import UsageError
+from shardmill.model.labels import LabelMap
+from shardmill.model.rejections import Reason, Rejection
+from shardmill.model.rows import Row
+from shardmill.model.text import count, listing
+from shardmill.sources.annotations.coco_file import (
+    BOX_FIELDS,
+    CocoFile,
+    CocoImage,
+    is_coco,
+    read_coco,
+)
+from shardmill.sources.annotations.coco_images import ImageFinder, split_in_name
+from shardmill.sources.annotations.files import File, split_named
+from shardmill.sources.annotations.survey import Survey
+from shardmill.sources.base import Source
+from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, are_fractions
+from shardmill.storage import Location
+
+# Files that COCO publishes beside its boxes, about the same images.
+_COMPANIONS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info", "labels_")
+_MOST_SNIFFED = 40  # a folder with a JSON file for each image is no COCO
+
+
+@dataclass
+class _Part:
+    """One file, with its split and the folder of its images."""
+
+    coco: CocoFile
+    name: str
+    split: str | None
+    folder: Location
+    files: list[File | None]
+
+
+def open_coco(survey: Survey) -> Source | None:
+    """Returns the source if it is a COCO file, or a folder with some."""
+    found = _find_files(survey)
+    if not found:
+        return None
+    source = Source("coco", lambda: _rows(parts, finder, survey), has_boxes=True)
+    chosen = {n: f for n, f in found.items() if not f.name.lower().startswith(_COMPANIONS)} or found
+    if passed_over := [name for name in found if name not in chosen]:
+        source.notes.append(f"Not read: {listing(passed_over)}. Give one as SOURCE to read it.")
+    finder = ImageFinder(survey.options.image_root, survey.exclude)
+    parts = [_read_part(name, file, finder) for name, file in chosen.items()]
+    parts = _without_unions(parts, source)
+    source.classes = _number_classes([part.coco for part in parts], source)
+    source.detected["annotations"] = listing(part.name for part in parts)
+    source.detected["images"] = listing(dict.fromkeys(part.folder.path for part in parts))
+    for part in parts:
+        if not part.coco.boxes:
+            source.warnings.append(f"{part.name} has no boxes: its images are stored as negatives.")
+        elif are_fractions(part.coco.largest):
+            source.notes.append(f"The boxes of {part.name} are read as fractions of the image.")
+    return source
+
+
+def _is_json(name: str) -> bool:
+    return name.lower().endswith((".json", ".json.gz"))
+
+
+def _find_files(survey: Survey) -> dict[str, Location]:
+    """Returns the COCO files by their path within the source."""
+    location = survey.location
+    if location.is_file():
+        named = survey.options.source_format == "coco"
+        return {location.name: location} if named or _is_coco_json(location) else {}
+    found = {}
+    for seen in survey.glances:
+        names = [name for name in seen.others if _is_json(name)]
+        names.sort(key=lambda name: not any(w in name for w in ("coco", "instances", "annot")))
+        misses = 0
+        for name in names:
+            if _is_coco_json(seen.folder / name):
+                found["/".join((*seen.parts, name))] = seen.folder / name
+            elif (misses := misses + 1) == _MOST_SNIFFED:
+                break
+    return dict(sorted(found.items()))
+
+
+def _is_coco_json(file: Location) -> bool:
+    return _is_json(file.name) and file.is_file() and is_coco(file)
+
+
+def _read_part(name: str, file: Location, finder: ImageFinder) -> _Part:
+    coco = read_coco(file)
+    if not any(image.name for image in coco.images):
+        raise UsageError(f"{file} lists no images. COCO has them under 'images', by 'file_name'.")
+    if coco.malformed and not coco.boxes:
+        raise UsageError(
+            f"No annotation in {file} has a box ({next(iter(coco.malformed.values()))[0]}). "
+            "Give a file of instances, or pass --task classify for a folder of class folders."
+        )
+    folders = filter(None, map(split_named, name.split("/")[:-1]))
+    split = split_in_name(file.name) or next(folders, None)
+    folder, exactly = finder.folder_of(coco, split)
+    files = [finder.find(folder, image.name, exactly=exactly) for image in coco.images]
+    return _Part(coco, name, split, folder, files)
+
+
+def _without_unions(parts: list[_Part], source: Source) -> list[_Part]:
+    """Leaves out a file such as `trainval.json`, whose images the files of the splits all have."""
+    in_splits = {file.location for part in parts if part.split for file in part.files if file}
+    kept = []
+    for part in parts:
+        if not part.split and all(file.location in in_splits for file in part.files if file):
+            source.notes.append(f"Not read: {part.name}, whose images are all in a split's file.")
+        else:
+            kept.append(part)
+    return kept
+
+
+def _number_classes(files: list[CocoFile], source: Source) -> LabelMap:
+    """Returns COCO's own ids where they can be kept, and makes each file's names distinct."""
+    ids: dict[str, int] = {}
+    everything: set[str] = set()
+    zero_is_used = any("0" in coco.used and "0" in coco.categories for coco in files)
+    usable = True
+    for coco in files:
+        if not coco.categories:
+            coco.categories = {key: key for key in coco.used if key}
+            zero_is_used |= "0" in coco.used
+        if not zero_is_used:
+            coco.categories.pop("0", None)  # Roboflow's parent of all classes, or a background
+        _tell_apart(coco, source)
+        everything.update(coco.categories.values())
+        for key, name in coco.categories.items():
+            if key.isdecimal() and len(key) < 10 and int(key) < MAX_CLASS_ID:
+                usable &= ids.setdefault(name, int(key)) == int(key)
+            else:
+                usable = False
+    if not usable or len(set(ids.values())) < len(ids):
+        source.notes.append(
+            "Classes are numbered from 1 by name, because the category ids differ between files "
+            f"or are not whole numbers below {MAX_CLASS_ID:,}."
+        )
+        ids = {name: number for number, name in enumerate(sorted(everything), 1)}
+    elif zero_is_used:
+        source.notes.append("Category ids are moved up by one, because 0 is the background.")
+        ids = {name: number + 1 for name, number in ids.items()}
+    return LabelMap.from_ids(ids, detection=True)
+
+
+def _tell_apart(coco: CocoFile, source: Source) -> None:
+    seen = set()
+    for key, name in sorted(coco.categories.items(), key=lambda item: (len(item[0]), item[0])):
+        if name in seen:
+            coco.categories[key] = f"{name} ({key})"
+            source.warnings.append(
+                f"{coco.location.name} has two categories named {name!r}. "
+                f"The one with id {key} is stored as {coco.categories[key]!r}."
+            )
+        seen.add(name)
+
+
+def _rows(
+    parts: list[_Part], finder: ImageFinder, survey: Survey
+) -> Iterator[Row | Rejection | Problem]:
+    # Each split may have its own 0001.jpg. Only such a name needs more to be an id.
+    folders_of = defaultdict(set)
+    for part in parts:
+        for image in part.coco.images:
+            folders_of[image.name].add(part.folder)
+    for part in parts:
+        names_of = defaultdict(set)
+        for image in part.coco.images:
+            names_of[image.key].add(image.name)
+        categories = list(part.coco.used)
+        for number, (image, file) in enumerate(zip(part.coco.images, part.files, strict=True), 1):
+            shared = len(folders_of[image.name]) > 1
+            row_id = f"{part.split or part.name}/{image.name}" if shared else image.name
+            if not image.name or not image.key:
+                detail = f"image {number} of {part.name} lacks its 'id' or its 'file_name'"
+                yield Rejection(row_id or f"image {image.key}", number, Reason.BAD_ROW, detail)
+            elif len(names_of[image.key]) > 1:
+                others = listing(sorted(names_of[image.key] - {image.name}), 3)
+                detail = f"{others} has the same image id {image.key} in {part.name}"
+                yield Rejection(row_id, number, Reason.BAD_ANNOTATION, detail)
+            else:
+                row = Row(row_id, number, filename=image.name, split=part.split)
+                row.image = (file.location if file else part.folder / image.name).path
+                row.stamp = file.stamp if file else None
+                yield from _with_boxes(row, image, part.coco, categories)
+        yield from _orphans(part, set(names_of))
+    if survey.glances:
+        yield from _unlisted(parts, finder)
+
+
+def _with_boxes(
+    row: Row, image: CocoImage, coco: CocoFile, categories: list[str]
+) -> Iterator[Row | Problem]:
+    boxes = []
+    values = coco.boxes.get(image.key, ())
+    relative = are_fractions(coco.largest)
+    for start in range(0, len(values), BOX_FIELDS):
+        place, xmin, ymin, xmax, ymax, area, crowd = values[start : start + BOX_FIELDS]
+        category = categories[int(place)]
+        if (label := coco.categories.get(category)) is None:
+            detail = f"category id {category or '(none)'} is not in {coco.location.name}"
+            yield Problem(row.id, Fault.UNKNOWN_CLASS, detail)
+            continue
+        stated = None if relative or math.isnan(area) or area <= 0 else area
+        boxes.append(Box(label, xmin, ymin, xmax, ymax, relative, stated, is_crowd=bool(crowd)))
+    for detail in coco.malformed.get(image.key, ()):
+        yield Problem(row.id, Fault.MALFORMED, detail)
+    row.objects = Objects(tuple(boxes), image.size)
+    if image.key.isdecimal() and len(image.key) < 19:  # trainers parse it as an int64
+        row.source_id = int(image.key)
+    yield row
+
+
+def _orphans(part: _Part, known: set[str]) -> Iterator[Problem]:
+    orphans = Counter({key: len(values) // BOX_FIELDS for key, values in part.coco.boxes.items()})
+    orphans.update({key: len(details) for key, details in part.coco.malformed.items()})
+    for key in sorted(orphans.keys() - known):
+        detail = f"{count(orphans[key], 'annotation')} for an image that {part.name} does not list"
+        yield Problem(f"image {key or 'without an id'}", Fault.NO_IMAGE, detail)
+
+
+def _unlisted(parts: list[_Part], finder: ImageFinder) -> Iterator[Problem]:
+    listed = {file.location for part in parts for file in part.files if file}
+    for folder in dict.fromkeys(part.folder for part in parts):
+        for file in finder.images_in(folder):
+            if file.location not in listed:
+                detail = f"lies in {folder.name}, but no annotation file lists it"
+                yield Problem(file.relative, Fault.NOT_LISTED, detail)

@@ -1,0 +1,278 @@
+"""Pascal VOC: an XML file for each image, lists in `ImageSets`, masks in `SegmentationClass`."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from shardmill.model.annotations import Fault, Problem
+from shardmill.model.errors import UsageError
+from shardmill.model.rejections import Reason, Rejected, Rejection
+from shardmill.model.rows import Row
+from shardmill.model.splits import STANDARD_SPLITS, TRAIN
+from shardmill.model.text import count
+from shardmill.sources.annotations.files import (
+    ANNOTATION_FOLDERS,
+    MASK_FOLDERS,
+    File,
+    endings,
+    grouped,
+    pairing_key,
+    plain_path,
+    read_each,
+    walk,
+    without_image_suffix,
+)
+from shardmill.sources.annotations.membership import Membership, settle
+from shardmill.sources.annotations.survey import Survey
+from shardmill.sources.annotations.voc_masks import is_painted, mask_classes, read_painted
+from shardmill.sources.annotations.voc_xml import VocFile, read_voc
+from shardmill.sources.base import Source
+from shardmill.sources.paths.names import suffix_of
+from shardmill.sources.tables.boxes.values import decode, read_lines
+from shardmill.storage import Location, locate
+
+_CLASS_MASKS = frozenset({"segmentationclass"})
+
+
+@dataclass
+class _Files:
+    """A source's files. Images, XML files and masks are by `pairing_key`."""
+
+    root: Location
+    everything: list[File]
+    images: dict[str, list[File]]
+    xmls: dict[str, File]
+    masks: dict[str, File]
+    colours: dict[int, int] = field(default_factory=dict)  # where the masks are painted
+
+
+def open_voc(survey: Survey) -> Source | None:
+    """Returns the source if it is a folder of Pascal VOC."""
+    if not _is_voc(survey):
+        return None
+    files = _gather(survey)
+    source = Source("voc", lambda: _rows(files, listed, as_opened))
+    listed = _choose_task(files, survey, source)
+    if source.has_masks:
+        first = next(iter(files.masks.values()))
+        classes = mask_classes(files.everything, first)
+        source.classes = classes.label_map
+        files.colours = classes.colours if is_painted(first.location) else {}
+    as_opened = replace(source)  # --masks changes what `source` has
+    if listed:
+        source.detected["splits"] = "from ImageSets"
+        source.warnings += listed.warnings
+    return source
+
+
+def _is_voc(survey: Survey) -> bool:
+    if survey.location.is_file() and suffix_of(survey.location.name) == "xml":
+        raise UsageError(
+            f"{survey.location} is one XML file. Give the folder that holds the images and a "
+            "Pascal VOC file for each, or export the annotations as COCO."
+        )
+    for seen in survey.glances:
+        if "SegmentationClass" in seen.folders:
+            return True
+        for file in seen.files("xml")[:5]:
+            head = _head(file)
+            if re.search(r"<annotation[\s>]", head, re.IGNORECASE):
+                return True
+            if "<annotations>" in head and "<version>" in head and "<meta>" in head:
+                raise UsageError(
+                    f"{file} is in CVAT's own format. Export the task as COCO, Pascal VOC or YOLO, "
+                    "or pass --task classify to read the images without it."
+                )
+    return False
+
+
+def _head(file: Location) -> str:
+    if not file.is_file():
+        return ""
+    try:
+        with file.open() as stream:
+            return decode(stream.read(4096))
+    except OSError:  # if the others are VOC, this one will be rejected by name
+        return ""
+
+
+def _gather(survey: Survey) -> _Files:
+    root, options = survey.location, survey.options
+    everything = walk(root, survey.exclude)
+    pictures = (
+        walk(locate(options.image_root), survey.exclude) if options.image_root else everything
+    )
+    mask_root = locate(options.masks) if options.masks else None
+    pictures = [f for f in pictures if f.is_image and not f.is_within(MASK_FOLDERS)]
+    pictures = [f for f in pictures if not f.is_below(mask_root)]
+    # Beside proper images, pictures among the annotations are masks or previews.
+    pictures = [f for f in pictures if not f.is_within(ANNOTATION_FOLDERS)] or pictures
+    if not pictures:
+        raise UsageError(
+            f"{root} has Pascal VOC annotations but no images. Give the folder that holds both, "
+            "or name the folder of the images with --image-root."
+        )
+    xmls: dict[str, File] = {}
+    for file in everything:
+        if suffix_of(file.relative) == "xml":
+            other = xmls.setdefault(pairing_key(without_image_suffix(file.stem)), file)
+            if other is not file:
+                raise UsageError(
+                    f"{other.relative} and {file.relative} in {root} annotate the same image. "
+                    "Move one of them away."
+                )
+    masks = {f.key: f for f in everything if f.is_image and f.is_within(_CLASS_MASKS)}
+    return _Files(root, everything, grouped(pictures, lambda file: file.key), xmls, masks)
+
+
+def _choose_task(files: _Files, survey: Survey, source: Source) -> Membership | None:
+    """Sets whether `source` has boxes and masks, and returns the lists that go with that."""
+    task = survey.options.task
+    for_boxes, for_masks = _lists(files, "main"), _lists(files, "segmentation")
+    if not files.masks or survey.options.masks:
+        source.has_boxes = True
+        return (for_masks or for_boxes) if task == "segment" else for_boxes
+    if task == "segment" or not files.xmls:
+        source.has_masks = True
+        return for_masks
+    source.has_boxes = True
+    if task is None:
+        boxed = for_boxes.splits.keys() if for_boxes else files.xmls.keys()
+        masked = for_masks.splits.keys() if for_masks else files.masks.keys()
+        # CVAT writes painted masks, all black, beside every export of boxes.
+        painted = is_painted(next(iter(files.masks.values())).location)
+        source.has_masks = boxed == masked and not painted
+        if not source.has_masks:
+            source.notes.append(
+                f"Building the boxes of {count(len(boxed), 'image')}. "
+                f"--task segment builds the masks of {len(masked):,} instead."
+            )
+    return for_boxes
+
+
+def _lists(files: _Files, kind: str) -> Membership | None:
+    """Reads `ImageSets/Main` or `ImageSets/Segmentation`. None if there is no list."""
+    lists: defaultdict[str | None, set[str]] = defaultdict(set)
+    trainval: set[str] = set()
+    for file in files.everything:
+        match = re.fullmatch(rf"(.*/)?imagesets/(?:{kind}/)?([^/]+)\.txt", file.relative, re.I)
+        name = match[2].lower() if match else ""
+        if match and name in (*STANDARD_SPLITS, "trainval", "default"):
+            keys = {_listed_key(files, match[1] or "", line) for line in read_lines(file.location)}
+            (trainval if name == "trainval" else lists[STANDARD_SPLITS.get(name)]).update(keys)
+    if rest := trainval.difference(*lists.values()):
+        lists[TRAIN] |= rest
+    return settle(lists) if any(lists.values()) else None
+
+
+def _listed_key(files: _Files, prefix: str, line: str) -> str:
+    """Returns the key of a list's line: a name, or a path, maybe with more fields after it."""
+    for name in (line, line.split()[0]):
+        for ending in endings(without_image_suffix(plain_path(name))):
+            key = pairing_key(prefix + ending)
+            if key in files.xmls or key in files.images:
+                return key
+    return pairing_key(prefix + without_image_suffix(plain_path(line)))
+
+
+def _read(xml: File | None) -> VocFile | Rejected | None:
+    try:
+        return read_voc(xml.location) if xml else None
+    except Rejected as rejected:
+        return rejected
+
+
+def _rows(
+    files: _Files, listed: Membership | None, source: Source
+) -> Iterator[Row | Rejection | Problem]:
+    annotated = files.xmls if source.has_boxes else files.masks
+    splits = dict(listed.splits) if listed else {key: f.split for key, f in annotated.items()}
+    if listed:
+        yield from listed.problems
+        _drop_unannotated_splits(splits, annotated, source)
+    finder = _ImageFinder(files)
+    keys = sorted(splits)
+    xmls = (files.xmls.get(key) if source.has_boxes else None for key in keys)
+    used = set()
+    for number, (key, voc) in enumerate(
+        zip(keys, read_each(_read, xmls, files.root), strict=True), 1
+    ):
+        row = Row(annotated[key].relative if key in annotated else key, number)
+        try:
+            image = finder.find(key, voc.filename if isinstance(voc, VocFile) else "")
+            used.add(image.relative)
+            row.id = row.filename = image.relative
+            row.image, row.stamp = image.location.path, image.stamp
+            row.split = splits[key] or image.split
+            if source.has_masks:
+                row.mask = _mask(files, key)
+            yield from _with_boxes(row, voc) if source.has_boxes else [row]
+        except Rejected as rejected:
+            yield Rejection(row.id, number, rejected.reason, rejected.detail)
+    why = "is in no list of ImageSets" if listed else "has no annotation file"
+    left_out = [f for group in files.images.values() for f in group if f.relative not in used]
+    yield from (Problem(f.relative, Fault.NOT_LISTED, f"left out: it {why}") for f in left_out)
+    if left_out:
+        source.warnings.append(f"Left out {count(len(left_out), 'image')}: each {why}.")
+    for key in sorted(annotated.keys() - splits.keys() - files.images.keys()):
+        yield Problem(annotated[key].relative, Fault.NO_IMAGE, "no image has this name")
+
+
+def _drop_unannotated_splits(
+    splits: dict[str, str | None], annotated: dict[str, File], source: Source
+) -> None:
+    """A challenge lists its test images but keeps their annotations to itself."""
+    with_annotations = {split for key, split in splits.items() if key in annotated}
+    for split in sorted(set(splits.values()) - with_annotations, key=str):
+        if with_annotations:
+            source.warnings.append(
+                f"The {split} list was left out: its images have no annotations."
+            )
+            for key in [key for key in splits if splits[key] == split]:
+                del splits[key]
+
+
+def _mask(files: _Files, key: str) -> str | bytes:
+    if key not in files.masks:
+        raise Rejected(Reason.BAD_MASK, "it has no mask in SegmentationClass")
+    mask = files.masks[key].location
+    return read_painted(mask, files.colours) if files.colours else mask.path
+
+
+def _with_boxes(row: Row, voc: VocFile | Rejected | None) -> Iterator[Row | Problem]:
+    if isinstance(voc, Rejected):
+        raise voc
+    if voc is None:
+        raise Rejected(Reason.BAD_ANNOTATION, "it is in a list of ImageSets, but has no XML file")
+    row.objects = voc.objects
+    yield from (Problem(row.id, Fault.MALFORMED, detail) for detail in voc.malformed)
+    yield row
+
+
+class _ImageFinder:
+    """Finds an annotation's image by the file's own name first, as `<filename>` goes stale."""
+
+    def __init__(self, files: _Files) -> None:
+        self._images = files.images
+        spare = (f for key, group in files.images.items() if key not in files.xmls for f in group)
+        self._spare = grouped(spare, lambda file: file.stem.rpartition("/")[2].lower())
+
+    def find(self, key: str, filename: str) -> File:
+        folder, _, name = key.rpartition("/")
+        found = (
+            self._images.get(key)
+            or self._spare.get(name.lower())
+            or self._spare.get(without_image_suffix(filename).lower())
+        )
+        if not found:
+            raise Rejected(Reason.MISSING, f"there is no image named {filename or name!r}")
+        stated = [file for file in found if file.relative.rpartition("/")[2] == filename]
+        near = [file for file in stated or found if file.key.rpartition("/")[0] == folder]
+        found = near or stated or found
+        if len(found) > 1:
+            detail = f"its image could be {found[0].relative} or {found[1].relative}"
+            raise Rejected(Reason.BAD_ANNOTATION, detail)
+        return found[0]

@@ -1,0 +1,97 @@
+"""One Pascal VOC annotation file."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from shardmill.model.annotations import Box, Objects
+from shardmill.model.rejections import Reason, Rejected
+from shardmill.sources.annotations.files import plain_path
+from shardmill.sources.tables.boxes.values import (
+    are_fractions,
+    class_name,
+    decode,
+    enclosing,
+    flag,
+    number,
+    read_annotation,
+    stated_size,
+)
+from shardmill.storage import Location
+
+_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
+
+
+@dataclass(frozen=True, slots=True)
+class VocFile:
+    """`filename` is the image's name as stated, and `malformed` says what was left out."""
+
+    filename: str
+    objects: Objects
+    malformed: tuple[str, ...]
+
+
+def read_voc(file: Location) -> VocFile:
+    """Reads a file with no entity expanded and nothing fetched. Raises `Rejected` if it is bad."""
+    root = _parse(file)
+    size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
+    boxes, malformed = [], []
+    # Only children of the root are objects, and only an object's own box: not those of its parts.
+    for place, element in enumerate(root.findall("object"), 1):
+        try:
+            boxes.append(_box(element))
+        except ValueError as error:
+            malformed.append(f"object {place} of {file.name}: {error}")
+    if malformed and not boxes:  # storing it would make a negative of an image that has objects
+        raise Rejected(Reason.BAD_ANNOTATION, malformed[0])
+    corners = [value for box in boxes for value in (box.xmin, box.ymin, box.xmax, box.ymax)]
+    if any(value % 1 for value in corners) and are_fractions(max(corners)):
+        boxes = [replace(box, relative=True) for box in boxes]
+    filename = plain_path(root.findtext("filename") or root.findtext("path") or "")
+    return VocFile(filename.rpartition("/")[2], Objects(tuple(boxes), size), tuple(malformed))
+
+
+def _text(data: bytes) -> str:
+    # Expat reads no multi-byte encoding but UTF-8, and editors leave declarations that are untrue.
+    if declared := _DECLARED.match(data):
+        with suppress(LookupError, UnicodeError):
+            if (text := data.decode(declared[1].decode())).startswith("<?xml"):
+                return text
+    return decode(data)
+
+
+def _parse(file: Location) -> Element:
+    text = _text(read_annotation(file)).lstrip()
+    try:
+        root: Element = ElementTree.fromstring(text)
+    except DefusedXmlException:
+        detail = f"{file.name} declares XML entities, which are never expanded"
+        raise Rejected(Reason.BAD_ANNOTATION, detail) from None
+    except (ParseError, ValueError) as error:
+        raise Rejected(Reason.BAD_ANNOTATION, f"{file.name} is not valid XML: {error}") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        detail = f"{file.name} starts with <{root.tag}>, where Pascal VOC has <annotation>"
+        raise Rejected(Reason.BAD_ANNOTATION, detail)
+    return root
+
+
+def _box(element: Element) -> Box:
+    label = class_name(element.findtext("name"))
+    if not label:
+        raise ValueError("it has no <name>")
+    if (box := element.find("bndbox")) is not None:
+        xmin, ymin, xmax, ymax = (number(box.findtext(n)) for n in ("xmin", "ymin", "xmax", "ymax"))
+    elif (polygon := element.find("polygon")) is not None:
+        points = [number(e.text) for e in polygon.iter() if re.fullmatch(r"[xy]\d*", e.tag)]
+        xmin, ymin, xmax, ymax = enclosing(points)
+    else:
+        raise ValueError("it has no <bndbox>")
+    difficult, truncated = flag(element.findtext("difficult")), flag(element.findtext("truncated"))
+    return Box(label, xmin, ymin, xmax, ymax, difficult=difficult, truncated=truncated)

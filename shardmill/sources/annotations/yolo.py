@@ -1,0 +1,239 @@
+"""YOLO: a text file for each image, beside it or in `labels/` beside `images/`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from shardmill.model.annotations import Fault, Objects, Problem
+from shardmill.model.errors import UsageError
+from shardmill.model.labels import LabelMap
+from shardmill.model.rejections import Reason, Rejected, Rejection
+from shardmill.model.rows import Row
+from shardmill.model.text import listing
+from shardmill.sources.annotations.files import (
+    ANNOTATION_FOLDERS,
+    MASK_FOLDERS,
+    File,
+    endings,
+    grouped,
+    pairing_key,
+    plain_path,
+    read_each,
+    split_named,
+    walk,
+    without_image_suffix,
+)
+from shardmill.sources.annotations.membership import Membership, settle
+from shardmill.sources.annotations.survey import Glance, Survey
+from shardmill.sources.annotations.yolo_config import (
+    YoloConfig,
+    darknet_config,
+    find_yaml,
+    is_names_file,
+)
+from shardmill.sources.annotations.yolo_lines import YoloFile, read_yolo
+from shardmill.sources.base import Source
+from shardmill.sources.paths.names import suffix_of
+from shardmill.sources.tables.boxes.values import read_lines
+from shardmill.storage import Location, locate
+
+
+def open_yolo(survey: Survey) -> Source | None:
+    """Returns the source if it is YOLO's YAML file, or a folder of YOLO labels."""
+    config = find_yaml(survey)
+    has_labels = any(_has_labels(seen, survey.insists) for seen in survey.glances)
+    if config is None and has_labels:
+        config = darknet_config(survey.location, survey.glances)
+    # Class folders may come with such a YAML file too, for Ultralytics' classifiers.
+    if config is None or (survey.glances and not has_labels and not survey.insists):
+        return None
+    dataset = _Dataset(config, survey)
+    source = Source("yolo", lambda: dataset.rows(source), has_boxes=True)
+    source.warnings += dataset.listed.warnings
+    if config.names and config.file:
+        source.detected["class names"] = config.file.name
+    else:
+        config.names = {index: str(index) for index in dataset.used_classes()}
+        source.notes.append("Classes are named by their numbers. A classes.txt would name them.")
+    ids = {name: index + 1 for index, name in config.names.items()}
+    source.classes = LabelMap.from_ids(ids, detection=True)
+    return source
+
+
+def _has_labels(seen: Glance, insists: bool) -> bool:
+    """Whether a folder has YOLO's text files, and not captions or lists."""
+    texts = [file for file in seen.files("txt") if not is_names_file(file.name)]
+    if texts and not insists and not seen.is_within(ANNOTATION_FOLDERS):
+        stems = set(map(without_image_suffix, seen.images))
+        texts = [file for file in texts if file.name[:-4] in stems]
+    misses = 0
+    for file in texts[:200]:  # the first ones may be empty, as negatives are
+        try:
+            if read_yolo(file, None, keypoints=True).boxes:
+                return True
+        except Rejected as rejected:
+            if "no fraction" in rejected.detail and seen.is_within(ANNOTATION_FOLDERS):
+                return True  # each will be rejected with that cause
+            if (misses := misses + 1) == 5:
+                break
+    return False
+
+
+@dataclass
+class _Dataset:
+    config: YoloConfig
+    survey: Survey
+
+    @cached_property
+    def files(self) -> list[File]:
+        return walk(self.config.root, self.survey.exclude)
+
+    @cached_property
+    def images(self) -> dict[str, File]:
+        """Every image by its id."""
+        options = self.survey.options
+        masks = locate(options.masks) if options.masks else None
+        root = options.image_root
+        files = walk(locate(root), self.survey.exclude) if root else self.files
+        files = [f for f in files if f.is_image and not f.is_within(MASK_FOLDERS)]
+        return {file.relative: file for file in files if not file.is_below(masks)}
+
+    @cached_property
+    def labels(self) -> dict[str, list[File]]:
+        texts = (f for f in self.files if suffix_of(f.relative) == "txt")
+        texts = (f for f in texts if not is_names_file(f.location.name))
+        return grouped(texts, lambda file: pairing_key(without_image_suffix(file.stem)))
+
+    @cached_property
+    def listed(self) -> Membership:
+        """Each image's split: from the lists where there are any, else from its folders."""
+        lists: dict[str | None, list[str]] = {}
+        absent = []
+        for split, paths in self.config.splits.items():
+            for path in paths:
+                found = self._listed_in(path)
+                if found is None:
+                    absent.append(f"{path!r}, which {self._name} gives for {split},")
+                else:
+                    lists.setdefault(split, []).extend(found)
+        if absent and not lists:
+            raise UsageError(
+                f"{absent[0]} is not in {self.config.root}. Correct the path, or move the file "
+                "into the dataset's folder."
+            )
+        if not self.images:
+            raise UsageError(
+                f"{self.config.root} has YOLO labels but no images. Give the folder that holds "
+                "both, or name the folder of the images with --image-root."
+            )
+        listed = (
+            settle(lists) if lists else Membership({i: f.split for i, f in self.images.items()})
+        )
+        listed.warnings += [f"{what} does not exist or has no images." for what in absent]
+        return listed
+
+    @property
+    def _name(self) -> str:
+        return self.config.file.name if self.config.file else "the dataset"
+
+    def _listed_in(self, path: str) -> list[str] | None:
+        """Returns the ids of the images in a folder or a list file; None if it is not there."""
+        if path in ("", "."):
+            return list(self.images)
+        for ending in endings(path):  # Roboflow writes ../train/images for train/images
+            if suffix_of(ending) == "txt" and (self.config.root / ending).is_file():
+                folder = ending.rpartition("/")[0]
+                return [self._id(line, folder) for line in read_lines(self.config.root / ending)]
+            for prefix in dict.fromkeys((ending, pairing_key(f"{ending}/").rstrip("/"))):
+                if found := [name for name in self.images if name.startswith(f"{prefix}/")]:
+                    return found
+            if split_named(ending.partition("/")[0]):
+                break  # without its split's name, the rest could be another split's folder
+        return None
+
+    def _id(self, line: str, folder: str) -> str:
+        path = plain_path(line)
+        for ending in endings(path):
+            for candidate in (f"{folder}/{ending}", ending):
+                if candidate in self.images:
+                    return candidate
+        return path
+
+    def _read(self, image_id: str) -> YoloFile | Rejected | None:
+        image = self.images.get(image_id)
+        labels = self.labels.get(image.key) if image else None
+        if not labels:
+            return None
+        labels = [file for file in labels if file.is_within(ANNOTATION_FOLDERS)] or labels
+        try:
+            return read_yolo(labels[0].location, self.config.names, keypoints=self.config.keypoints)
+        except Rejected as rejected:
+            return rejected
+
+    def used_classes(self) -> set[int]:
+        files = read_each(self._read, self.listed.splits, self.config.root)
+        return {int(box.label) for f in files if isinstance(f, YoloFile) for box in f.boxes}
+
+    def rows(self, source: Source) -> Iterator[Row | Rejection | Problem]:
+        yield from self.listed.problems
+        ids = sorted(self.listed.splits)
+        unlabelled: list[str] = []
+        labelled_splits = set()
+        read = read_each(self._read, ids, self.config.root)
+        for number, (image_id, labels) in enumerate(zip(ids, read, strict=True), 1):
+            image, split = self.images.get(image_id), self.listed.splits[image_id]
+            if image is None:
+                yield Rejection(
+                    image_id, number, Reason.MISSING, "listed, but there is no such file"
+                )
+                continue
+            if labels is None:
+                unlabelled.append(image_id)
+                labels = YoloFile()
+            else:
+                labelled_splits.add(split)
+            if isinstance(labels, Rejected):
+                yield Rejection(image_id, number, labels.reason, labels.detail)
+                continue
+            yield from (Problem(image_id, fault, detail) for fault, detail in labels.faults)
+            row = Row(image_id, number, image.location.path, image_id, split=split)
+            row.objects, row.stamp = Objects(tuple(labels.boxes)), image.stamp
+            yield row
+        self._tell_of_negatives(unlabelled, labelled_splits, source)
+        yield from self._strays()
+
+    def _tell_of_negatives(
+        self, unlabelled: list[str], labelled_splits: set[str | None], source: Source
+    ) -> None:
+        if not unlabelled:
+            return
+        if not labelled_splits:
+            raise UsageError(
+                f"No image in {self.config.root} has a label file. The labels of "
+                f"{unlabelled[0]} belong in a text file of the same name, beside it or in labels/."
+            )
+        source.notes.append(f"An image with no label file is a negative: {listing(unlabelled, 3)}.")
+        for split in sorted({self.listed.splits[i] for i in unlabelled} - labelled_splits, key=str):
+            whose = f"the {split} split" if split else "no split"
+            source.warnings.append(f"The images of {whose} have no label files, and so no boxes.")
+
+    def _strays(self) -> Iterator[Problem]:
+        keys = {image.key for image in self.images.values()}
+        folders = {image.location.parent for image in self.images.values()}
+        for key, (label, *_) in self.labels.items():
+            if key in keys:
+                continue
+            beside = label.location.parent in folders and _has_boxes(label.location)
+            if beside or label.is_within(ANNOTATION_FOLDERS):
+                yield Problem(label.relative, Fault.NO_IMAGE, "no image has this name")
+        for image_id in sorted(self.images.keys() - self.listed.splits.keys()):
+            yield Problem(image_id, Fault.NOT_LISTED, "left out: it is in no split's list")
+
+
+def _has_boxes(file: Location) -> bool:
+    try:
+        return bool(read_yolo(file, None, keypoints=True).boxes)
+    except Rejected:  # a README, or a list of images
+        return False

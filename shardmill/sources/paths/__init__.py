@@ -1,0 +1,1 @@
+"""Listing files, and finding those that a manifest names."""

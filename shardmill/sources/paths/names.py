@@ -1,0 +1,81 @@
+"""What the names of files, folders and columns say."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from shardmill.model.splits import STANDARD_SPLITS
+
+# Formats that cannot be decoded are here too, so that they are rejected by name, not overlooked.
+IMAGE_SUFFIXES = frozenset({
+    "jpg", "jpeg", "jpe", "jfif", "jif", "mpo", "png", "apng", "gif", "bmp", "dib", "tif", "tiff",
+    "webp", "avif", "avifs", "heic", "heif", "hif", "jp2", "j2k", "jpx", "jpf", "ppm", "pgm", "pbm",
+    "pnm", "ico", "psd", "tga", "pcx", "qoi", "dds", "sgi", "jxl", "exr", "hdr", "svg", "eps",
+    "dcm", "dng", "cr2", "cr3", "nef", "arw", "orf", "raf", "rw2",
+})  # fmt: skip
+_JUNK = frozenset({
+    "__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin", "lost+found",
+    "system volume information",
+})  # fmt: skip
+_ANNOTATIONS = frozenset({"csv", "tsv", "txt", "json", "jsonl", "xml", "parquet", "mat", "xlsx"})
+_ABOUT = re.compile(r"readme|licen[sc]e|copying|citation|credits|notice|source|submission", re.I)
+
+# Folded names of columns. Of the groups of one role, an earlier one wins.
+PATH_COLUMNS = (
+    ("path", "filepath", "imagepath", "imgpath", "imageuri", "imagegcsuri", "relativepath"),
+    ("filename", "file", "fname", "imagefile", "imagefilename", "imagename", "imgname", "image",
+     "img", "images", "filepaths", "filenames", "paths", "uri", "photo", "picture"),
+    ("imageid", "imgid", "fileid", "photoid", "imageindex", "url", "imageurl"),
+    ("id", "idcode", "name"),
+)  # fmt: skip
+LABEL_COLUMNS = (
+    ("label", "labels"),
+    ("class", "classes", "classname", "classlabel", "labelname", "category", "categoryname"),
+    ("target", "targets", "tags", "classid", "labelid", "categoryid", "finelabel"),
+    ("breed", "species", "diagnosis"),
+)
+SPLIT_COLUMNS = ("split", "mluse", "set", "subset", "partition", "dataset", "usage", "phase")
+
+
+def suffix_of(name: str) -> str:
+    """Returns the extension in lower case, without its dot."""
+    _, dot, suffix = name.rpartition(".")
+    return suffix.lower() if dot else ""
+
+
+def is_image_name(name: str) -> bool:
+    _, dot, suffix = name.rpartition(".")
+    return bool(dot) and suffix.lower() in IMAGE_SUFFIXES
+
+
+def is_junk(name: str) -> bool:
+    """Whether a file or folder is hidden, or one that systems and tools leave behind."""
+    return name[:1] == "." or name.lower() in _JUNK
+
+
+def may_hold_labels(name: str) -> bool:
+    """Whether a file is of a kind that annotations come in, and is not about the dataset."""
+    return suffix_of(name) in _ANNOTATIONS and not _ABOUT.search(name)
+
+
+def row_id(name: str) -> str:
+    """Returns `name` in NFC and as valid UTF-8. Bytes that are not are spelled out, as `\\xe9`."""
+    if name.isascii():
+        return name
+    try:
+        data = name.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        data = name.encode("utf-8", "backslashreplace")
+    return unicodedata.normalize("NFC", data.decode("utf-8", "backslashreplace"))
+
+
+def words(name: str) -> list[str]:
+    """Returns the words of `trainImages_2` in lower case, without the numbers."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def split_in(name: str) -> str | None:
+    """Returns the one split that a name such as `train-00001.parquet` mentions."""
+    found = {STANDARD_SPLITS[word] for word in words(name) if word in STANDARD_SPLITS}
+    return found.pop() if len(found) == 1 else None

@@ -1,0 +1,177 @@
+"""Listing the images below a folder, without junk, Shardmill's own output and loops of links."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from operator import attrgetter
+
+from shardmill.model.errors import UsageError
+from shardmill.model.text import count, listing
+from shardmill.sources.paths.names import (
+    IMAGE_SUFFIXES,
+    is_image_name,
+    is_junk,
+    may_hold_labels,
+    row_id,
+    suffix_of,
+)
+from shardmill.storage import Child, Location
+
+OUTPUT_MARK = ".shardmill"  # what every OUTPUT holds
+
+_SORTED_AT_ONCE = 100_000
+# Files with these extensions are passed over unopened.
+_NO_IMAGES = frozenset({
+    "txt", "xml", "json", "jsonl", "csv", "tsv", "parquet", "md", "yaml", "yml", "py", "ipynb",
+    "html", "pdf", "zip", "gz", "tar", "npy", "npz", "mat", "mp4", "mov", "avi", "xmp", "tfrecord",
+})  # fmt: skip
+_IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0\0\0\0|P[1-6]\s+[\d#]"
+    rb"|....ftyp(avi[fs]|hei[cx]|m[is]f1)|\0\0\0\x0cjP  ",
+    re.DOTALL,
+)
+
+
+def _within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(folder.rstrip("/") + "/")
+
+
+def _real(location: Location) -> str:
+    return os.path.realpath(location.path) if location.is_local else location.path.rstrip("/")
+
+
+class Walker:
+    """Lists below `root`. Paths are relative to it; a folder's is empty or ends with `/`.
+
+    Args:
+        exclude: Folders that are never entered.
+        sniff: Whether to open files of unknown extension, to see if they are images.
+        strict: Whether a folder that cannot be listed is an error, or is taken as empty.
+
+    Attributes:
+        annotations: Files passed over so far that may hold labels: the first of each extension
+            below each top folder.
+    """
+
+    def __init__(
+        self, root: Location, *exclude: Location | None, sniff: bool = True, strict: bool = True
+    ) -> None:
+        self.root = root
+        self._sniff, self._strict = sniff, strict
+        self._real_root = _real(root)
+        self._exclude = [_real(folder) for folder in exclude if folder]
+        self._exclude = [f for f in self._exclude if not _within(self._real_root, f)]
+        self._passed_over = 0
+        self._examples: list[str] = []
+        self._loops: list[str] = []
+        self.annotations: dict[tuple[str, str], str] = {}
+
+    def at(self, relative: str) -> Location:
+        return self.root / relative.rstrip("/") if relative else self.root
+
+    def children(self, folder: str) -> Iterator[Child]:
+        """Streams a folder's files, and the folders that may be entered."""
+        try:
+            for child in self.at(folder).children():
+                if is_junk(child.name):
+                    if is_image_name(child.name) and not child.name.startswith("._"):
+                        self._pass_over(folder + child.name)
+                elif not child.is_dir or self._may_enter(folder, child.name):
+                    yield child
+        except OSError as error:
+            if not self._strict:
+                return
+            raise UsageError(
+                f"Cannot list {self.at(folder)}: {error.strerror or error}. "
+                "Make it readable, or move it out of the source."
+            ) from None
+
+    def _may_enter(self, folder: str, name: str) -> bool:
+        location = self.at(folder + name)
+        real = _real(location)
+        if any(_within(real, folder) for folder in self._exclude):
+            return False
+        if location.is_local and os.path.islink(location.path) and self._leads_back(folder, real):
+            self._loops.append(folder + name)
+            return False
+        return not (location / OUTPUT_MARK).is_dir()
+
+    def _leads_back(self, folder: str, target: str) -> bool:
+        """Whether a link in `folder` goes to a folder above it, or up to one read anyway."""
+        steps = folder.split("/")
+        above = (self.at("/".join(steps[:n])) for n in range(len(steps)))
+        if any(_within(_real(location), target) for location in above):
+            return True
+        if not _within(target, self._real_root):
+            return False
+        parts = os.path.relpath(target, self._real_root).split("/")
+        return len(parts) < len(steps) and not any(map(is_junk, parts))
+
+    def is_image(self, folder: str, name: str) -> bool:
+        suffix = suffix_of(name)
+        if suffix in IMAGE_SUFFIXES:
+            return True
+        if not self._sniff or suffix in _NO_IMAGES:
+            return False
+        file = self.at(folder + name)
+        try:
+            if not file.is_file():  # a pipe would wait for ever
+                return False
+            with file.open() as stream:
+                return _IMAGE_START.match(stream.read(16)) is not None
+        except OSError:
+            return False
+
+    def images(
+        self, folder: str = "", *, depth: int | None = None, ordered: bool = True
+    ) -> Iterator[tuple[str, str | None]]:
+        """Streams the path of each image, with its stamp where the listing gives one.
+
+        Args:
+            depth: How many levels of folders to enter.
+            ordered: Whether to sort by name, as far as that takes little memory.
+        """
+        pending = [(folder, 0)]
+        while pending:
+            folder, level = pending.pop()
+            below = []
+            children = self.children(folder)
+            for child in _roughly_sorted(children) if ordered else children:
+                if child.is_dir:
+                    below.append(f"{folder}{child.name}/")
+                elif self.is_image(folder, child.name):
+                    yield folder + child.name, child.info.stamp if child.info else None
+                else:
+                    self._pass_over(folder + child.name)
+            if level != depth:
+                pending += [(path, level + 1) for path in sorted(below, reverse=True)]
+
+    def _pass_over(self, path: str) -> None:
+        self._passed_over += 1
+        kind = path[: path.find("/") + 1], suffix_of(path)
+        if kind not in self.annotations and may_hold_labels(path.rpartition("/")[2]):
+            self.annotations[kind] = row_id(path)
+        if len(self._examples) < 3:
+            self._examples.append(row_id(path))
+
+    def notes(self) -> list[str]:
+        """Says what was left out so far."""
+        notes = []
+        if self._passed_over:
+            more = ", ..." if self._passed_over > len(self._examples) else ""
+            notes.append(
+                f"Passed over {count(self._passed_over, 'hidden or non-image file')}: "
+                f"{', '.join(self._examples)}{more}"
+            )
+        if self._loops:
+            links = listing(sorted(map(row_id, self._loops)), 3)
+            notes.append(f"Did not follow links that lead back into the source: {links}")
+        return notes
+
+
+def _roughly_sorted(children: Iterator[Child]) -> Iterator[Child]:
+    while batch := sorted(islice(children, _SORTED_AT_ONCE), key=attrgetter("name")):
+        yield from batch

@@ -1,0 +1,1 @@
+"""Boxes and masks in the columns of a table."""

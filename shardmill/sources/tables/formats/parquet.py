@@ -1,0 +1,77 @@
+"""Parquet, with paths or with the images inside, as Hugging Face publishes it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from shardmill.model.errors import UsageError
+from shardmill.options.source import SourceOptions
+from shardmill.sources.tables.formats.lines import open_bytes
+from shardmill.sources.tables.table import Numbered, Table, sample_of, take_head
+from shardmill.storage import Location
+
+_BATCH_BYTES = 8_000_000
+
+
+@contextmanager
+def _opened(location: Location) -> Iterator[Any]:
+    import pyarrow
+    import pyarrow.parquet
+
+    with open_bytes(location) as stream:
+        try:
+            # With a buffer, a row group is streamed instead of being read whole.
+            yield pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise UsageError(
+                f"{location} cannot be read as Parquet: {str(error).strip().rstrip('.')}. "
+                "Copy or download it again."
+            ) from None
+
+
+def read_parquet(location: Location, options: SourceOptions) -> Table:
+    def records() -> Iterator[Numbered]:
+        with _opened(location) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            size = sum(group.total_byte_size for group in groups)
+            rows = min(max(_BATCH_BYTES * file.metadata.num_rows // max(size, 1), 1), 4096)
+            batches = file.iter_batches(batch_size=rows, use_threads=False)
+            yield from enumerate((record for b in batches for record in b.to_pylist()), 1)
+
+    with _opened(location) as file:
+        schema = file.schema_arrow
+    columns = tuple(name.strip() for name in schema.names)
+    return Table(
+        "parquet",
+        str(location),
+        columns,
+        records,
+        sample_of(take_head(records())),
+        location,
+        typed=True,
+        hidden=frozenset(name for name in columns if name.startswith("__index_level_")),
+        class_names=_class_names((schema.metadata or {}).get(b"huggingface")),
+    )
+
+
+def _class_names(described: bytes | None) -> dict[str, tuple[str, ...]]:
+    """Returns the names of each `ClassLabel`, under its column or `column.field`."""
+    try:
+        pending = list(json.loads(described or b"")["info"]["features"].items())
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return {}
+    found = {}
+    while pending:
+        name, feature = pending.pop()
+        if isinstance(feature, list):
+            pending += [(name, inner) for inner in feature]
+        elif not isinstance(feature, dict):
+            continue
+        elif feature.get("_type") == "ClassLabel" and isinstance(feature.get("names"), list):
+            found[name] = tuple(map(str, feature["names"]))
+        else:
+            pending += [(name if k == "feature" else f"{name}.{k}", v) for k, v in feature.items()]
+    return found

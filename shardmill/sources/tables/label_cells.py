@@ -1,0 +1,309 @@
+"""From the label cells of a record to class names, or to the text of a regression target."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from shardmill.model.errors import UsageError
+from shardmill.model.labels import LabelMap
+from shardmill.model.rejections import Reason, Rejected
+from shardmill.model.text import listing
+from shardmill.options.source import SourceOptions
+from shardmill.sources.paths.names import row_id
+from shardmill.sources.tables.cells import (
+    NOT_AVAILABLE,
+    WHOLE_FLOAT,
+    fold,
+    has_decimal_comma,
+    number,
+    plain,
+    text_of,
+    written_list,
+)
+from shardmill.sources.tables.table import Record, Table
+
+# -1 is how CelebA says no.
+HOT = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "-1", "-1.0", "false"), False),
+}
+
+_REMEMBERED = 100_000
+_WITH_COMMA = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
+
+
+def _decimal(value: float) -> str:
+    text = repr(float(value))
+    if "e" in text:
+        text = format(Decimal(text), "f")
+    return text if "." in text else f"{text}.0"
+
+
+class LabelReader:
+    """Reads the labels of `columns`. What one cell cannot tell is taken from the whole column.
+
+    Attributes:
+        label_type: As in `Source`, and so are `classes` and `detected`.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: tuple[str, ...],
+        path: str | None,
+        options: SourceOptions,
+        *,
+        one_hot: bool,
+    ) -> None:
+        self._table, self._columns, self._path, self._options = table, columns, path, options
+        self._one_hot, self._column = one_hot, columns[0]
+        self._known: dict[str | int, tuple[str, ...]] = {}
+        self._names = table.class_names.get(self._column)
+        self._saw_whole_floats = False
+        forced = {fold(name): kind for name, kind in options.column_type}.get(fold(self._column))
+        self._verbatim = forced == "bytes"
+        if forced == "float" and (options.multi_label or len(columns) > 1):
+            raise UsageError("A float label is one number. Drop --multi-label or --column-type.")
+        is_class = forced or one_hot or options.multi_label or self._names
+        self.label_type = "float" if forced == "float" else "class" if is_class else None
+        self.classes = None
+        if self._names and len(set(self._names)) == len(self._names):
+            self.classes = LabelMap(tuple(row_id(name.strip()) for name in self._names))
+        self.detected = {"one-hot columns" if one_hot else "label column": listing(columns)}
+        self._separator = options.label_separator
+        if options.multi_label and len(columns) == 1 and not self._separator:
+            self._separator = self._find_separator()
+        if self._separator and options.multi_label:
+            self.detected["label separator"] = repr(self._separator)
+        self._vector_length = self._find_vector_length()
+
+    def __call__(self, record: Record) -> tuple[str, ...]:
+        if self._one_hot:
+            return self._checked([row_id(c) for c in self._columns if _is_on(record.get(c), c)])
+        if len(self._columns) > 1:
+            return self._checked([n for c in self._columns for n in self._read(record.get(c))])
+        cell = record.get(self._column)
+        if type(cell) is not str and type(cell) is not int:
+            return self._checked(self._read(cell))
+        labels = self._known.get(cell)
+        if labels is None:
+            labels = self._checked(self._read(cell))
+            if len(self._known) < _REMEMBERED:
+                self._known[cell] = labels
+        return labels
+
+    def _checked(self, names: list[str]) -> tuple[str, ...]:
+        labels = tuple(sorted(set(names)))
+        if len(labels) > 1 and not self._options.multi_label:
+            detail = f"the row has the labels {listing(labels)}; pass --multi-label if it may"
+            raise Rejected(Reason.LABEL_CONFLICT, detail)
+        return labels
+
+    def _items(self, cell: Any) -> list[Any]:
+        cell = plain(cell)
+        if not isinstance(cell, str):
+            return cell if isinstance(cell, list) else [cell]
+        written = None if self._verbatim else written_list(cell.strip())
+        if written is not None:
+            return written
+        if self._separator == " ":
+            return cell.split()
+        return cell.split(self._separator) if self._separator else [cell]
+
+    def _read(self, cell: Any) -> list[str]:
+        items = self._items(cell)
+        if len(items) > 1 and any(type(item) is float and 0 < item % 1 < 1 for item in items):
+            raise UsageError(
+                f"{self._table.name} has lists of fractions as labels, such as "
+                f"{listing(map(str, items), 3)}. A label is one number, or names classes. Pass "
+                f"--label-column none to store {self._column!r} as a column of floats."
+            )
+        if len(items) == self._vector_length:
+            items = [n for n, item in enumerate(items) if _is_on(item, self._column)]
+        elif self._vector_length and any(map(text_of, items)):
+            detail = f"the label is not a one-hot list of {self._vector_length}, as the others are"
+            raise Rejected(Reason.BAD_ROW, detail)
+        return [name for item in items if (name := self._name(item))]
+
+    def _name(self, item: Any) -> str:
+        text = text_of(item)
+        if self._names and isinstance(item, int):
+            if item >= len(self._names):
+                raise Rejected(Reason.UNKNOWN_LABEL, f"the file names no class {item}")
+            return row_id(self._names[item].strip()) if item >= 0 else ""
+        if isinstance(item, float) and math.isnan(item):
+            return ""
+        if not text or self._verbatim:
+            return row_id(text)
+        if type(item) is str and _THOUSANDS.fullmatch(text) and self._points_mark_thousands:
+            text = text.replace(".", "")
+        if self.label_type == "float":
+            return self._target(text)
+        if text.lower() in NOT_AVAILABLE and not self.label_type and self._notation:
+            return ""
+        if _WITH_COMMA.fullmatch(text) and not self.label_type and self._notation:
+            text = self._target(text)
+        elif isinstance(item, float) and math.isfinite(item):
+            text = _decimal(item)
+        if whole := WHOLE_FLOAT.fullmatch(text):
+            self._saw_whole_floats = True
+            return whole[1]
+        return row_id(text)
+
+    def _target(self, text: str) -> str:
+        if text.lower() in NOT_AVAILABLE:
+            return ""
+        comma = self._options.decimal_mark == "comma" or ("," in text and self._notation == "comma")
+        value = number(text, comma=comma)
+        if value is None or not abs(value) < 3.4e38:
+            raise Rejected(Reason.BAD_ROW, f"the label {text[:60]!r} is not a finite number")
+        return _decimal(value)
+
+    def _records(self) -> Iterator[Record]:
+        """Streams the whole table where it can be read twice, else the sample."""
+        if self._table.once:
+            return iter(self._table.sample)
+        return (record for _, record in self._table.records() if isinstance(record, dict))
+
+    @cached_property
+    def _points_mark_thousands(self) -> bool:
+        """Whether the label `1.200` is 1200, as it is among decimal commas."""
+        if self.label_type == "class" or self._options.decimal_mark:
+            return self.label_type != "class" and self._options.decimal_mark == "comma"
+        if self._notation != "point":
+            return self._notation == "comma"
+        own = [str(cell).strip() for cell in self._table.values(self._column)]
+        texts = (v for record in self._table.sample for v in record.values() if type(v) is str)
+        if all(number(text, comma=True) is not None for text in own if "." in text) and (
+            other := next(filter(has_decimal_comma, texts), None)
+        ):
+            raise UsageError(
+                f"{self._table.name} has labels such as 1.234, and elsewhere numbers such as "
+                f"{other}. If the points separate thousands, pass --decimal-mark comma; if they "
+                "do not, --decimal-mark point."
+            )
+        return False
+
+    @cached_property
+    def _notation(self) -> str | None:
+        """The decimal mark if the whole column is a regression target, else None."""
+        marks, example, fraction = {"point", "comma"}, "", False
+        for record in self._records():
+            cell = record.get(self._column)
+            text = str(cell).strip() if isinstance(cell, str | int | float) else ""
+            if not text or text.lower() in NOT_AVAILABLE:
+                continue
+            values = {mark: number(text, comma=mark == "comma") for mark in marks}
+            marks = {mark for mark, value in values.items() if value is not None}
+            if not marks and self.label_type == "float":
+                marks = set(values)  # the row is rejected
+            elif not marks:
+                return None
+            example = text if "," in text else example
+            fraction = fraction or any(value and value % 1 for value in values.values())
+        if not example or self._options.decimal_mark:
+            return (self._options.decimal_mark or "point") if fraction or example else None
+        separated_by_commas = (
+            self._table.format != "tsv" and "delimiter" not in self._table.detected
+        )
+        if len(marks) == 2 or (marks == {"comma"} and separated_by_commas and not self.label_type):
+            raise UsageError(
+                f"{self._table.name} has labels such as {example!r}. If each is one number, pass "
+                "--decimal-mark comma or --decimal-mark point. If it lists classes, pass "
+                f"--multi-label; if it is a class's name, --column-type {self._column}=bytes."
+            )
+        return marks.pop()
+
+    def _find_separator(self) -> str | None:
+        """Returns what stands between labels. Commas and spaces may also be part of one."""
+        seen: set[str] = set()
+        for record in self._records():
+            cell = record.get(self._column)
+            if isinstance(cell, str) and not cell.lstrip().startswith("["):
+                if "|" in cell:
+                    return "|"
+                seen.update(mark for mark in ";, " if mark in cell.strip())
+        separator = next((mark for mark in ";, " if mark in seen), None)
+        if separator is None or separator == ";":
+            return separator or ("|" if self._table.once else None)
+        first: dict[str, str] = {}
+        cells, row_for_each_label = set(), False
+        for record in islice(self._records(), _REMEMBERED):
+            cell, path = record.get(self._column), record.get(self._path or "")
+            if isinstance(cell, str) and isinstance(path, str | int):
+                cells.add(cell.strip())
+                row_for_each_label |= first.setdefault(str(path), cell) != cell
+        if not row_for_each_label:
+            return separator
+        if joined := _joined(cells, separator):
+            raise UsageError(
+                f"{self._table.name} has a row for each label, but also cells such as {joined!r}. "
+                f"If that is several labels, pass --label-separator '{separator}'; if it is one, "
+                "pass --label-separator '|'."
+            )
+        return None
+
+    def _find_vector_length(self) -> int | None:
+        """Returns the length of the lists, if they are one-hot and not lists of class ids."""
+        if len(self._columns) > 1 or self._names or self._verbatim:
+            return None
+        vectors = set()
+        for cell in self._table.values(self._column):
+            try:
+                vector = tuple(text_of(item).lower() for item in self._items(cell))
+            except Rejected:
+                continue
+            if not all(item in HOT for item in vector if any(vector)):
+                return None
+            if any(vector):
+                vectors.add(vector)
+        lengths = {len(vector) for vector in vectors}
+        if len(lengths) != 1 or lengths == {1}:
+            return None
+        return None if self._options.multi_label and vectors == {("0", "1")} else lengths.pop()
+
+    def remarks(self) -> tuple[list[str], list[str]]:
+        """Returns the notes and the warnings, once every row is read."""
+        notes, warnings = [], []
+        names = {name for labels in self._known.values() for name in labels}
+        if self._saw_whole_floats and not self.label_type and not any("." in n for n in names):
+            notes.append(
+                "Labels such as 3.0 are taken as class ids. For a regression target, pass "
+                f"--column-type {self._column}=float."
+            )
+        if not self._options.multi_label:
+            joined = next(filter(None, (_joined(names, mark) for mark in "|;, ")), None)
+            if joined:
+                warnings.append(
+                    f"The label {joined!r} is taken as one class, though it looks like several. "
+                    "If it is several, pass --multi-label."
+                )
+        return notes, warnings
+
+
+def _joined(cells: set[str], separator: str) -> str | None:
+    """Returns a cell that is made of other labels, as `cat;dog` is."""
+    parts = {cell: {part.strip() for part in cell.split(separator)} for cell in cells}
+    uses = Counter(part for found in parts.values() for part in found)
+    for cell in sorted(cells):
+        if len(parts[cell]) < 2:
+            continue
+        shared = separator != " " and any(uses[part] > 1 for part in parts[cell])
+        if parts[cell] <= cells or shared or separator == "|":
+            return cell
+    return None
+
+
+def _is_on(cell: Any, column: str) -> bool:
+    text = text_of(cell).lower()
+    if text and text not in HOT:
+        raise Rejected(Reason.BAD_ROW, f"the one-hot column {column!r} holds {text[:40]!r}")
+    return HOT.get(text, False)

@@ -1,0 +1,305 @@
+"""Which column of a table is the image, the label and the split."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from shardmill.model.errors import UsageError
+from shardmill.model.splits import STANDARD_SPLITS
+from shardmill.model.text import did_you_mean, listing
+from shardmill.options.declare import flag, names
+from shardmill.options.source import SourceOptions
+from shardmill.sources.paths.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
+from shardmill.sources.tables.cells import fold, number, text_of
+from shardmill.sources.tables.label_cells import HOT
+from shardmill.sources.tables.pixels import is_embedded
+from shardmill.sources.tables.table import Claim, Record, Table
+
+NO_SPLIT = ("", "unassigned")
+_PROSE = frozenset({"text", "caption", "captions", "prompt", "description", "additionalfeature"})
+_FILE_FACTS = frozenset({"id", "width", "height", "imagewidth", "imageheight", "filesize", "url"})
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|count|units?):?", re.IGNORECASE
+)
+
+
+class AmbiguousLabel(UsageError):
+    """A table is a manifest, but does not say which of its columns is the label."""
+
+
+def _words(table: Table, column: str) -> list[str]:
+    """Returns the sample's single values as text, and "?" for any other."""
+    values = (v for v in table.values(column) if not (isinstance(v, float) and v != v))
+    plain = (v.get("path") or "?" if isinstance(v, dict) else v for v in values)
+    single = ("?" if is_embedded(v) or isinstance(v, list) else v for v in plain)
+    return [text_of(v) if isinstance(v, bytes) else str(v).strip() for v in single]
+
+
+def _is_structure(cell: Any) -> bool:
+    """Whether a cell is an object, or a list of objects or of fractions, as an embedding is."""
+    items = cell if isinstance(cell, list) else cell.tolist() if getattr(cell, "ndim", 0) else []
+    nested = (isinstance(v, dict | list) or (isinstance(v, float) and v % 1) for v in items)
+    return isinstance(cell, dict) or any(nested)
+
+
+@dataclass
+class Roles:
+    """The columns that are not simply stored.
+
+    Attributes:
+        labels: One column, or several that are one-hot or each hold a label.
+        stored: The columns of `--columns`.
+        awaited: The flag for each named column that the sample lacks, but a later record may have.
+        doubt: What to raise at the end, unless a later record brings a label.
+    """
+
+    table: Table
+    options: SourceOptions
+    claim: Claim
+    path: str | None = None
+    labels: tuple[str, ...] = ()
+    one_hot: bool = False
+    split: str | None = None
+    id: str | None = None
+    group: str | None = None
+    stored: tuple[str, ...] | None = None
+    awaited: dict[str, str] = field(default_factory=dict)
+    doubt: AmbiguousLabel | None = None
+    _has_suffixes: bool = False
+
+    @property
+    def taken(self) -> set[str | None]:
+        return {self.path, *self.labels, self.split, self.id, *self.claim.columns}
+
+    @property
+    def _free(self) -> list[str]:
+        taken = self.taken | self.table.hidden
+        return [column for column in self.table.columns if column not in taken]
+
+    @property
+    def _spare(self) -> list[str]:
+        """The free columns that no option mentions, of which one may be the label."""
+        return [c for c in self._free if c != self.group and c not in (self.stored or ())]
+
+    def detect(self, exists: Callable[[str, str | None], bool], *, guess_label: bool) -> None:
+        """Fills in the roles. `exists(column, cell)` tries one cell, or the column's, as a path."""
+        options = self.options
+        self.path = self._given("path_column", options.path_column)
+        self.split = self._given("split_column", options.split_column)
+        self.id = self._given("id_column", options.id_column)
+        self.group = self._given("group_by", options.group_by)
+        self._given_labels()
+        for name, _ in options.column_type:
+            self._given("column_type", name)
+        if options.columns is not None:
+            wanted = [n for n in options.columns if not self.table.says_none(n)]
+            self.stored = tuple(filter(None, (self._given("columns", name) for name in wanted)))
+        if options.no_image:
+            self.path = None
+        elif self.path is None:
+            self.path = self._find_path(lambda column: exists(column, None))
+        self._check_header(exists)
+        if self.path:
+            self._has_suffixes = self._holds_images(self.path)
+            examples = [record for record in self.table.sample if not self.is_aside(record)]
+            self.table.sample = examples or self.table.sample
+        self.detect_by_name()
+        if guess_label and self._wants_label:
+            self._guess_label()
+
+    def is_aside(self, record: Record) -> bool:
+        """Whether a record looks like a row of totals or units, which says nothing of a column."""
+        cell = record.get(self.path) if self.path else None
+        if type(cell) is not str or is_image_name(cell := cell.strip()):
+            return False
+        if self._has_suffixes:
+            return "/" not in cell
+        return not cell or _SUMMARY.fullmatch(cell) is not None
+
+    def detect_by_name(self) -> None:
+        """Finds the split and the label. Called again when a record brings a new column."""
+        if self.split is None and not self.options.split_column:
+            self.split = self._find_split()
+        if self._wants_label:
+            self.labels = self._find_label()
+
+    @property
+    def _wants_label(self) -> bool:
+        return not (self.labels or self.options.label_column or self.claim.fill)
+
+    def _given(self, option: str, name: str | None) -> str | None:
+        if name is None or (option == "split_column" and self.table.says_none(name)):
+            return None
+        if found := self.table.named(name):
+            return found
+        if self.table.open_ended and option not in ("path_column", "id_column"):
+            self.awaited[name] = option
+            return name
+        raise self.no_such_column(option, name)
+
+    def no_such_column(self, option: str, name: str) -> UsageError:
+        columns = self.table.columns
+        has = f"It has {listing(columns, 20)}."
+        if not self.table.has_header:
+            has = f"It has no header: give a number from 1 to {len(columns)}, or pass --header yes."
+        return UsageError(
+            f"{flag(option)}: {self.table.name} has no column {name!r}."
+            f"{did_you_mean(name, columns)} {has}"
+        )
+
+    def _given_labels(self) -> None:
+        given = self.options.label_column
+        if given is None or self.table.says_none(given):
+            return
+        wanted = (given,) if self.table.named(given) else names(given)
+        found = filter(None, (self._given("label_column", name) for name in wanted))
+        self.labels = tuple(column for column in found if column not in self.claim.columns)
+        self.one_hot = len(self.labels) > 1 and all(map(self._is_hot, self.labels))
+
+    def _is_embedded(self, column: str) -> bool:
+        return any(map(is_embedded, self.table.values(column)))
+
+    def _holds_images(self, column: str) -> bool:
+        if self._is_embedded(column):
+            return True
+        cells = _words(self.table, column)
+        return 2 * sum(is_image_name(cell.partition("?")[0]) for cell in cells) > len(cells)
+
+    def _find_path(self, exists: Callable[[str], bool]) -> str:
+        table = self.table
+        free = [c for c in table.columns if c in self._free or c == self.id]
+        ranks = {c: n for c in free for n, known in enumerate(PATH_COLUMNS) if fold(c) in known}
+        images = [column for column in free if self._holds_images(column)]
+        if images:
+            return images[0] if len(images) == 1 else self._choose_images(images, ranks, exists)
+        named = sorted(ranks, key=ranks.__getitem__)
+        others = [c for c in free[:2] if c not in ranks] + sorted(table.hidden)
+        if found := next(filter(exists, named + others), None):
+            return found
+        if named and ranks[named[0]] <= 1:
+            return named[0]
+        tried = f" No file is named like the values of {named[0]!r}." if named else ""
+        raise UsageError(
+            f"{table.name} has no column of image paths among {listing(table.columns, 20)}.{tried} "
+            "Name the column with --path-column and the images' folder with --image-root, or pass "
+            "--no-image if the rows have no image."
+        )
+
+    def _choose_images(
+        self, images: list[str], ranks: dict[str, int], exists: Callable[[str], bool]
+    ) -> str:
+        """Returns the one of several columns of images that is meant, or refuses to guess."""
+        if any(c in ranks for c in images) and any(map(self._is_embedded, images)):
+            images = [c for c in images if c in ranks]
+        if embedded := list(filter(self._is_embedded, images)):
+            images = embedded
+        else:
+            images = list(filter(exists, images)) or images
+            images = [c for c in images if c in ranks] or images
+        images.sort(key=lambda column: (ranks.get(column, 9), column))
+        # A path beside its own file name is one image, not two.
+        last = {tuple(w.rpartition("/")[2] for w in _words(self.table, c)) for c in images}
+        if len(images) == 1 or not (embedded or len(last) > 1):
+            return images[0]
+        # Ids may look like file names. But one that is named most like a path may also be it.
+        other, *more = (column for column in images if column != self.id)
+        if not more and ranks.get(other) == ranks.get(images[0]):
+            return other
+        raise UsageError(
+            f"{self.table.name} has images in several columns: {listing(images)}. "
+            "Choose one with --path-column."
+        )
+
+    def _check_header(self, exists: Callable[[str, str | None], bool]) -> None:
+        table, path = self.table, self.path
+        if table.typed or not table.has_header or self.options.header or path is None:
+            return
+        if not any(fold(path) in known for known in PATH_COLUMNS) and exists(path, path):
+            raise UsageError(
+                f"The first row of {table.name} looks like a header, but {path!r} in it names an "
+                "image. Pass --header no, or --header yes."
+            )
+
+    def _find_split(self) -> str | None:
+        known = {*STANDARD_SPLITS, *NO_SPLIT}
+        for name in SPLIT_COLUMNS:
+            column = self.table.column(name)
+            if column in self._free:
+                cells = [cell.lower() for cell in _words(self.table, column)]
+                if name == "split" or (cells and 2 * sum(c in known for c in cells) > len(cells)):
+                    return column
+        if (column := self.table.column("is_valid")) in self._free:
+            return column
+        if not self.table.has_header and len(self._free) > 1:
+            for column in self._free:
+                cells = [cell.lower() for cell in _words(self.table, column)]
+                if cells and known.issuperset(cells):
+                    return column
+        return None
+
+    def _find_label(self) -> tuple[str, ...]:
+        for known in LABEL_COLUMNS:
+            found = [column for column in self._free if fold(column) in known]
+            if len(found) > 1:
+                raise AmbiguousLabel(
+                    f"{self.table.name} has several columns that may be the label: "
+                    f"{listing(found)}. Choose one with --label-column."
+                )
+            if found:
+                return (found[0],)
+        column = self.table.class_label(self._spare)
+        if column is None:
+            return ()
+        has_lists = any(isinstance(cell, list) for cell in self.table.values(column))
+        return (column,) if self.options.multi_label or not has_lists else ()
+
+    def _is_hot(self, column: str) -> bool:
+        cells = _words(self.table, column)
+        return bool(cells) and all(cell.lower() in HOT for cell in cells)
+
+    def _guess_label(self) -> None:
+        """Where no name says it, the label is the one-hot columns, or the only column left."""
+        table, multi = self.table, self.options.multi_label
+        left = [c for c in self._spare if fold(c) not in _FILE_FACTS and not self._holds_images(c)]
+        hot = [column for column in left if self._is_hot(column)]
+        if len(hot) > 1 and (multi or self._one_in_each_row(hot)):
+            self.labels, self.one_hot = tuple(hot), True
+        elif not left or (self.options.no_image and not multi):
+            return
+        elif len(left) == 1 and not self._is_prose(left[0]):
+            self.labels = (left[0],)
+        elif multi and not table.has_header:
+            self.labels = tuple(left)
+        elif multi or not table.has_header:
+            choices = listing(c.removeprefix("column_") for c in left)
+            raise AmbiguousLabel(
+                f"{table.name} does not say which column is the label. Choose among {choices} "
+                "with --label-column, or pass --label-column none."
+                + ("" if multi else " If each of them is a label, pass --multi-label.")
+            )
+        elif not self.claim.mask_column and not all(map(self._is_prose, left)):
+            also = " If the 0/1 columns are the labels, pass --multi-label." * (len(hot) > 1)
+            self.doubt = AmbiguousLabel(
+                f"No column of {table.name} is named like a label. Choose among {listing(left)} "
+                f"with --label-column, or pass --label-column none.{also}"
+            )
+            if not table.open_ended:
+                raise self.doubt
+
+    def _one_in_each_row(self, columns: list[str]) -> bool:
+        def is_on(cell: Any) -> bool:
+            return HOT.get(str(cell).strip().lower(), False)
+
+        counts = {sum(is_on(record.get(c)) for c in columns) for record in self.table.sample}
+        return counts - {0} == {1} and (0 not in counts or self.split is not None)
+
+    def _is_prose(self, column: str) -> bool:
+        if fold(column) in _PROSE or any(map(_is_structure, self.table.values(column))):
+            return True
+        cells = _words(self.table, column)
+        if self.options.multi_label or any(number(cell) is not None for cell in cells):
+            return False
+        return len(set(cells)) == len(cells) and sum(c.count(" ") for c in cells) > 3 * len(cells)

@@ -1,0 +1,141 @@
+"""What every manifest is read into: named columns and a stream of records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from shardmill.model.annotations import Problem
+from shardmill.model.labels import LabelMap
+from shardmill.model.rejections import Rejected
+from shardmill.model.rows import Row
+from shardmill.sources.tables.cells import fold
+from shardmill.storage import Location
+
+Record: TypeAlias = dict[str, Any]
+# A line number, and the record that starts there or the reason why there is none.
+Numbered: TypeAlias = "tuple[int, Record | Rejected]"
+
+SAMPLE_ROWS = 1000
+_SAMPLE_BYTES = 32_000_000
+
+
+@dataclass
+class Table:
+    """A manifest, before anything is known about what its columns mean.
+
+    Attributes:
+        format: Its name for `--source-format`.
+        name: What messages call it.
+        columns: The names, without outer spaces. Without a header they are `column_1` and so on.
+        records: Streams the records from the start. A record may lack a column.
+        sample: The first records.
+        location: The file, unless the table is in memory.
+        typed: Whether a `str` is known to be text. In a CSV file every cell is a `str`.
+        has_header: Whether the file gave the names.
+        open_ended: Whether records after the sample may have further columns.
+        once: Whether `records` works only once, as with a generator.
+        hidden: Columns that are stored only on request, such as the row numbers of pandas.
+        class_names: For a column of class ids, the names that the file gives them.
+        detected: As in `Source`, and so are `notes`.
+    """
+
+    format: str
+    name: str
+    columns: tuple[str, ...]
+    records: Callable[[], Iterator[Numbered]]
+    sample: list[Record]
+    location: Location | None = None
+    typed: bool = False
+    has_header: bool = True
+    open_ended: bool = False
+    once: bool = False
+    hidden: frozenset[str] = frozenset()
+    class_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    detected: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def column(self, *names: str) -> str | None:
+        """Returns the column that the first of `names` means, whatever its case and spacing."""
+        for name in names:
+            if name in self.columns:
+                return name
+            for column in self.columns:
+                if fold(column) == fold(name):
+                    return column
+        return None
+
+    def named(self, name: str | None) -> str | None:
+        """Returns the column that a flag's value means: a name, or else a number from 1."""
+        found = self.column(name) if name else None
+        if found is None and name and name.isdecimal() and 0 < int(name) <= len(self.columns):
+            return self.columns[int(name) - 1]
+        return found
+
+    def says_none(self, name: str | None) -> bool:
+        """Whether a flag's value asks for no column."""
+        return (name or "").lower() == "none" and not self.column("none")
+
+    def class_label(self, among: Iterable[str]) -> str | None:
+        """Returns the one of these columns that the file declares to hold classes, if just one."""
+        declared = [column for column in among if column in self.class_names]
+        return declared[0] if len(declared) == 1 else None
+
+    def values(self, column: str) -> list[Any]:
+        """Returns a column's cells in the sample, but for the empty ones."""
+        found = (record.get(column) for record in self.sample)
+        return [v for v in found if v is not None and (not isinstance(v, str) or v.strip())]
+
+
+@dataclass
+class Claim:
+    """Columns that hold boxes or masks, and how to read them.
+
+    Attributes:
+        columns: They are neither stored nor taken for the path or the label.
+        fill: Sets `row.objects` from the record, and returns what is wrong with its annotations.
+            It may raise `Rejected`. With it, only `--label-column` gives the image a label, and
+            only if that column is not claimed.
+        mask_column: A column of paths or images, which becomes `row.mask`.
+        row_for_each_box: As in `Source`, and so are `classes`, `detected` and `warnings`.
+    """
+
+    columns: frozenset[str] = frozenset()
+    fill: Callable[[Record, Row], Iterable[Problem]] | None = None
+    mask_column: str | None = None
+    row_for_each_box: bool = False
+    classes: LabelMap | None = None
+    detected: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def take_head(records: Iterator[Numbered]) -> list[Numbered]:
+    """Takes the first records: enough to detect from, and fewer where they hold images."""
+    head, weight = [], 0
+    for item in records:
+        head.append(item)
+        if isinstance(item[1], dict):
+            weight += sum(map(_weight, item[1].values()))
+        if len(head) == SAMPLE_ROWS or weight > _SAMPLE_BYTES:
+            break
+    return head
+
+
+def _weight(value: Any) -> int:
+    if isinstance(value, dict):
+        value = value.get("bytes")
+    if isinstance(value, str | bytes | list):
+        return len(value)
+    if hasattr(value, "getbands"):
+        return int(value.width * value.height * 4)
+    return int(getattr(value, "nbytes", 0))
+
+
+def sample_of(head: Iterable[Numbered]) -> list[Record]:
+    return [record for _, record in head if isinstance(record, dict)]
+
+
+def columns_of(sample: Iterable[Record]) -> tuple[str, ...]:
+    """Returns every key of the records, in the order of first appearance."""
+    return tuple(dict.fromkeys(key.strip() for record in sample for key in record))

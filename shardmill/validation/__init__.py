@@ -1,0 +1,1 @@
+"""Reading records back through tf.data."""

@@ -1,0 +1,117 @@
+"""`dataset.json`: what a version holds and how it was made."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from shardmill.model.errors import DataError, UsageError
+from shardmill.model.labels import LabelMap
+from shardmill.model.rejections import Reason
+from shardmill.records.features import Schema
+from shardmill.storage import Location
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ShardInfo:
+    """One shard. `digest` stands for the planned rows it holds, so that it can be reused whole."""
+
+    name: str
+    split: str
+    records: int
+    bytes: int
+    sha256: str
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """How images are stored. A side is None where the images differ in it."""
+
+    encoding: str
+    channels: int
+    height: int | None = None
+    width: int | None = None
+    mask_ignore: int | None = None
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """The fields of `dataset.json`, which docs/format.md describes."""
+
+    features: Schema
+    classes: tuple[str, ...] = ()
+    image: StoredImage | None = None
+    task: str = "classify"
+    compression: str = "none"
+    shards: tuple[ShardInfo, ...] = ()
+    splits: dict[str, int] = field(default_factory=dict)
+    rows: int = 0
+    written: int = 0
+    rejected: int = 0
+    rejections: dict[str, int] = field(default_factory=dict)
+    annotation_problems: dict[str, int] = field(default_factory=dict)
+    duplicates: dict[str, int] = field(default_factory=dict)
+    pixel_mean: list[float] | None = None
+    pixel_std: list[float] | None = None
+    statistics: dict[str, Any] = field(default_factory=dict)
+    changes: dict[str, Any] | None = None
+    transform: dict[str, Any] | None = None
+    warnings: list[str] = field(default_factory=list)
+    version: str = ""
+    created: str = ""
+    source: dict[str, str] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    libraries: dict[str, str] = field(default_factory=dict)
+    numbered_classes: bool = False
+    pixel_recipe: str = ""
+    plan_digest: str = ""
+
+    @property
+    def label_map(self) -> LabelMap:
+        return LabelMap(self.classes, detection=self.task == "detect")
+
+    @property
+    def faults(self) -> dict[str, int]:
+        """The `rejections` that count against `--max-rejects`: all but what `--dedupe` left out."""
+        return {reason: n for reason, n in self.rejections.items() if reason != Reason.DUPLICATE}
+
+    def shards_of(self, split: str) -> tuple[ShardInfo, ...]:
+        return tuple(shard for shard in self.shards if shard.split == split)
+
+    def to_bytes(self) -> bytes:
+        stored = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        stored["features"] = self.features.to_json()
+        return json.dumps(stored, indent=1).encode() + b"\n"
+
+    @staticmethod
+    def read(file: Location) -> Metadata:
+        """Reads a `dataset.json`. Keys that a later release of the same format adds are ignored."""
+        try:
+            stored = json.loads(file.read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise UsageError(
+                    f"{file} has format version {stored['format_version']}, and this Shardmill "
+                    f"reads up to {FORMAT_VERSION}. Upgrade Shardmill."
+                )
+            stored["features"] = Schema.from_json(stored["features"])
+            stored["classes"] = tuple(stored["classes"])
+            stored["image"] = stored["image"] and _from_json(StoredImage, stored["image"])
+            stored["shards"] = tuple(_from_json(ShardInfo, shard) for shard in stored["shards"])
+            metadata: Metadata = _from_json(Metadata, stored)
+        except UsageError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DataError(
+                f"{file} is damaged, or is not Shardmill's ({type(error).__name__}: {error}). "
+                "Restore it, or move its folder away and build again."
+            ) from None
+        return metadata
+
+
+def _from_json(cls: Any, stored: dict[str, Any]) -> Any:
+    return cls(**{f.name: stored[f.name] for f in dataclasses.fields(cls) if f.name in stored})

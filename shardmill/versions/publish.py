@@ -1,0 +1,167 @@
+"""Turning a staged version into a published one.
+
+On a disk, one rename publishes. An object store has no rename, and a build that has stalled may
+wake at any step, after another has taken over. So there each step that matters is create-only:
+
+1. The build claims a version's number, which no other build then uses.
+2. It copies its files into that version's folder.
+3. It records the claim's outcome: the text of `dataset.json`.
+4. It creates `dataset.json`.
+
+The next holder of the lease settles a claim that is still open by racing for step 3 with an empty
+outcome. If it wins, that version can never appear; if it loses, it does step 4 itself.
+"""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from shardmill.model.errors import EnvironmentFailure
+from shardmill.storage import Lease, Location
+from shardmill.storage.local import is_temporary, sync
+from shardmill.versions import layout
+from shardmill.versions.output import Output
+from shardmill.versions.version import Version
+
+_COPIES_AT_ONCE = 16
+_PUBLISHING = b"publishing"  # An empty claim marks a folder that --keep is removing.
+
+
+def _claims(output: Output) -> Location:
+    return output.private / "claims"
+
+
+def next_version_name(output: Output) -> str:
+    """Returns a name that no version has, or has been promised."""
+    children = [*output.folder.children(), *_claims(output).children()]
+    numbers = (layout.version_number(child.name) or 0 for child in children)
+    return layout.version_name(max(numbers, default=0) + 1)
+
+
+def publish(staged: Version, output: Output, lease: Lease) -> Version:
+    """Makes `staged` appear, whole and durable, under the name in its metadata."""
+    target = output.folder / staged.metadata.version
+    lease.confirm()
+    if output.folder.is_local:
+        _publish_by_rename(staged, target)
+    else:
+        _publish_by_copy(staged, target, output, lease)
+    return replace(staged, folder=target, staged=False)
+
+
+def _staged_files(staged: Version) -> dict[str, str]:
+    """Returns the published name of each staged file. Raises unless every shard is whole."""
+    sizes = {name: info.size for name, info in staged.folder.walk() if not _is_leftover(name)}
+    names = {name: name for name in sizes}
+    for shard in staged.metadata.shards:
+        name = layout.staged_name(shard.name)
+        if sizes.get(name) != shard.bytes or layout.index_name(shard.name) not in sizes:
+            raise EnvironmentFailure(
+                f"{shard.name} changed in {staged.folder} after it was validated, so nothing was "
+                "published. Run the same command again."
+            )
+        names[name] = shard.name
+    return names
+
+
+def _is_leftover(name: str) -> bool:
+    """Whether this is the unfinished file of a worker that was killed, or whose task ran twice."""
+    return is_temporary(name.rpartition("/")[2])
+
+
+def _publish_by_rename(staged: Version, target: Location) -> None:
+    for name, published in _staged_files(staged).items():
+        if name != published:
+            os.rename((staged.folder / name).path, (staged.folder / published).path)
+    for name, _ in list(staged.folder.walk()):
+        if _is_leftover(name):
+            (staged.folder / name).delete()
+    for folder, _, _ in os.walk(staged.folder.path):  # each file was synced as it was written
+        sync(folder)
+    (staged.folder / layout.METADATA).create(staged.metadata.to_bytes())
+    sync(staged.folder.path)
+    os.rename(staged.folder.path, target.path)
+    sync(target.parent.path)
+
+
+def _publish_by_copy(staged: Version, target: Location, output: Output, lease: Lease) -> None:
+    names, metadata = _staged_files(staged), staged.metadata.to_bytes()
+    try:
+        (_claims(output) / target.name).create(_PUBLISHING)
+        lease.confirm()  # So every later holder finds the claim, and takes a higher number.
+        threads = ThreadPoolExecutor(_COPIES_AT_ONCE)
+        try:
+            list(threads.map(lambda n: (staged.folder / n).copy_to(target / names[n]), names))
+        except FileNotFoundError:
+            lease.confirm()  # says why, if a successor has cleared the staged files away
+            raise
+        finally:
+            threads.shutdown(cancel_futures=True)
+        lease.confirm()
+        _outcome(output, target.name).create(metadata)
+    except FileExistsError:
+        raise EnvironmentFailure(
+            f"Another build took over while this one was publishing {target}. "
+            "Run the same command again when it has finished."
+        ) from None
+    _reveal(target, metadata)
+
+
+def _outcome(output: Output, name: str) -> Location:
+    return _claims(output) / f"{name}.outcome"
+
+
+def _reveal(folder: Location, metadata: bytes) -> None:
+    with suppress(FileExistsError):  # A successor has done it, with the same bytes.
+        (folder / layout.METADATA).create(metadata)
+    if all(name == layout.METADATA for name, _ in folder.walk()):
+        (folder / layout.METADATA).delete()
+        raise EnvironmentFailure(
+            f"This build stalled for so long that others have published {folder} and removed it "
+            "again. Run the same command again."
+        )
+
+
+def settle(output: Output, lease: Lease) -> None:
+    """Finishes or undoes what earlier builds left half published or half removed.
+
+    Once it returns, no earlier build can publish, so the newest version stays the newest.
+    """
+    # Listed before the lease is confirmed, so that none of these claims can be a successor's.
+    names = [c.name for c in _claims(output).children() if layout.version_number(c.name)]
+    for name in names:
+        folder, claim, outcome = (
+            output.folder / name,
+            _claims(output) / name,
+            _outcome(output, name),
+        )
+        lease.confirm()
+        if not (folder / layout.METADATA).is_file() and not is_link(folder):
+            publishing = claim.read_bytes() == _PUBLISHING
+            if publishing:
+                with suppress(FileExistsError):
+                    outcome.create(b"")
+            if publishing and (metadata := outcome.read_bytes()):
+                _reveal(folder, metadata)
+            else:
+                lease.confirm()
+                folder.delete_tree()
+                if publishing:
+                    continue  # The claim stays for good, as its build may yet wake and copy.
+        claim.delete()
+        outcome.delete()
+
+
+def withdraw(folder: Location, output: Output, lease: Lease) -> None:
+    """Makes a version vanish for readers, in one step. The next `settle` removes its files."""
+    lease.confirm()
+    (_claims(output) / folder.name).write_bytes(b"")
+    (folder / layout.METADATA).delete()
+
+
+def is_link(folder: Location) -> bool:
+    """Whether somebody has moved a version elsewhere and linked it back, which makes it theirs."""
+    return folder.is_local and os.path.islink(folder.path)

@@ -1,1 +1,0 @@
-"""The work that DoFns do: supervised processes, decoding, reuse and writing a shard."""

@@ -1,0 +1,1 @@
+"""Writing one shard: decode or reuse each image, serialize, and index."""

@@ -1,0 +1,76 @@
+"""Reading source images, overlapped where storage is slow to answer."""
+
+from __future__ import annotations
+
+import errno
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import TYPE_CHECKING, TypeAlias
+
+from shardmill.model.rejections import Reason, Rejected
+from shardmill.model.rows import ImageRef
+from shardmill.options import ImageOptions
+from shardmill.records.planned import PlannedRow
+from shardmill.storage import locate
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Content: TypeAlias = "bytes | NDArray[np.uint8]"
+Contents: TypeAlias = "tuple[Content, Content | None]"
+
+_READS_AT_ONCE = 32
+_SLOW_READ_SECONDS = 0.002
+_CACHED_BYTES_A_SECOND = 1e9
+
+_threads = ThreadPoolExecutor(_READS_AT_ONCE)  # starts none until it is used
+
+
+def read_image(image: ImageRef, options: ImageOptions) -> Content:
+    """Returns an image's bytes or pixels. Raises `Rejected` where the fault is that one file's."""
+    if not isinstance(image, str):
+        return image
+    try:
+        return locate(image).read_bytes(int(options.max_file_mb * 1e6))
+    except FileNotFoundError:
+        raise Rejected(Reason.MISSING, f"there is no file {image}") from None
+    except OSError as error:
+        if error.errno == errno.EFBIG:
+            detail = f"{image} is larger than {options.max_file_mb:g} MB"
+            raise Rejected(Reason.FILE_TOO_LARGE, detail) from None
+        raise Rejected(Reason.UNREADABLE, f"{image}: {error.strerror or error}") from None
+
+
+def read_row(row: PlannedRow, options: ImageOptions) -> Contents:
+    """Returns a row's image and mask."""
+    assert row.image is not None
+    image = read_image(row.image, options)
+    return image, None if row.mask is None else read_image(row.mask, options)
+
+
+def read_ahead(rows: Sequence[PlannedRow], options: ImageOptions) -> Iterator[Contents | Rejected]:
+    """Returns what `read_row` gives or raises for each row of a batch.
+
+    Files are read in turn while that is quick, since threads cost more than a cached read. From an
+    object store, or once a mount has been slow twice running, the rest are read at once.
+    """
+
+    def attempt(row: PlannedRow) -> Contents | Rejected:
+        try:
+            return read_row(row, options)
+        except Rejected as why:
+            return Rejected(why.reason, why.detail)  # its traceback would keep the batch alive
+
+    done: list[Contents | Rejected] = []
+    slow_reads = 0
+    for row in rows:
+        if slow_reads >= 2 or row.is_remote:
+            break
+        started = time.perf_counter()
+        done.append(attempt(row))
+        waited = time.perf_counter() - started - row.size / _CACHED_BYTES_A_SECOND
+        slow_reads = slow_reads + 1 if waited > _SLOW_READ_SECONDS else 0
+    return chain(done, _threads.map(attempt, rows[len(done) :]))

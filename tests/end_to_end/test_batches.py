@@ -1,0 +1,98 @@
+"""Rows travel in batches, and no result depends on where those end."""
+
+import gc
+import hashlib
+import io
+
+import numpy as np
+from PIL import Image
+
+import shardmill
+from shardmill.options import ImageOptions
+from shardmill.records.planned import PlannedRow
+from shardmill.storage.spool import Tape
+from shardmill.transforms import write_shards
+from shardmill.versions.tasks import Batch
+from shardmill.writing.decode import decode_images
+from tests.support import build, class_folders, draw, records, shard_bytes
+
+
+def test_small_files_that_become_large_records_are_all_written(tmp_path):
+    """Three of these are more than a decoder hands back at once."""
+    (tmp_path / "source").mkdir()
+    for number in range(7):
+        Image.new("L", (2600, 2500), 30 * number).save(tmp_path / "source" / f"{number}.png")
+    result = build(tmp_path / "source", tmp_path / "out", encoding="raw", channels=1, shards=1)
+    assert (result.written, result.decoded) == (7, 7)
+    for name, record in records(result.path).items():
+        assert record["image/encoded"] == [bytes([30 * int(name[0])]) * (2600 * 2500)]
+    assert shardmill.validate(result.path)
+
+
+def test_a_batch_for_each_row_gives_the_same_shards_and_index(tmp_path, monkeypatch):
+    source = class_folders(tmp_path / "source")
+    (source / "cat" / "empty.jpg").touch()
+    usual = build(source, tmp_path / "usual", size=32, shards=3, compression="gzip")
+    monkeypatch.setattr("shardmill.planning.schedule.BATCH_WEIGHT", 1)
+    single = build(source, tmp_path / "single", size=32, shards=3, compression="gzip")
+    assert shard_bytes(single.path) == shard_bytes(usual.path)
+    indexes = [sorted(tmp_path.glob(f"{name}/v0001/index/*")) for name in ("usual", "single")]
+    digests = [[hashlib.sha256(file.read_bytes()).digest() for file in files] for files in indexes]
+    assert digests[0] == digests[1] and len(digests[0]) == 3
+
+
+def test_a_compressor_is_given_one_record_at_a_time(tmp_path):
+    """The output of zlib-ng depends on how its input is cut."""
+    sink = write_shards.WriteShards(tmp_path, compression="gzip")._sink
+    sizes = []
+
+    class Handle(io.BytesIO):
+        def write(self, data):
+            sizes.append(len(data))
+
+    sink.open = lambda path: Handle()
+    with write_shards._opened(sink, "unused") as append:
+        append([b"a", b"bc"])
+    assert sizes == [17, 18]
+
+
+def test_rows_with_large_columns_go_in_small_batches(tmp_path, monkeypatch):
+    sizes, batch_of = [], Batch.of
+    monkeypatch.setattr(Batch, "of", lambda tasks: sizes.append(len(tasks)) or batch_of(tasks))
+    image = str(draw(tmp_path / "a.png", 0))
+    rows = [{"id": f"n{n}", "image": image, "notes": f"{n} " + "x" * 700_000} for n in range(9)]
+    assert build(rows, tmp_path / "out", id_column="id", label_column="none").written == 9
+    assert sizes == [3, 3, 3]
+
+
+def test_a_file_that_cannot_be_read_leaves_no_cycle_to_hold_the_batch(tmp_path):
+    paths = [str(draw(tmp_path / "a.png", 0)), str(tmp_path / "gone.png")]
+    rows = [
+        PlannedRow(path, 1, "train", path, None, "", None, (), None, {}, {}, "", b"", 0)
+        for path in paths
+    ]
+    options = ImageOptions().resolved()
+    decode_images(rows, options)  # whatever is imported or cached on first use
+    gc.collect()
+    gc.disable()
+    try:
+        assert decode_images(rows, options)[1].reason == "missing"
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
+
+
+def test_a_tape_gives_its_items_in_order_to_readers_side_by_side():
+    tape = Tape()
+    for number in range(1000):
+        tape.add(number, 700)
+    assert list(zip(tape, tape, strict=True)) == [(number, number) for number in range(1000)]
+    tape.close()
+
+
+def test_flat_small_images_have_no_spread(tmp_path):
+    pixels = np.full((600, 32, 32, 3), 253, np.uint8)
+    rows = [{"id": f"n{number}", "image": image} for number, image in enumerate(pixels)]
+    result = build(rows, tmp_path / "out", id_column="id", encoding="raw")
+    stored = shardmill.open(result.path).metadata
+    assert (list(stored.pixel_mean), list(stored.pixel_std)) == ([253] * 3, [0] * 3)

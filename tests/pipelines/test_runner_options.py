@@ -1,0 +1,63 @@
+"""What a remote runner would be given. No runner is started."""
+
+import zipfile
+from dataclasses import replace
+from importlib import metadata
+
+import pytest
+
+from shardmill import UsageError
+from shardmill.pipelines.runners.flags import read_flags
+from shardmill.pipelines.runners.shipping import make_wheel
+
+FLINK = ["--runner=FlinkRunner", "--flink_master=127.0.0.1:1"]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--sdk_container_image=my/image",
+        "--environment_config=my/image",
+        "--environment_type=DOCKER --environment_options=docker_container_image=my/image",
+    ],
+)
+def test_an_image_that_replaces_the_wheel_is_the_one_that_starts(option):
+    from apache_beam.options.pipeline_options import PortableOptions, WorkerOptions
+    from apache_beam.transforms.environments import Environment
+
+    from shardmill.pipelines.runners.on_portable import (
+        check_options,
+        pipeline_options,
+        workers_need_wheel,
+    )
+
+    arguments = [*FLINK, *option.split()]
+    flags = read_flags(arguments)
+    check_options(arguments, flags)
+    assert not workers_need_wheel(flags)
+    options = pipeline_options(arguments, flags).view_as(PortableOptions)
+    assert Environment.from_options(options).container_image == "my/image"
+    options = pipeline_options(option.split(), replace(flags, runner="DataflowRunner"))
+    assert options.view_as(WorkerOptions).sdk_container_image == "my/image"
+
+
+def test_workers_get_tensorflow_where_the_driver_has_it_under_another_name(tmp_path, monkeypatch):
+    def version(name):
+        if name != "pillow":
+            raise metadata.PackageNotFoundError(name)
+        return "12.1+local"
+
+    declared = ["pillow>=12", "tensorflow>=2.21", 'boto3>=1.36; extra == "s3"']
+    monkeypatch.setattr(metadata, "requires", lambda name: declared)
+    monkeypatch.setattr(metadata, "version", version)
+    with zipfile.ZipFile(make_wheel(str(tmp_path))) as wheel:
+        (info,) = (path for path in zipfile.Path(wheel).iterdir() if path.suffix == ".dist-info")
+        assert metadata.PathDistribution(info).requires == ["pillow==12.1", "tensorflow>=2.21"]
+
+
+@pytest.mark.parametrize("option", ["connection_timeout=90s", "npartitions=0", "partition_size=-1"])
+def test_dask_numbers_that_beam_would_drop_or_trip_over(option):
+    name = option.partition("=")[0]
+    with pytest.raises(UsageError, match=f"--dask_{name} takes a whole number"):
+        read_flags(["--runner=DaskRunner", f"--dask_{option}"])
+    assert 9 in read_flags(["--runner=DaskRunner", f"--dask_{name}=9"]).values.values()
