@@ -28,6 +28,15 @@ class Box:
     difficult: bool = False
     truncated: bool = False
 
+    def frozen_text(self) -> str:
+        """Returns what is hashed and sorted by. A new field may be added only where it is set."""
+        return (
+            f"Box(label={self.label!r}, xmin={self.xmin!r}, ymin={self.ymin!r}, "
+            f"xmax={self.xmax!r}, ymax={self.ymax!r}, relative={self.relative!r}, "
+            f"area={self.area!r}, is_crowd={self.is_crowd!r}, difficult={self.difficult!r}, "
+            f"truncated={self.truncated!r})"
+        )
+
 
 @pickled_by_position
 @dataclass(frozen=True, slots=True)
@@ -39,6 +48,11 @@ class Objects:
 
     boxes: tuple[Box, ...] = ()
     stated_size: tuple[int, int] | None = None
+
+    def frozen_text(self) -> str:
+        """Returns what ids and annotation hashes are made of. A change would move rows."""
+        boxes = ", ".join([box.frozen_text() for box in self.boxes]) + "," * (len(self.boxes) == 1)
+        return f"Objects(boxes=({boxes}), stated_size={self.stated_size!r})"
 
 
 class Fault(StrEnum):

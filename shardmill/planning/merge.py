@@ -87,4 +87,4 @@ def _join_boxes(merged: Row, rows: list[Row]) -> Iterator[Row | Problem]:
         given = " and ".join(f"{width}x{height}" for width, height in stated)
         yield Problem(merged.id, Fault.SIZE_MISMATCH, f"its rows state {given}; none is relied on")
     size = stated[0] if len(stated) == 1 else None
-    yield replace(merged, objects=Objects(tuple(sorted(boxes, key=repr)), size))
+    yield replace(merged, objects=Objects(tuple(sorted(boxes, key=Box.frozen_text)), size))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from shardmill.model.errors import EnvironmentFailure
-from shardmill.storage.client import Client, Download, Fault, Page, Stat
+from shardmill.storage.client import Client, Download, Page, RequestFault, Stat
 from shardmill.storage.retry import keeps_failing, with_retries
 from shardmill.storage.secrets import reason_of
 
@@ -22,10 +22,10 @@ _MEMORY_SECONDS = 10  # how long "the bucket exists" and "the store is down" are
 _LONGEST_KEY = 1024
 
 _ERRNO = {
-    Fault.MISSING: errno.ENOENT,
-    Fault.DENIED: errno.EACCES,
-    Fault.CONFLICT: errno.EEXIST,
-    Fault.REFUSED: errno.EINVAL,
+    RequestFault.MISSING: errno.ENOENT,
+    RequestFault.DENIED: errno.EACCES,
+    RequestFault.CONFLICT: errno.EEXIST,
+    RequestFault.REFUSED: errno.EINVAL,
 }
 
 
@@ -44,7 +44,7 @@ class Bucket:
 
     def _retried(self, key: str, action: Callable[[], T]) -> T:
         def is_transient(error: BaseException) -> bool:
-            if self._client.classify(error) is not Fault.TRANSIENT:
+            if self._client.classify(error) is not RequestFault.TRANSIENT:
                 return False
             if time.monotonic() < self._down_until:
                 # Or every queued read, and then the clean-up, would wait out its own retries.
@@ -59,8 +59,8 @@ class Bucket:
         self._down_until = 0.0
         return result
 
-    def _unusable(self, fault: Fault, error: BaseException) -> EnvironmentFailure:
-        if fault is Fault.MISSING:
+    def _unusable(self, fault: RequestFault, error: BaseException) -> EnvironmentFailure:
+        if fault is RequestFault.MISSING:
             return EnvironmentFailure(
                 f"The bucket {self._url} does not exist. Check its name, or create it."
             )
@@ -79,11 +79,11 @@ class Bucket:
             fault = self._client.classify(error)
             if fault is None:
                 raise
-            if fault is Fault.SETUP:
+            if fault is RequestFault.SETUP:
                 raise self._unusable(fault, error) from None
-            reason = "No such object" if fault is Fault.MISSING else reason_of(error)
-        known = fault is Fault.MISSING and time.monotonic() < self._exists_until
-        if not known and fault is not Fault.CONFLICT:
+            reason = "No such object" if fault is RequestFault.MISSING else reason_of(error)
+        known = fault is RequestFault.MISSING and time.monotonic() < self._exists_until
+        if not known and fault is not RequestFault.CONFLICT:
             self._page(key, most=1)  # raises if the trouble is with the bucket or the credentials
         raise OSError(_ERRNO[fault], reason, self.url(key))
 

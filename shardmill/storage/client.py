@@ -17,7 +17,7 @@ CHUNK = 1 << 20
 WRITER = "shardmill-writer"  # the metadata key that tells whose conditional write succeeded
 
 
-class Fault(enum.Enum):
+class RequestFault(enum.Enum):
     TRANSIENT = enum.auto()  # worth another attempt
     SETUP = enum.auto()  # credentials or configuration: no request can succeed
     CONFLICT = enum.auto()  # the condition of a write did not hold
@@ -27,11 +27,16 @@ class Fault(enum.Enum):
     REFUSED = enum.auto()
 
 
-def fault_of_status(status: int) -> Fault:
+def fault_of_status(status: int) -> RequestFault:
     if status in (408, 429) or (status >= 500 and status != 501):
-        return Fault.TRANSIENT
-    known = {401: Fault.SETUP, 403: Fault.DENIED, 404: Fault.MISSING, 412: Fault.CONFLICT}
-    return known.get(status, Fault.REFUSED)
+        return RequestFault.TRANSIENT
+    known = {
+        401: RequestFault.SETUP,
+        403: RequestFault.DENIED,
+        404: RequestFault.MISSING,
+        412: RequestFault.CONFLICT,
+    }
+    return known.get(status, RequestFault.REFUSED)
 
 
 def content_type(key: str) -> str:
@@ -77,7 +82,7 @@ class Client(ABC):
     setup_errors: ClassVar[tuple[type[Exception], ...]]  # what the constructor may raise
 
     @abstractmethod
-    def classify(self, error: BaseException) -> Fault | None:
+    def classify(self, error: BaseException) -> RequestFault | None:
         """Returns None for an error that is not the store's."""
 
     @abstractmethod

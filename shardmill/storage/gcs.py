@@ -19,7 +19,7 @@ from google.cloud import storage
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 
 from shardmill.storage import client
-from shardmill.storage.client import Client, Download, Fault, Page, Stat
+from shardmill.storage.client import Client, Download, Page, RequestFault, Stat
 
 _TIMEOUT = (client.CONNECT_SECONDS, client.SILENCE_SECONDS)
 _ONCE = {"timeout": _TIMEOUT, "retry": None}  # Bucket retries, for seconds instead of minutes
@@ -69,17 +69,17 @@ class GcsClient(Client):
     def _blob(self, bucket: str, key: str) -> Any:
         return self._gcs.bucket(bucket).blob(key, chunk_size=_UPLOAD_CHUNK)
 
-    def classify(self, error: BaseException) -> Fault | None:
+    def classify(self, error: BaseException) -> RequestFault | None:
         if isinstance(error, exceptions.GoogleAPICallError):
             return client.fault_of_status(error.code or 500)
         if isinstance(error, InvalidResponse):
             return client.fault_of_status(error.response.status_code)
         if isinstance(error, _BROKEN_TRANSFER):
-            return Fault.TRANSIENT
+            return RequestFault.TRANSIENT
         if isinstance(error, auth.GoogleAuthError):
-            return Fault.TRANSIENT if error.retryable else Fault.SETUP
+            return RequestFault.TRANSIENT if error.retryable else RequestFault.SETUP
         # These are OSErrors, and would pass for the fault of one file.
-        return Fault.SETUP if isinstance(error, requests.RequestException) else None
+        return RequestFault.SETUP if isinstance(error, requests.RequestException) else None
 
     def head(self, bucket: str, key: str) -> Stat:
         blob = self._blob(bucket, key)

@@ -131,6 +131,13 @@ class LocalLocation(Location):
 
         return self._retried(read)
 
+    def read_range(self, start: int, length: int) -> bytes:
+        def read() -> bytes:
+            with open(self.path, "rb", buffering=0) as file:
+                return os.pread(file.fileno(), length, start)
+
+        return self._retried(read)
+
     def local_copy(self) -> AbstractContextManager[str]:
         return nullcontext(self.path)
 
@@ -145,10 +152,11 @@ class LocalLocation(Location):
                 os.unlink(temporary)
 
     @contextmanager
-    def writing(self) -> Iterator[str]:
+    def writing(self, *, durable: bool = True) -> Iterator[str]:
         with self._temporary() as temporary:
             yield temporary
-            sync(temporary)
+            if durable:
+                sync(temporary)
             os.replace(temporary, self.path)
 
     def create(self, data: bytes) -> None:

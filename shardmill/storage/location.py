@@ -87,14 +87,19 @@ class Location(ABC):
         """Returns the file. One larger than `limit` raises `OSError(errno.EFBIG)` unread."""
 
     @abstractmethod
+    def read_range(self, start: int, length: int) -> bytes:
+        """Returns these bytes of the file and reads no others. At its end they may be fewer."""
+
+    @abstractmethod
     def local_copy(self) -> AbstractContextManager[str]:
         """Gives a local path with this file's bytes, for libraries that read nothing else."""
 
     @abstractmethod
-    def writing(self) -> AbstractContextManager[str]:
-        """Gives a local path to write to. On success it becomes this file, whole and durable.
+    def writing(self, *, durable: bool = True) -> AbstractContextManager[str]:
+        """Gives a local path to write to. On success it becomes this file, whole.
 
-        Folders are made as needed. Two writers at once leave one's file, never a mixture.
+        Folders are made as needed. Two writers at once leave one's file, never a mixture. A file
+        that no later build reads need not be `durable`, which spares the wait for the disk.
         """
 
     def write_bytes(self, data: bytes) -> None:

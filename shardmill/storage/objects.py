@@ -134,6 +134,10 @@ class ObjectLocation(Location):
 
         return self._bucket.fetch(self._key, consume)
 
+    def read_range(self, start: int, length: int) -> bytes:
+        span = range(start, start + length)
+        return self._bucket.fetch(self._key, lambda download: b"".join(download.chunks), span)
+
     @contextmanager
     def _scratch(self) -> Iterator[str]:
         with scratch_folder() as folder:
@@ -151,7 +155,7 @@ class ObjectLocation(Location):
             yield path
 
     @contextmanager
-    def writing(self) -> Iterator[str]:
+    def writing(self, *, durable: bool = True) -> Iterator[str]:
         with self._scratch() as path:
             yield path
             self._bucket.upload(self._key, path)

@@ -14,25 +14,25 @@ from botocore import exceptions
 from botocore.config import Config
 
 from shardmill.storage import client
-from shardmill.storage.client import Client, Download, Fault, Page, Stat
+from shardmill.storage.client import Client, Download, Page, RequestFault, Stat
 
 # One request carries at most 5 GiB. Below this size we use one, because a killed multipart upload
 # leaves parts that no listing shows and that are billed.
 MULTIPART_BYTES = 4 << 30
 
 _FAULT_OF_CODE = {
-    "RequestTimeout": Fault.TRANSIENT,
-    "BadDigest": Fault.TRANSIENT,
-    "IncompleteBody": Fault.TRANSIENT,
-    "InternalError": Fault.TRANSIENT,
-    "SlowDown": Fault.TRANSIENT,
-    "ConditionalRequestConflict": Fault.TRANSIENT,  # two conditional writes crossed
-    "AccessDenied": Fault.DENIED,
-    "ExpiredToken": Fault.SETUP,
-    "InvalidAccessKeyId": Fault.SETUP,
-    "InvalidToken": Fault.SETUP,
-    "RequestTimeTooSkewed": Fault.SETUP,
-    "SignatureDoesNotMatch": Fault.SETUP,
+    "RequestTimeout": RequestFault.TRANSIENT,
+    "BadDigest": RequestFault.TRANSIENT,
+    "IncompleteBody": RequestFault.TRANSIENT,
+    "InternalError": RequestFault.TRANSIENT,
+    "SlowDown": RequestFault.TRANSIENT,
+    "ConditionalRequestConflict": RequestFault.TRANSIENT,  # two conditional writes crossed
+    "AccessDenied": RequestFault.DENIED,
+    "ExpiredToken": RequestFault.SETUP,
+    "InvalidAccessKeyId": RequestFault.SETUP,
+    "InvalidToken": RequestFault.SETUP,
+    "RequestTimeTooSkewed": RequestFault.SETUP,
+    "SignatureDoesNotMatch": RequestFault.SETUP,
 }
 _BROKEN_TRANSFER = (
     exceptions.ConnectionError,
@@ -64,7 +64,7 @@ class S3Client(Client):
         )
         self._s3 = boto3.session.Session().client("s3", config=config)
 
-    def classify(self, error: BaseException) -> Fault | None:
+    def classify(self, error: BaseException) -> RequestFault | None:
         if isinstance(error, boto3.exceptions.S3UploadFailedError) and error.__context__:
             error = error.__context__
         if isinstance(error, exceptions.ClientError):
@@ -72,8 +72,8 @@ class S3Client(Client):
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400)
             return _FAULT_OF_CODE.get(code) or client.fault_of_status(status)
         if isinstance(error, _BROKEN_TRANSFER):
-            return Fault.TRANSIENT
-        return Fault.SETUP if isinstance(error, exceptions.BotoCoreError) else None
+            return RequestFault.TRANSIENT
+        return RequestFault.SETUP if isinstance(error, exceptions.BotoCoreError) else None
 
     def head(self, bucket: str, key: str) -> Stat:
         answer = self._s3.head_object(Bucket=bucket, Key=key)

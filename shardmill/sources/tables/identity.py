@@ -45,7 +45,7 @@ class ContentIds:
                 add(to_bytes(name))
                 add(data)
         if row.objects is not None:
-            add(to_bytes(repr(row.objects)))
+            add(to_bytes(row.objects.frozen_text()))
         key = digest.digest()[:16]
         if row.image is None:
             return key.hex()

@@ -1,0 +1,136 @@
+"""Rows between two stages: Arrow files that are sorted by a 64-bit `key` column.
+
+A stage writes runs, and a part of the next reads its range of keys from each. That is a shuffle in
+which no row passes through the runner.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shardmill.storage.location import Location
+
+KEY = "key"
+_KEYS = 2**64
+# A reader fetches whole batches, so a run has many, unless they would be mostly overhead.
+_BATCHES = 256
+_BATCH_BYTES = 32 << 10, 1 << 20
+_READS_AT_ONCE = 16
+
+
+class KeyRange(NamedTuple):
+    """The keys from `start` up to, but not including, `stop`."""
+
+    start: int = 0
+    stop: int = _KEYS
+
+    def cut(self, count: int) -> list[KeyRange]:
+        """Returns `count` equal ranges that make up this one."""
+        bounds = [self.start - (n * (self.start - self.stop) // count) for n in range(count + 1)]
+        return list(map(KeyRange, bounds, bounds[1:]))
+
+
+@dataclass(frozen=True)
+class SortedRun:
+    """Describes a run. `first` and `last` are its lowest and highest keys."""
+
+    file: Location
+    rows: int
+    bytes: int
+    first: int
+    last: int
+
+    def meets(self, keys: KeyRange) -> bool:
+        return self.first < keys.stop and keys.start <= self.last
+
+
+def write_run(file: Location, table: pa.Table) -> list[SortedRun]:
+    """Sorts and writes the rows, and returns their run; none for no rows. Ties keep their order."""
+    if not table.num_rows:
+        return []
+    keys = table[KEY].to_numpy()
+    if (keys[1:] < keys[:-1]).any():
+        order = keys.argsort(kind="stable")
+        table, keys = table.take(order), keys[order]
+    batch_bytes = np.clip(table.nbytes / _BATCHES, *_BATCH_BYTES)
+    step = math.ceil(table.num_rows * batch_bytes / table.nbytes)
+    schema = table.schema.with_metadata({"first keys": keys[::step].astype("<u8").tobytes()})
+    with (
+        file.writing(durable=False) as path,
+        open(path, "wb") as sink,
+        pa.ipc.new_file(sink, schema) as writer,
+    ):
+        for start in range(0, table.num_rows, step):
+            writer.write_table(table.slice(start, step).combine_chunks())
+    return [SortedRun(file, table.num_rows, table.nbytes, int(keys[0]), int(keys[-1]))]
+
+
+def stream_run(run: SortedRun, keys: KeyRange) -> Iterator[pa.RecordBatch]:
+    """Yields the rows of one run that lie in `keys`, in order, and reads little else."""
+    start, last = np.uint64(keys.start), np.uint64(keys.stop - 1)
+    with run.file.open() as file:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        firsts = np.frombuffer(reader.schema.metadata[b"first keys"], "<u8")
+        before = max(int(firsts.searchsorted(start)) - 1, 0)
+        for number in range(before, firsts.searchsorted(last, "right")):
+            batch = reader.get_batch(number)
+            own = np.from_dlpack(batch[KEY])
+            begin, end = own.searchsorted(start), own.searchsorted(last, "right")
+            if begin < end:
+                yield batch.slice(begin, end - begin).replace_schema_metadata()
+
+
+def read_range(runs: Iterable[SortedRun], keys: KeyRange) -> pa.Table | None:
+    """Returns the rows of all runs that lie in `keys`, run after run; None if there is none.
+
+    A column or field that only some runs have is null in the others.
+    """
+
+    def read(run: SortedRun) -> list[Any]:
+        batches = list(stream_run(run, keys))
+        return [pa.Table.from_batches(batches)] if batches else []
+
+    wanted = [run for run in runs if run.meets(keys)]
+    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        remote = not all(run.file.is_local for run in wanted)
+        tables = [
+            table for found in (threads.map if remote else map)(read, wanted) for table in found
+        ]
+    return pa.concat_tables(tables, promote_options="permissive") if tables else None
+
+
+class Merge(NamedTuple):
+    """Some runs, and the range of them that becomes one run."""
+
+    file: Location
+    runs: Sequence[SortedRun]
+    keys: KeyRange
+
+
+def plan_merges(runs: Sequence[SortedRun], folder: Location, most: int) -> list[Merge]:
+    """Returns the merges after which a range meets far fewer runs; none if `most` is not passed.
+
+    Without them, every one of thousands of ranges would open every one of thousands of runs.
+    """
+    depth = sum(run.last - run.first for run in runs) / _KEYS
+    if depth <= most:
+        return []
+    size = math.ceil(math.sqrt(len(runs)))
+    groups = [runs[start : start + size] for start in range(0, len(runs), size)]
+    return [
+        Merge(folder / f"{number:05d}-{place:05d}", group, keys)
+        for number, group in enumerate(groups)
+        for place, keys in enumerate(KeyRange().cut(len(group)))
+    ]
+
+
+def merge_runs(merge: Merge) -> list[SortedRun]:
+    table = read_range(merge.runs, merge.keys)
+    return [] if table is None else write_run(merge.file, table)
