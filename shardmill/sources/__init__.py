@@ -9,10 +9,10 @@ from __future__ import annotations
 import os
 from itertools import islice
 
+import shardmill.sources.annotations as detection
 from shardmill.model.errors import UsageError
 from shardmill.model.text import did_you_mean
 from shardmill.options.source import SourceOptions
-from shardmill.sources import annotations as detection
 from shardmill.sources.base import Source
 from shardmill.sources.folders.opening import FOLDER_FORMATS, open_folder
 from shardmill.sources.paths.names import is_image_name
