@@ -80,15 +80,18 @@ def validate(
             from shardmill.inspecting.foreign import validate_records
 
             return validate_records(paths, shape=shape)
-        from shardmill.validation.version import verify_version
+        from shardmill.validation.version import validate_version
 
-        return verify_version(version, Reporter(quiet=quiet))
+        return validate_version(version, Reporter(quiet=quiet))
 
 
 def diff(old: Path, new: Path) -> Diff:
     """Returns what differs between two versions. A dataset's folder means its newest version."""
-    from shardmill.versions.diff import compare
+    from shardmill.processes.workers import Workers
+    from shardmill.storage.scratch import scratch_folder
+    from shardmill.versions.diff import describe_changes, find_changes
     from shardmill.versions.version import open_version
 
-    with explained_os_errors():
-        return compare(open_version(old), open_version(new))
+    with explained_os_errors(), scratch_folder() as folder:
+        versions = open_version(old), open_version(new)
+        return describe_changes(*versions, find_changes(*versions, Workers(), locate(folder)))

@@ -7,7 +7,6 @@ import json
 from typing import Any
 
 from shardmill import api
-from shardmill.cli import lean
 from shardmill.cli.job import read_job
 from shardmill.cli.summary import summary
 from shardmill.model.errors import UsageError
@@ -66,9 +65,6 @@ def run(args: argparse.Namespace) -> int:
     args.json = values.pop("json", False) or args.json
     if "source" not in values or "output" not in values:
         raise UsageError("Give SOURCE and OUTPUT, as in `shardmill build photos/ dataset/`.")
-    planned = values.get("sharding", "planned") == "planned"
-    if args.own_process and planned and not values.get("beam_options"):
-        lean.leave_out_beams_connectors()
     result = api.build(**values)
     if args.json:
         print(json.dumps(result.to_json()))

@@ -63,14 +63,13 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     return args
 
 
-def main(argv: Sequence[str] | None = None, *, own_process: bool = False) -> int:
-    """Runs a command, and returns its exit code. `own_process` says that nothing else will run."""
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit code."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     result = None
     args = argparse.Namespace(json="--json" in arguments)
     try:
         args = _parse(arguments)
-        args.own_process = own_process
         with explained_os_errors():
             code: int = _COMMANDS[args.command][0].run(args)
             sys.stdout.flush()
@@ -106,6 +105,6 @@ def run() -> NoReturn:
     warnings = logging.StreamHandler()
     logging.getLogger("shardmill.storage").addHandler(warnings)
     tune_allocation()
-    code = main(own_process=True)
+    code = main()
     gc.freeze()  # or the exit spends half a second collecting Beam's modules
     sys.exit(code)

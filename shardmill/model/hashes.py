@@ -17,9 +17,14 @@ def order_key(row_id: str, seed: int) -> bytes:
     return _hash(b"order", row_id, seed) + row_id.encode()
 
 
-def shard_number(key: bytes, shards: int) -> int:
-    """Returns which of `shards` equal ranges of hashes holds an `order_key`."""
-    return int.from_bytes(key[:8], "big") * shards // _RANGE
+def order_hash(row_id: str, seed: int) -> int:
+    """Returns the hash of `order_key` as a number: a row's key in a sorted run."""
+    return int.from_bytes(_hash(b"order", row_id, seed), "big")
+
+
+def shard_number(key: int, shards: int) -> int:
+    """Returns which of `shards` equal ranges of hashes holds an `order_hash`."""
+    return key * shards // _RANGE
 
 
 def split_hash(unit: str, seed: int) -> int:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 
 from shardmill.model.text import printable
 
 Advance = Callable[[int], None]
+# Is told the title of a step, and how many more rows that has done.
+Progress = Callable[[str, int], None]
 
 _SECONDS_BETWEEN_LINES = 10
+_SECONDS_UNNOTICED = 0.5
 
 
 class Reporter:
@@ -32,54 +38,73 @@ class Reporter:
             print(printable(f"Warning: {message}"), file=sys.stderr, flush=True)
 
     @contextmanager
-    def progress(self, title: str, total: int | None = None) -> Iterator[Advance]:
-        """Gives a function that counts rows done: on a bar at a terminal, else in plain lines."""
-        if self._quiet or not sys.stderr.isatty():
-            yield self._lines(title, total)
-            return
+    def progress(self, total: int | None, *, always: bool = False) -> Iterator[Progress]:
+        """Counts the rows of some steps: on bars at a terminal, else in plain lines.
+
+        Steps that are over at once are not shown, unless `always`.
+        """
+        steps: dict[str, _Step] = {}
+        started, lock = time.monotonic(), threading.Lock()
+        show: Callable[[_Step], None] | None = None
+
+        def advance(title: str, rows: int) -> None:
+            nonlocal show
+            with lock:
+                step = steps.get(title) or steps.setdefault(title, _Step(title, total, started))
+                step.done += rows
+                if show is None and (always or time.monotonic() - started > _SECONDS_UNNOTICED):
+                    show = display.enter_context(self._bars() if bars else self._lines())
+                if show is not None:
+                    show(step)
+
+        bars = not self._quiet and sys.stderr.isatty()
+        with ExitStack() as display:
+            yield advance
+
+    @contextmanager
+    def _bars(self) -> Iterator[Callable[[_Step], None]]:
         from rich import progress
         from rich.console import Console
 
-        tally = _Tally(total)
-        columns = ("{task.description}", progress.BarColumn(24), "{task.fields[tally]}")
+        columns = ("{task.description}", progress.BarColumn(24), "{task.fields[step]}")
         with progress.Progress(
             *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
-        ) as bar:
-            task = bar.add_task(title, total=total, tally=tally)
-            yield lambda rows: bar.update(task, completed=tally.add(rows))
+        ) as bars:
+            task = cache(lambda step: bars.add_task(step.title, total=step.total, step=step))
+            yield lambda step: bars.update(task(step), completed=step.done)
 
-    def _lines(self, title: str, total: int | None) -> Advance:
-        tally, shown = _Tally(total), time.monotonic()
+    @contextmanager
+    def _lines(self) -> Iterator[Callable[[_Step], None]]:
+        unsaid: dict[_Step, None] = {}
+        said: dict[_Step, float] = {}
 
-        def advance(rows: int) -> None:
-            nonlocal shown
-            finished = tally.add(rows) == total and rows > 0
-            if finished or time.monotonic() - shown >= _SECONDS_BETWEEN_LINES:
-                shown = time.monotonic()
-                self.say(f"{title}: {tally}")
+        def show(step: _Step) -> None:
+            unsaid[step] = None
+            if time.monotonic() - said.get(step, step.started) >= _SECONDS_BETWEEN_LINES:
+                said[step] = time.monotonic()
+                self.say(f"{step.title}: {step}")
+                del unsaid[step]
 
-        return advance
+        yield show
+        for step in unsaid:
+            self.say(f"{step.title}: {step}")
 
 
-class _Tally:
+@dataclass(eq=False)
+class _Step:
     """Rows done, shown with their rate and the time left."""
 
-    def __init__(self, total: int | None) -> None:
-        self._total = total
-        self._done = 0
-        self._started = time.monotonic()
-
-    def add(self, rows: int) -> int:
-        self._done += rows
-        return self._done
+    title: str
+    total: int | None
+    started: float
+    done: int = 0
 
     def __str__(self) -> str:
-        rate = self._done / max(time.monotonic() - self._started, 1e-6)
-        if self._total is None:
-            return f"{self._done:,}, {rate:,.0f}/s"
-        text = f"{self._done:,} of {self._total:,}"
-        if self._done:
+        done = min(self.done, self.total or self.done)  # a part that is tried again counts twice
+        rate = done / max(time.monotonic() - self.started, 1e-6)
+        text = f"{done:,}" if self.total is None else f"{done:,} of {self.total:,}"
+        if done:
             text += f", {rate:,.{0 if rate >= 10 else 1}f}/s"
-        if 0 < self._done < self._total:
-            text += f", {timedelta(seconds=round((self._total - self._done) / rate))} left"
+        if self.total and 0 < done < self.total:
+            text += f", {timedelta(seconds=round((self.total - done) / rate))} left"
         return text

@@ -21,6 +21,10 @@ class Summary:
         for field in fields(self):
             setattr(self, field.name, merged(getattr(self, field.name), getattr(other, field.name)))
 
+    def metrics(self) -> dict[str, int]:
+        """Returns what it adds to Beam's counters."""
+        return {}
+
 
 def merged(one: T, other: T) -> T:
     """Adds numbers and counters, joins lists and sets, and merges dicts by key. `one` is used up.

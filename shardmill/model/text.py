@@ -25,11 +25,11 @@ def byte_size(number: float) -> str:
     return f"{number:,.1f} TB"
 
 
-def listing(names: Iterable[str], most: int = 8) -> str:
-    """Returns the first few of `names`, and how many more there are."""
+def listing(names: Iterable[str], most: int = 8, total: int | None = None) -> str:
+    """Returns the first few of `names`, and how many more there are: in `total`, if it is given."""
     names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    others = (total or len(names)) - most
+    return ", ".join(names[:most]) + (f" and {others:,} more" if others > 0 else "")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -5,38 +5,82 @@ from __future__ import annotations
 import gc
 import importlib
 import os
+import signal
 import socket
 import sys
 import threading
+import time
 import traceback
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 from shardmill.model.errors import ShardmillError
 from shardmill.processes.allocation import tune_allocation
 from shardmill.processes.channel import Channel
+from shardmill.processes.workers import on_progress
+
+_SECONDS_BETWEEN_HEARTBEATS = 0.5
+
+
+class Reply(NamedTuple):
+    """What a process says: that it is still `busy`, or how a call ended. `rows` are newly done."""
+
+    state: Literal["busy", "returned", "raised"]
+    rows: int
+    value: Any = None
+
+
+class _Server:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._lock = threading.Lock()
+        self._busy, self._rows = False, 0
+
+    def advance(self, rows: int) -> None:
+        with self._lock:
+            self._rows += rows
+
+    def beat(self) -> None:
+        while True:
+            time.sleep(_SECONDS_BETWEEN_HEARTBEATS)
+            with self._lock:
+                if self._busy:
+                    self._channel.send(Reply("busy", self._rows))
+                    self._rows = 0
+
+    def answer(self, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+        self._busy = True
+        try:
+            reply = Reply("returned", 0, function(*arguments))
+        except (ShardmillError, OSError) as error:
+            reply = Reply("raised", 0, error)
+        except Exception:  # noqa: BLE001 - a bug; the parent raises it, and it stops the job
+            bug = RuntimeError(f"in a worker process:\n{traceback.format_exc()}")
+            reply = Reply("raised", 0, bug)
+        with self._lock:
+            self._channel.send(reply._replace(rows=self._rows))
+            self._busy, self._rows = False, 0
 
 
 def serve(descriptor: int, module: str) -> None:
     """Imports `module`, says so, and then answers each (function, arguments) it receives."""
     tune_allocation()
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # even if the parent ignores it
     channel = Channel(socket.socket(fileno=descriptor))
-    # TensorFlow imports these if it can, which costs over a second. No worker uses them.
-    for unused in ("keras", "googleapiclient", "h5py", "jax", "scipy"):
-        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+    server = _Server(channel)
+    on_progress.set(server.advance)
+    for task in (_end_with_parent, server.beat):
+        threading.Thread(target=task, daemon=True).start()
+    server.answer(_import, (module,))
+    while True:
+        server.answer(*channel.receive())
+
+
+def _import(module: str) -> None:
     gc.disable()  # what imports make lives for good, so searching it for garbage is wasted
     importlib.import_module(module)
     gc.freeze()
     gc.enable()
-    channel.send((True, None))
-    while True:
-        function, arguments = channel.receive()
-        try:
-            reply = (True, function(*arguments))
-        except (ShardmillError, OSError) as error:
-            reply = (False, error)
-        except Exception:  # noqa: BLE001 - a bug; the parent raises it, and it stops the job
-            reply = (False, RuntimeError(f"in a worker process:\n{traceback.format_exc()}"))
-        channel.send(reply)
 
 
 def _end_with_parent() -> None:

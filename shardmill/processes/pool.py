@@ -17,16 +17,20 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from queue import LifoQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from shardmill.model.errors import EnvironmentFailure
+from shardmill.model.progress import Advance
 from shardmill.processes.channel import Channel
+from shardmill.processes.child import Reply
 
 T = TypeVar("T")
 
+_SECONDS_TO_START = 60
+_SECONDS_OF_SILENCE = 120
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[3]); "
     "from shardmill.processes.child import serve; serve(int(sys.argv[1]), sys.argv[2])"
@@ -40,6 +44,24 @@ class ProcessDied(Exception):
         ending = signal.strsignal(-status) if status < 0 else f"exit code {status}"
         super().__init__(f"{ending}: {last_words}" if last_words else ending)
         self.status = status
+
+
+class _Silent(Exception):
+    """A process lives but says nothing, as one that was stopped or frozen."""
+
+
+class _Call(NamedTuple):
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    patience: float
+    advance: Advance
+
+
+def _cannot_start(cause: object) -> EnvironmentFailure:
+    return EnvironmentFailure(
+        f"A worker process could not start ({cause}). Check that there is free memory, and that "
+        "Shardmill's dependencies are installed."
+    )
 
 
 class _Process:
@@ -64,31 +86,46 @@ class _Process:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    def call(self, call: _Call) -> Any:
+        """Raises `_Silent` if the process, which says twice a second that it is busy, does not."""
         try:
             if not self._ready:
-                self._ready, _ = self._channel.receive()
-            self._channel.send((function, arguments))
-            succeeded, outcome = self._channel.receive()
+                self._channel.patience = _SECONDS_TO_START
+                if (start := self._reply(call)).state == "raised":
+                    raise _cannot_start(str(start.value).strip().rpartition("\n")[2])
+                self._ready = True
+            self._channel.patience = call.patience
+            self._channel.send((call.function, call.arguments))
+            reply = self._reply(call)
+        except TimeoutError:
+            raise _Silent from None
         except (EOFError, OSError):
             died = ProcessDied(self._process.wait(), self._last_words())
-            if self._ready:
-                raise died from None
-            raise EnvironmentFailure(
-                f"A worker process could not start ({died}). Check that there is free memory, and "
-                "that Shardmill's dependencies are installed."
-            ) from None
-        if not succeeded:
-            raise outcome
-        result: T = outcome
-        return result
+            raise died if self._ready else _cannot_start(died) from None
+        if reply.state == "raised":
+            raise reply.value
+        return reply.value
+
+    def _reply(self, call: _Call) -> Reply:
+        while True:
+            reply: Reply = self._channel.receive()
+            if reply.rows:
+                call.advance(reply.rows)
+            if reply.state != "busy":
+                return reply
 
     def _last_words(self) -> str:
         self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - 1000))
         return self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
 
-    def kill(self) -> None:
+    def end(self, grace: float = 0) -> None:
+        """Kills the process, after a Ctrl-C and some seconds of `grace` to act on it."""
+        if grace:
+            self._process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(grace)
         self._process.kill()
+        self._process.wait()
 
     def close(self) -> None:
         with self._process, closing(self._channel), self._log:
@@ -99,7 +136,8 @@ class Pool:
     """Up to `size` processes that import `module`, started when first needed.
 
     They open no port, print nothing, and end with this process. One that dies fails only the call
-    that it was in, with `ProcessDied`, and is replaced.
+    that it was in, with `ProcessDied`, and is replaced. So is one that falls silent, whose call is
+    made again.
     """
 
     def __init__(self, size: int, module: str, environment: Mapping[str, str]) -> None:
@@ -113,23 +151,43 @@ class Pool:
         self._lock = threading.Lock()
         self._closed = False
 
-    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
-        """Calls a module-level function in a process. After `close`, raises `CancelledError`."""
+    def submit(
+        self,
+        function: Callable[..., T],
+        *arguments: Any,
+        patience: float = _SECONDS_OF_SILENCE,
+        advance: Advance = lambda rows: None,
+    ) -> Future[T]:
+        """Calls a module-level function in a process. After `close`, raises `CancelledError`.
+
+        Args:
+            patience: The seconds for which the function may hold the interpreter's lock.
+            advance: Is told what the function gives to `report_progress`.
+        """
         with self._lock:
             if self._closed:
                 raise CancelledError
-            return self._threads.submit(self._call, function, arguments)
+            return self._threads.submit(self._call, _Call(function, arguments, patience, advance))
 
     def warm_up(self) -> None:
-        """Starts a process now, so that its imports overlap with other work."""
-        self.submit(int)
+        """Starts the processes now, so that their imports overlap with other work."""
+        for _ in range(self.size - len(self._processes)):
+            self.submit(int)
 
-    def _call(self, function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    def _call(self, call: _Call) -> Any:
         process = self._idle.get()
         try:
-            if process is None or not process.alive:
-                process = self._replace(process)
-            return process.call(function, arguments)
+            for _ in range(2):
+                if process is None or not process.alive:
+                    process = self._replace(process)
+                with suppress(_Silent):
+                    return process.call(call)
+                process.end()
+            raise EnvironmentFailure(
+                f"Two worker processes in turn did not answer for {call.patience:g} seconds. Check "
+                "that nothing suspends them and that the machine is not swapping, and run the "
+                "same command again."
+            )
         except (ProcessDied, EnvironmentFailure):
             if self._closed:
                 raise CancelledError from None
@@ -148,12 +206,12 @@ class Pool:
             self._processes.add(process)
             return process
 
-    def close(self) -> None:
-        """Ends every process at once. Calls that were under way raise `CancelledError`."""
+    def close(self, grace: float = 0) -> None:
+        """Ends every process. Calls that were under way raise `CancelledError`."""
         with self._lock:
             self._closed = True
             for process in self._processes:
-                process.kill()
+                process.end(grace)
         self._threads.shutdown(cancel_futures=True)
         with self._lock:
             while self._processes:

@@ -27,10 +27,11 @@ class Workers:
 
     Attributes:
         count: How many parts can be worked on at once.
+        machines: How many workers a runner is known to have.
         fewest_rows: Less than this is not worth a part of its own.
     """
 
-    count = 1
+    count = machines = 1
     fewest_rows = 15_000
 
     def parts_for(self, rows: int, most_rows: int) -> int:
@@ -52,6 +53,12 @@ class Workers:
             rows: What `report_progress` will add up to, if that is known. One part of few rows is
                 done in this process.
         """
+        return self.here(title, function, parts, rows)
+
+    def here(
+        self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int | None
+    ) -> S:
+        """Like `map`, but always in this process, for parts that cannot leave it."""
         return reduce(merged, map(function, parts), summary_type(function)())
 
 

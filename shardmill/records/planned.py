@@ -8,69 +8,38 @@ from typing import Any
 
 from shardmill.imaging.boxes import place_boxes
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
-from shardmill.model.annotations import Box, Objects, Problem
+from shardmill.model.annotations import Box, Problem
 from shardmill.model.hashes import numeric_id
-from shardmill.model.pickling import pickled_by_position
-from shardmill.model.rows import ImageRef
+from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
 from shardmill.records import features as keys
 from shardmill.records.example import ExampleForm
 from shardmill.records.features import NO_LABEL, Schema
 
 
-@pickled_by_position
-@dataclass(slots=True)
-class PlannedRow:
-    """A `Row` after planning.
+def only_class(row: Row) -> int:
+    """Returns the class id, where the row has exactly one label."""
+    return row.class_ids[0] if len(row.labels) == 1 and row.class_ids else NO_LABEL
 
-    Attributes:
-        labels: Class names in id order, or the text of a regression target.
-        class_ids: The id of each class that this row's labels or boxes name.
-        columns: The other cells, as the values that the record stores.
-        fingerprint: The stamps of the image and mask files.
-        annotation_hash: Of the labels, boxes and columns.
-        size: Bytes of the source image and mask.
-    """
 
-    id: str
-    row: int
-    split: str
-    image: ImageRef | None
-    mask: ImageRef | None
-    filename: str
-    source_id: int | None
-    labels: tuple[str, ...]
-    objects: Objects | None
-    class_ids: Mapping[str, int]
-    columns: Mapping[str, Sequence[Any]]
-    fingerprint: str
-    annotation_hash: bytes
-    size: int
+def class_ids(row: Row) -> dict[str, int]:
+    """Returns the id of each class that the row's labels or boxes name."""
+    return dict(zip(row.named, row.class_ids, strict=False))  # a regression target has none
 
-    @property
-    def label(self) -> int:
-        """The class id, where the row has exactly one."""
-        return self.class_ids.get(self.labels[0], NO_LABEL) if len(self.labels) == 1 else NO_LABEL
 
-    @property
-    def column_bytes(self) -> int:
-        """Roughly what the other columns take in the record."""
-        size = 0
-        for values in self.columns.values():
-            text = values and isinstance(values[0], bytes)
-            size += 20 + (sum(map(len, values)) if text else 4 * len(values))
-        return size
+def column_bytes(row: Row) -> int:
+    """Returns roughly what the other columns take in the record."""
+    size = 0
+    for values in row.columns.values():
+        text = values and isinstance(values[0], bytes)
+        size += 20 + (sum(map(len, values)) if text else 4 * len(values))
+    return size
 
-    @property
-    def is_remote(self) -> bool:
-        """Whether its image lies in an object store."""
-        return isinstance(self.image, str) and not self.image.startswith("/")
 
-    def record_digest(self) -> bytes:
-        """Returns bytes that differ wherever the record would, apart from its image."""
-        return self.annotation_hash + repr(
-            (self.id, self.filename, self.source_id, sorted(self.class_ids.items()))
-        ).encode(errors="backslashreplace")
+def record_digest(row: Row) -> bytes:
+    """Returns bytes that differ wherever the record would, apart from its image. It is frozen."""
+    text = repr((row.id, row.filename, row.source_id, sorted(class_ids(row).items())))
+    return row.annotation_hash + text.encode(errors="backslashreplace")
 
 
 @dataclass(frozen=True)
@@ -79,8 +48,9 @@ class RecordSpec:
 
     schema: Schema
     image: ImageOptions
+    class_count: int
 
-    def boxes(self, row: PlannedRow, facts: ImageFacts | None) -> tuple[list[Box], list[Problem]]:
+    def boxes(self, row: Row, facts: ImageFacts | None) -> tuple[list[Box], list[Problem]]:
         """Returns the row's boxes as stored, and what was wrong with the others."""
         if row.objects is None or facts is None:
             return [], []
@@ -90,28 +60,28 @@ class RecordSpec:
         return ExampleForm((feature.key, feature.dtype) for feature in self.schema)
 
     def values(
-        self, row: PlannedRow, image: PreparedImage | None, boxes: list[Box]
+        self, row: Row, image: PreparedImage | None, boxes: list[Box]
     ) -> list[Sequence[Any]]:
         """Returns what the row's `tf.train.Example` holds for each feature."""
         values = {} if image is None else self._image_values(row, image)
         values[keys.ID] = (row.id.encode(),)
         kind = self.schema.label_kind
         if kind == "class":
-            values[keys.LABEL] = (row.label,)
+            values[keys.LABEL] = (only_class(row),)
             values[keys.LABEL_TEXT] = (row.labels[0].encode() if row.labels else b"",)
         elif kind == "multi":
-            values[keys.LABEL] = [row.class_ids[name] for name in row.labels]
+            values[keys.LABEL] = row.class_ids
             values[keys.LABEL_TEXT] = [name.encode() for name in row.labels]
         elif kind == "float":
             values[keys.LABEL] = (float(row.labels[0] if row.labels else "nan"),)
         if keys.XMIN in self.schema:
-            values |= _box_values(boxes, row.class_ids)
+            values |= _box_values(boxes, class_ids(row))
         columns = row.columns
         return [
             columns.get(f.name, ()) if f.is_column else values[f.name] for f in self.schema.features
         ]
 
-    def _image_values(self, row: PlannedRow, image: PreparedImage) -> dict[str, Sequence[Any]]:
+    def _image_values(self, row: Row, image: PreparedImage) -> dict[str, Sequence[Any]]:
         source_id = numeric_id(row.id) if row.source_id is None else row.source_id
         return {
             keys.ENCODED: (image.encoded,),

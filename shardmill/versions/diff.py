@@ -3,28 +3,48 @@
 from __future__ import annotations
 
 import dataclasses
-import marshal
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any, Self
 
-from shardmill.storage.spool import Spool
+import pyarrow as pa
+
+from shardmill.model.errors import DataError
+from shardmill.model.rejections import Reason
+from shardmill.model.summaries import Summary
+from shardmill.processes.shuffle import RunWriter, ranges_of, rows_in
+from shardmill.processes.workers import Workers, report_progress
+from shardmill.storage import Location
+from shardmill.storage.sorted_runs import KeyRange, SortedRun, read_range
+from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
+from shardmill.versions.sorted_index import FILE, IndexFile, sort_index, with_keys
 from shardmill.versions.version import Version
 
 KINDS = ("added", "removed", "edited", "relabelled", "moved")
+NEWLY_REJECTED = "newly rejected"
 MOST_IDS = 1000
+_DIFFERS_IN = {
+    "edited": ["content_hash"],
+    "relabelled": ["annotation_hash", "mask_hash"],
+    "moved": ["split"],
+}
+_COLUMNS = ["id", *(name for names in _DIFFERS_IN.values() for name in names)]
 
 
-class _State(NamedTuple):
-    split: str
-    content_hash: bytes | None
-    mask_hash: bytes
-    annotation_hash: bytes
+@dataclass
+class Changes(Summary):
+    """How many rows are of each of `KINDS`, and the first `MOST_IDS` of each."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    ids: dict[str, list[str]] = field(default_factory=dict)
+
+    def merge(self, other: Self) -> None:
+        super().merge(other)
+        self.ids = {kind: sorted(ids)[:MOST_IDS] for kind, ids in self.ids.items()}
 
 
 @dataclass(frozen=True)
@@ -60,29 +80,60 @@ class Diff:
         return dataclasses.asdict(self)
 
 
-def changed_rows(old: Version, new: Version) -> Iterator[tuple[str, str]]:
-    """Yields (one of `KINDS`, id) in the order of the ids. Memory does not grow with the rows."""
-    with closing(Spool()) as spool:
-        for is_new, version in enumerate((old, new)):
-            for table in version.tables(["id", *_State._fields]):
-                for row_id, *state in zip(*table.to_pydict().values(), strict=True):
-                    spool.add(row_id.encode(), marshal.dumps((is_new, state)))
-        for key, group in groupby(spool, itemgetter(0)):
-            states = dict(marshal.loads(value) for _, value in group)
-            if len(states) == 1:
-                yield "added" if 1 in states else "removed", key.decode()
-            elif states[0] != states[1]:
-                for kind in _kinds(_State(*states[0]), _State(*states[1])):
-                    yield kind, key.decode()
+def find_changes(
+    old: Version, new: Version, workers: Workers, folder: Location, *, rejects: bool = False
+) -> Changes:
+    """Raises `DataError` for a damaged index. `rejects` also finds the `NEWLY_REJECTED` rows."""
+    shards = [(version, shard) for version in (old, new) for shard in version.metadata.shards]
+    files = [IndexFile(n, v.index_file(shard), shard.records) for n, (v, shard) in enumerate(shards)]
+    seed = new.metadata.options.get("seed", 0)
+    index = sort_index(files, _COLUMNS, seed, workers, folder)
+    if index.faults:
+        raise DataError(index.faults[min(index.faults)][0])
+    rejected = []
+    if rejects:
+        function = partial(sort_rejections, seed, folder / "rejected")
+        rejected = workers.map("Reading the rejections", function, [new], new.metadata.rejected)
+    compare = partial(compare_rows, index.runs, len(old.metadata.shards), rejected)
+    return workers.map("Comparing", compare, ranges_of(index.runs, workers), rows_in(index.runs))
 
 
-def _kinds(old: _State, new: _State) -> Iterator[str]:
-    if old.content_hash != new.content_hash:
-        yield "edited"
-    if (old.annotation_hash, old.mask_hash) != (new.annotation_hash, new.mask_hash):
-        yield "relabelled"
-    if old.split != new.split:
-        yield "moved"
+def sort_rejections(seed: int, folder: Location, version: Version) -> list[SortedRun]:
+    copies, writer = (Reason.DUPLICATE, Reason.REPEATED_ROW), RunWriter(folder)
+    ids = (line["id"] for line in version.lines(layout.REJECTS) if line["reason"] not in copies)
+    while some := list(islice(ids, 10_000)):
+        writer.add(with_keys(pa.table({"id": some}), seed))
+        report_progress(len(some))
+    return writer.finish()
+
+
+def compare_rows(
+    runs: list[SortedRun], old_files: int, rejected: list[SortedRun], keys: KeyRange
+) -> Changes:
+    if (table := read_range(runs, keys)) is None:
+        return Changes()
+    is_new = table[FILE].to_numpy() >= old_files
+    ids = defaultdict(list)
+    for kind, row_id in _changed(table.filter(~is_new), table.filter(is_new)):
+        ids[kind].append(row_id)
+    if (failed := read_range(rejected, keys)) is not None:
+        ids[NEWLY_REJECTED] = list(set(ids["removed"]).intersection(failed["id"].to_pylist()))
+    report_progress(len(table))
+    counts = Counter({kind: len(found) for kind, found in ids.items()})
+    return Changes(counts, {kind: sorted(found)[:MOST_IDS] for kind, found in ids.items()})
+
+
+def _changed(old: pa.Table, new: pa.Table) -> Iterator[tuple[str, str]]:
+    places = {row_id: place for place, row_id in enumerate(old["id"].to_pylist())}
+    ids = new["id"].to_pylist()
+    before = [places.pop(row_id, None) for row_id in ids]
+    yield from (("removed", row_id) for row_id in places)
+    yield from (("added", i) for i, place in zip(ids, before, strict=True) if place is None)
+    old = old.take(pa.array(before, pa.int64()))
+    for kind, names in _DIFFERS_IN.items():
+        was, now = (zip(*(t[name].to_pylist() for name in names), strict=True) for t in (old, new))
+        rows = zip(ids, before, was, now, strict=True)
+        yield from ((kind, i) for i, place, a, b in rows if a != b and place is not None)
 
 
 def class_totals(metadata: Metadata) -> Counter[str]:
@@ -104,19 +155,13 @@ def drift(old: Metadata, new: Metadata) -> float:
     )
 
 
-def compare(old: Version, new: Version) -> Diff:
-    counts: Counter[str] = Counter()
-    ids: dict[str, list[str]] = {kind: [] for kind in KINDS}
-    for kind, row_id in changed_rows(old, new):
-        counts[kind] += 1
-        if counts[kind] <= MOST_IDS:
-            ids[kind].append(row_id)
+def describe_changes(old: Version, new: Version, changes: Changes) -> Diff:
     before, after = class_totals(old.metadata), class_totals(new.metadata)
     return Diff(
         old=str(old.folder),
         new=str(new.folder),
-        **{kind: counts[kind] for kind in KINDS},
-        ids=ids,
+        **{kind: changes.counts[kind] for kind in KINDS},
+        ids={kind: changes.ids.get(kind, []) for kind in KINDS},
         classes_added=sorted(after.keys() - before.keys()),
         classes_removed=sorted(before.keys() - after.keys()),
         class_counts={

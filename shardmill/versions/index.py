@@ -76,12 +76,13 @@ def read_table(file: Location, columns: Sequence[str] | None = None) -> pa.Table
         return parquet.read(columns=columns, use_threads=False)
 
 
+def read_batches(file: Location, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """Like `read_table`, a stretch at a time."""
+    with _opened(file) as parquet:
+        yield from parquet.iter_batches(_BATCH, columns=columns, use_threads=False)
+
+
 def read_flat(file: Location) -> Iterator[tuple[Any, ...]]:
     """Streams the entries of one index file. Raises `DataError` if it is missing or damaged."""
-    with _opened(file) as parquet:
-        for batch in parquet.iter_batches(_BATCH, use_threads=False):
-            yield from zip(*(batch[name].to_pylist() for name in FLAT_NAMES), strict=True)
-
-
-def read_entries(file: Location) -> Iterator[Entry]:
-    return map(Entry.from_flat, read_flat(file))
+    for batch in read_batches(file, FLAT_NAMES):
+        yield from zip(*(batch[name].to_pylist() for name in FLAT_NAMES), strict=True)

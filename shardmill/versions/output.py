@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ from shardmill.model.errors import DataError, UsageError
 from shardmill.model.text import listing
 from shardmill.storage import Lease, Location
 from shardmill.versions import layout
-from shardmill.versions.attempt import Attempt
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version, published_versions
+from shardmill.versions.work_folder import WorkFolder
 
+_SCRATCH = "scratch-"
 # What operating systems and version control leave in a folder that its user takes for empty.
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitignore", ".gitkeep"}
 
@@ -80,25 +82,29 @@ class Output:
             return None
         return Version(versions[-1], Metadata.read(versions[-1] / layout.METADATA))
 
-    def attempts(self) -> list[Attempt]:
-        return Attempt.all_in(self.private)
+    def new_scratch(self) -> Location:
+        """Returns a folder for rows between stages, which no later build reads."""
+        return self.private / f"{_SCRATCH}{uuid.uuid4().hex}"
 
-    def prune_attempts(self, lease: Lease) -> None:
-        """Frees what earlier attempts hold beside their complete shards."""
-        attempts = self.attempts()
+    def work_folders(self) -> list[WorkFolder]:
+        return WorkFolder.all_in(self.private)
+
+    def prune(self, lease: Lease) -> None:
+        """Frees what earlier builds left, other than complete shards."""
+        folders = [w.folder for w in self.work_folders() if next(w.receipts(), None) is None]
+        folders += [self.private / c.name for c in self.private.children() if _SCRATCH in c.name]
         lease.confirm()
-        for attempt in attempts:
-            useful = next(attempt.receipts(), None) is not None
-            (attempt.plans_folder if useful else attempt.folder).delete_tree()
+        for folder in folders:
+            folder.delete_tree()
 
-    def discard_attempts(self, lease: Lease, but: Attempt | None = None) -> None:
+    def discard_work(self, lease: Lease, but: WorkFolder | None = None) -> None:
         """Removes unpublished work, and the temporary files of builds that were killed."""
         # Listed first, so that a build which stalls here cannot remove its successor's work.
-        attempts, children = self.attempts(), list(self.private.children())
+        folders, children = self.work_folders(), list(self.private.children())
         lease.confirm()
-        for attempt in attempts:
-            if attempt != but:
-                attempt.folder.delete_tree()
+        for work in folders:
+            if work != but:
+                work.folder.delete_tree()
         for child in children:
             if not child.is_dir and child.name != "lock":
                 (self.private / child.name).delete()

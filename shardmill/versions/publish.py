@@ -4,7 +4,7 @@ On a disk, one rename publishes. An object store has no rename, and a build that
 wake at any step, after another has taken over. So there each step that matters is create-only:
 
 1. The build claims a version's number, which no other build then uses.
-2. It copies its files into that version's folder.
+2. Workers copy its files into that version's folder.
 3. It records the claim's outcome: the text of `dataset.json`.
 4. It creates `dataset.json`.
 
@@ -18,8 +18,10 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from shardmill.model.errors import EnvironmentFailure
+from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Lease, Location
 from shardmill.storage.local import is_temporary, sync
 from shardmill.versions import layout
@@ -27,6 +29,7 @@ from shardmill.versions.output import Output
 from shardmill.versions.version import Version
 
 _COPIES_AT_ONCE = 16
+_COPIES_IN_A_PART = 128
 _PUBLISHING = b"publishing"  # An empty claim marks a folder that --keep is removing.
 
 
@@ -41,14 +44,14 @@ def next_version_name(output: Output) -> str:
     return layout.version_name(max(numbers, default=0) + 1)
 
 
-def publish(staged: Version, output: Output, lease: Lease) -> Version:
+def publish(staged: Version, output: Output, lease: Lease, workers: Workers) -> Version:
     """Makes `staged` appear, whole and durable, under the name in its metadata."""
     target = output.folder / staged.metadata.version
     lease.confirm()
     if output.folder.is_local:
         _publish_by_rename(staged, target)
     else:
-        _publish_by_copy(staged, target, output, lease)
+        _publish_by_copy(staged, target, output, lease, workers)
     return replace(staged, folder=target, staged=False)
 
 
@@ -87,19 +90,18 @@ def _publish_by_rename(staged: Version, target: Location) -> None:
     sync(target.parent.path)
 
 
-def _publish_by_copy(staged: Version, target: Location, output: Output, lease: Lease) -> None:
-    names, metadata = _staged_files(staged), staged.metadata.to_bytes()
+def _publish_by_copy(staged: Version, target: Location, output: Output, lease: Lease, workers: Workers) -> None:
+    names, metadata = list(_staged_files(staged).items()), staged.metadata.to_bytes()
+    count = min(len(names), max(workers.machines, len(names) // _COPIES_IN_A_PART))
+    parts = [dict(names[start::count]) for start in range(count)]
     try:
         (_claims(output) / target.name).create(_PUBLISHING)
         lease.confirm()  # So every later holder finds the claim, and takes a higher number.
-        threads = ThreadPoolExecutor(_COPIES_AT_ONCE)
         try:
-            list(threads.map(lambda n: (staged.folder / n).copy_to(target / names[n]), names))
-        except FileNotFoundError:
+            workers.map("Publishing", partial(copy_files, staged.folder, target), parts, len(names))
+        except (FileNotFoundError, EnvironmentFailure):
             lease.confirm()  # says why, if a successor has cleared the staged files away
             raise
-        finally:
-            threads.shutdown(cancel_futures=True)
         lease.confirm()
         _outcome(output, target.name).create(metadata)
     except FileExistsError:
@@ -108,6 +110,17 @@ def _publish_by_copy(staged: Version, target: Location, output: Output, lease: L
             "Run the same command again when it has finished."
         ) from None
     _reveal(target, metadata)
+
+
+def copy_files(source: Location, target: Location, names: dict[str, str]) -> int:
+    """Copies files within an object store, each under its new name."""
+    threads = ThreadPoolExecutor(_COPIES_AT_ONCE)
+    try:
+        for _ in threads.map(lambda name: (source / name).copy_to(target / names[name]), names):
+            report_progress(1)
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return len(names)
 
 
 def _outcome(output: Output, name: str) -> Location:

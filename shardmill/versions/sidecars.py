@@ -2,19 +2,9 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Mapping
-from typing import Any
-
 from shardmill.model.labels import LabelMap
 from shardmill.storage import Location
 from shardmill.versions import layout
-
-
-def write_lines(file: Location, lines: Iterable[Mapping[str, Any]]) -> None:
-    """Streams a JSON Lines file, in ASCII so that any file name survives and `cat` is safe."""
-    with file.writing() as path, open(path, "w", encoding="ascii") as text:
-        text.writelines(json.dumps(line) + "\n" for line in lines)
 
 
 def write_label_files(folder: Location, classes: LabelMap) -> None:

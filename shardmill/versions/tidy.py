@@ -24,7 +24,7 @@ def tidy(output: Output, lease: Lease, keep: int | None, reporter: Reporter) -> 
     versions = published_versions(output.folder)
     if output.folder.is_local:
         _point_latest(output, versions[-1].name)
-    output.discard_attempts(lease)
+    output.discard_work(lease)
     for folder in versions[:-keep] if keep else []:
         if is_link(folder):
             reporter.warn(f"--keep leaves {folder}, which is a link. Remove it yourself.")

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from shardmill.model.errors import DataError, UsageError
-from shardmill.model.rejections import Reason
 from shardmill.storage import Location, locate
 from shardmill.versions import layout
-from shardmill.versions.entry import Entry
 from shardmill.versions.metadata import Metadata, ShardInfo
 
 if TYPE_CHECKING:
@@ -33,13 +31,6 @@ class Version:
     def index_file(self, shard: ShardInfo) -> Location:
         return self.folder / layout.index_name(shard.name)
 
-    def entries(self) -> Iterator[Entry]:
-        """Streams the whole index, shard by shard."""
-        from shardmill.versions.index import read_entries
-
-        for shard in self.metadata.shards:
-            yield from read_entries(self.index_file(shard))
-
     def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """Streams some columns of the index, as one table for each shard."""
         from shardmill.versions.index import read_table
@@ -57,12 +48,6 @@ class Version:
                     raise DataError(
                         f"{self.folder / name} is damaged. Build the dataset again."
                     ) from None
-
-    def failed_rows(self) -> dict[str, str]:
-        """Returns the reason for each id that was rejected, unless only as a copy of another."""
-        copies = (Reason.DUPLICATE, Reason.REPEATED_ROW)
-        lines = self.lines(layout.REJECTS)
-        return {line["id"]: line["reason"] for line in lines if line["reason"] not in copies}
 
 
 def published_versions(output: Location) -> list[Location]:

@@ -1,0 +1,158 @@
+"""The process pools that serve a build on one machine, and how a DoFn finds them."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from shardmill.model.progress import Progress
+from shardmill.processes.cores import usable_cores
+from shardmill.processes.pool import Pool
+
+T = TypeVar("T")
+
+# A runner's worker keeps its processes this long after its last bundle, for the next one.
+_LINGER_SECONDS = 15
+# One process is one core: NumPy's own threads would only compete.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+
+
+class _Shared(Generic[T]):
+    """Values by name, each made for its first user and closed after its last."""
+
+    def __init__(self, close: Callable[[T], None]) -> None:
+        self._close = close
+        self._lock = threading.Lock()
+        self._values: dict[str, T] = {}
+        self._users: Counter[str] = Counter()
+
+    @contextmanager
+    def use(self, name: str, make: Callable[[], T]) -> Iterator[T]:
+        with self._lock:
+            if name not in self._values:
+                self._values[name] = make()
+            self._users[name] += 1
+            value = self._values[name]
+        try:
+            yield value
+        finally:
+            with self._lock:
+                self._users[name] -= 1
+                if last := not self._users[name]:
+                    del self._values[name], self._users[name]
+            if last:
+                self._close(value)
+
+
+_validators = _Shared[Pool](Pool.close)
+
+
+@contextmanager
+def validator() -> Iterator[Pool]:
+    """Gives the process that runs TensorFlow. Users that overlap in time share one.
+
+    It is apart from the caller, so that its import overlaps with decoding, its logs stay out of the
+    terminal, and the caller's own TensorFlow is left as it was.
+    """
+    # It must not take the memory of a GPU on which somebody is training.
+    environment = {"CUDA_VISIBLE_DEVICES": "-1", **_ONE_THREAD}
+    with _validators.use("", lambda: Pool(1, "shardmill.validation.shard", environment)) as pool:
+        yield pool
+
+
+class Pools:
+    """One machine's pools, each started when it is first needed.
+
+    Attributes:
+        in_driver: Whether this is the process that started the build.
+        progress: Is told of rows done, where somebody is watching.
+    """
+
+    def __init__(self, workers: int | None, *, in_driver: bool) -> None:
+        self.in_driver = in_driver
+        self.progress: Progress = lambda title, rows: None
+        self._workers = workers
+        self._lock = threading.Lock()
+        self._stopped = False
+        self._pools: dict[int, Pool] = {}
+        self._validation = ExitStack()
+        self._validator: Pool | None = None
+
+    def general(self, *, remote: bool = False) -> Pool:
+        """Returns the pool that plans and decodes.
+
+        Images in an object store get two processes to a core: one decodes while one waits.
+        """
+        size = self._workers or usable_cores() * (2 if remote else 1)
+        with self._lock:
+            self.check_running()
+            if size not in self._pools:
+                self._pools[size] = Pool(size, "shardmill.writing.chunk", _ONE_THREAD)
+            return self._pools[size]
+
+    def validator(self) -> Pool:
+        with self._lock:
+            self.check_running()
+            self._validator = self._validator or self._validation.enter_context(validator())
+            return self._validator
+
+    def end_validator(self) -> None:
+        """Frees TensorFlow's memory."""
+        with self._lock:
+            self._validator = None
+            self._validation.close()
+
+    def check_running(self) -> None:
+        if self._stopped:
+            raise CancelledError
+
+    def stop(self) -> None:
+        """Ends the processes. Whoever is using them gets `CancelledError`."""
+        with self._lock:
+            self._stopped = True
+            for pool in self._pools.values():
+                pool.close()
+        self.end_validator()
+
+
+_pools = _Shared(Pools.stop)
+
+
+@dataclass(frozen=True)
+class PoolsKey:
+    """Stands for the pools of one build or transform, in any process. `workers` is their size."""
+
+    workers: int | None = None
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @contextmanager
+    def own(self) -> Iterator[Pools]:
+        """Gives the driver its pools, which end with the block."""
+        with _pools.use(self.name, lambda: Pools(self.workers, in_driver=True)) as pools:
+            try:
+                yield pools
+            finally:
+                pools.stop()
+
+    @contextmanager
+    def join(self) -> Iterator[Pools]:
+        """Gives a DoFn the driver's pools or, in any other process, ones shared with its like."""
+        held = ExitStack()
+        pools = held.enter_context(
+            _pools.use(self.name, lambda: Pools(self.workers, in_driver=False))
+        )
+        try:
+            yield pools
+        finally:
+            if pools.in_driver:
+                held.close()
+            else:
+                timer = threading.Timer(_LINGER_SECONDS, held.close)
+                timer.daemon = True
+                timer.start()
