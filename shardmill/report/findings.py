@@ -34,7 +34,7 @@ _OUTCOMES = {
 
 
 @dataclass(frozen=True)
-class Kind:
+class Cause:
     """One reason or problem. An example is an id and its detail."""
 
     code: str
@@ -62,12 +62,12 @@ class Group:
     members: list[Member]
 
 
-def rejections(version: Version) -> list[Kind]:
+def rejections(version: Version) -> list[Cause]:
     remedies = {str(reason): remedy for reason, remedy in REMEDIES.items()}
     return _kinds(version, layout.REJECTS, "reason", version.metadata.rejections, remedies)
 
 
-def annotation_problems(version: Version) -> list[Kind]:
+def annotation_problems(version: Version) -> list[Cause]:
     outcomes = {str(fault): outcome for fault, outcome in _OUTCOMES.items()}
     counts = version.metadata.annotation_problems
     return _kinds(version, layout.PROBLEMS, "problem", counts, outcomes)
@@ -75,8 +75,8 @@ def annotation_problems(version: Version) -> list[Kind]:
 
 def _kinds(
     version: Version, file: str, key: str, counts: Mapping[str, int], remedies: Mapping[str, str]
-) -> list[Kind]:
-    kinds = {code: Kind(code, n, remedies.get(code, "")) for code, n in counts.items() if n}
+) -> list[Cause]:
+    kinds = {code: Cause(code, n, remedies.get(code, "")) for code, n in counts.items() if n}
     wanted = sum(min(kind.count, _EXAMPLES) for kind in kinds.values())
     for line in islice(version.lines(file), _MOST_LINES if wanted else 0):
         kind = kinds.get(line[key])
