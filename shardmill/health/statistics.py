@@ -1,219 +1,211 @@
-"""The statistics of `dataset.json`, counted from the index one shard at a time."""
+"""The statistics of `dataset.json`, from counts that workers make of the index files."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from shardmill.health.parts import file_parts
 from shardmill.model.splits import split_order
+from shardmill.model.summaries import Summary
+from shardmill.processes.workers import Workers, report_progress
+from shardmill.storage import Location
+from shardmill.versions.index import read_table
 from shardmill.versions.version import Version
 
 TINY_SIDE = 32  # an image with a shorter side than this, in its source, is tiny
-BOX_SIZES = ("small", "medium", "large")
+_BOX_SIZES = ("small", "medium", "large")
 _BOX_AREAS = (32**2, 96**2)  # COCO's bounds between those, here in stored pixels
 
 # Each bin runs from its edge up to the next one. The last has no end.
-_SIDES = (0, 32, 64, 128, 256, 384, 512, 768, 1024, 2048, 4096)
-_ASPECTS = (0, 0.5, 0.7, 0.85, 0.97, 1.03, 1.2, 1.4, 1.6, 2)
-_BOXES_IN_IMAGE = (0, 1, 2, 3, 5, 10, 20, 50, 100)
-_BOX_SIDES = (0, 4, 8, 16, 32, 64, 96, 128, 256, 512)
+_EDGES: dict[str, Sequence[float]] = {
+    "shorter_side": (0, TINY_SIDE, 64, 128, 256, 384, 512, 768, 1024, 2048, 4096),
+    "aspect_ratio": (0, 0.5, 0.7, 0.85, 0.97, 1.03, 1.2, 1.4, 1.6, 2),
+    "per_image": (0, 1, 2, 3, 5, 10, 20, 50, 100),
+    "side": (0, 4, 8, 16, 32, 64, 96, 128, 256, 512),
+}
 _TARGET_BINS = 10
 _COMMON_SIZES = 5
+_MOST_SIZES = 10_000  # in a summary
+_SOURCE_SIDES = ("source_width", "source_height")
+_AS_THEY_ARE = (*_SOURCE_SIDES, "width", "height", "orientation", "blank")
 
 
-def summarize(version: Version) -> dict[str, Any]:
+class Described(NamedTuple):
+    """`height` and `width` are the sides that all stored images share, else None."""
+
+    statistics: dict[str, Any]
+    height: int | None
+    width: int | None
+
+
+@dataclass
+class IndexCounts(Summary):
+    """How often each value occurs: of class names by split, and of `numbers` by what they measure.
+
+    `sizes` is None once there are too many to carry, as their number may grow with the rows.
+    """
+
+    classes: dict[str, Counter[str]] = field(default_factory=dict)
+    unlabelled: Counter[str] = field(default_factory=Counter)
+    formats: Counter[str] = field(default_factory=Counter)
+    boxes: dict[str, Counter[str]] = field(default_factory=dict)
+    numbers: dict[str, Counter[int]] = field(default_factory=dict)
+    sizes: Counter[int] | None = field(default_factory=Counter)
+
+    def merge(self, other: Self) -> None:
+        complete = self.sizes is not None and other.sizes is not None
+        super().merge(other)
+        if not complete or len(self.sizes or ()) > _MOST_SIZES:
+            self.sizes = None
+
+
+def summarize(version: Version, workers: Workers) -> Described:
     """Returns the statistics that docs/report.md describes. No shard is read."""
-    metadata = version.metadata
-    counters: list[_Classes | _Targets | _Sources | _Boxes] = []
-    counters.append(_Targets() if metadata.features.label_kind == "float" else _Classes(version))
-    if metadata.image is not None:
-        counters.append(_Sources())
-    if metadata.task == "detect":
-        counters.append(_Boxes())
-    columns = sorted({name for counter in counters for name in counter.columns})
-    for shard, table in zip(metadata.shards, version.tables(columns), strict=True):
-        if table.num_rows:
-            for counter in counters:
-                counter.add(shard.split, table)
-    return {key: value for counter in counters for key, value in counter.result().items()}
+    metadata, image = version.metadata, version.metadata.image
+    files = [(version.index_file(shard), shard.records) for shard in metadata.shards]
+    title, rows = "Counting", sum(records for _, records in files)
+    whole = [[file for file, records in files if records]]
+    regression, detect = metadata.features.label_kind == "float", metadata.task == "detect"
+    columns = [] if regression else ["labels"]
+    columns += [*_AS_THEY_ARE, "source_format"] if image else []
+    columns += ["box_sizes"] if detect else []
+    counts = workers.map(title, partial(count_entries, columns), file_parts(files, workers), rows)
+    found: dict[str, Any] = {}
+    if regression:
+        found |= workers.map(title, describe_targets, whole, rows)
+    else:
+        ids = metadata.label_map.ids
+        splits = sorted({shard.split for shard in metadata.shards}, key=split_order)
+        classes = {split: counts.classes.get(split, Counter()).items() for split in splits}
+        found["classes"] = {
+            split: dict(sorted(own, key=lambda item: (ids.get(item[0], -1), item[0])))
+            for split, own in classes.items()
+        }
+        found["unlabelled"] = {split: counts.unlabelled[split] for split in splits}
+    if counts.formats:
+        found |= _sources(counts, counts.sizes or workers.map(title, common_sizes, whole, rows))
+    if detect:
+        found["boxes"] = {
+            "count": sum(sizes.total() for sizes in counts.boxes.values()),
+            "by_class": {
+                name: {size: sizes[size] for size in _BOX_SIZES}
+                for name, sizes in sorted(counts.boxes.items())
+            },
+            **_histograms(counts, "per_image", "side"),
+        }
+    if image and image.height and image.width:
+        return Described(found, image.height, image.width)
+    sides = (counts.numbers.get(side, Counter()) for side in ("height", "width"))
+    return Described(found, *(min(seen) if len(seen) == 1 else None for seen in sides))
 
 
-def _counts(values: Any) -> dict[Any, int]:
+def count_entries(columns: Sequence[str], files: Sequence[Location]) -> IndexCounts:
+    """Counts what these columns of the files tell."""
+    total = IndexCounts()
+    for table in _tables(files, ["split", *columns]):
+        counts, split = IndexCounts(), table["split"][0].as_py()
+        measures = {name: np.asarray(table[name], int) for name in _AS_THEY_ARE if name in columns}
+        if "labels" in columns:
+            counts.classes[split] = _counts(pc.list_flatten(table["labels"]))
+            counts.unlabelled[split] = _counts(pc.list_value_length(table["labels"]))[0]
+        if "source_format" in columns:
+            counts.formats, counts.sizes = _counts(table["source_format"]), _sizes(table)
+            width, height = (measures[side] for side in _SOURCE_SIDES)
+            measures |= {"shorter_side": np.minimum(width, height), "aspect_ratio": width / height}
+        if "box_sizes" in columns:
+            lengths = np.asarray(pc.list_value_length(table["box_sizes"]))
+            pixels = np.repeat(measures["width"] * measures["height"], lengths)
+            # Rounded, or float32 would put a box of exactly 32x32 on either side of its bound.
+            areas = np.round(np.asarray(pc.list_flatten(table["box_sizes"]), float) * pixels, 1)
+            measures |= {"per_image": lengths, "side": np.sqrt(areas)}
+            labels, sizes = pc.list_flatten(table["labels"]), np.digitize(areas, _BOX_AREAS)
+            for number, size in enumerate(_BOX_SIZES if len(areas) else ()):
+                for name, boxes in _counts(labels.filter(sizes == number)).items():
+                    counts.boxes.setdefault(name, Counter())[size] = boxes
+        for name, values in measures.items():
+            counts.numbers[name] = (
+                _bins(_EDGES[name], values) if name in _EDGES else _counts(values)
+            )
+        total.merge(counts)
+    return total
+
+
+def common_sizes(files: Sequence[Location]) -> dict[int, int]:
+    """Returns the commonest source sizes of all the files, however many they have."""
+    sizes: Counter[int] = Counter()
+    for table in _tables(files, _SOURCE_SIDES):
+        sizes.update(_sizes(table))
+    return _ranked(sizes, _COMMON_SIZES)
+
+
+def describe_targets(files: Sequence[Location]) -> dict[str, Any]:
+    """Takes all files at once: the bins, and the last digits of a sum, depend on every value."""
+    texts = (pc.list_flatten(table["labels"]).to_pylist() for table in _tables(files, ["labels"]))
+    values = np.concatenate([np.zeros(0), *(np.array(text, float) for text in texts)])
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return {}
+    spread = {name: float(getattr(values, name)()) for name in ("min", "max", "mean", "std")}
+    edges = np.unique(np.linspace(spread["min"], spread["max"], _TARGET_BINS, False)).tolist()
+    return {"target": {**spread, "histogram": _histogram(edges, _bins(edges, values))}}
+
+
+def _tables(files: Sequence[Location], columns: Sequence[str]) -> Iterator[pa.Table]:
+    for file in files:
+        yield (table := read_table(file, columns))
+        report_progress(table.num_rows)
+
+
+def _counts(values: Any) -> Counter[Any]:
     found = pc.value_counts(values)
-    return dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True))
+    return Counter(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
 
 
-def _lengths(lists: Any) -> NDArray[np.int64]:
-    return np.asarray(pc.list_value_length(lists), np.int64)
+def _bins(edges: Sequence[float], values: Any) -> Counter[int]:
+    return _counts(np.searchsorted(edges[1:], values, side="right"))
 
 
-class _Histogram:
-    def __init__(self, edges: Sequence[float]) -> None:
-        self._edges = edges
-        self._counts = np.zeros(len(edges), np.int64)
-
-    def add(self, values: NDArray[Any]) -> None:
-        bins = np.searchsorted(self._edges[1:], values, side="right")
-        self._counts += np.bincount(bins, minlength=len(self._edges))
-
-    def result(self) -> list[dict[str, Any]]:
-        bounds = pairwise([*self._edges, None])
-        return [
-            {"from": start, "below": end, "count": count}
-            for (start, end), count in zip(bounds, self._counts.tolist(), strict=True)
-        ]
+def _sizes(table: pa.Table) -> Counter[int]:
+    width, height = (np.asarray(table[side], np.int64) for side in _SOURCE_SIDES)
+    return _counts(width << 32 | height)
 
 
-class _Classes:
-    columns: tuple[str, ...] = ("labels",)
-
-    def __init__(self, version: Version) -> None:
-        self._ids = version.metadata.label_map.ids
-        self._classes: dict[str, Counter[str]] = {
-            s.split: Counter() for s in version.metadata.shards
-        }
-        self._unlabelled = dict.fromkeys(self._classes, 0)
-
-    def add(self, split: str, table: pa.Table) -> None:
-        self._classes[split].update(_counts(pc.list_flatten(table["labels"])))
-        self._unlabelled[split] += int((_lengths(table["labels"]) == 0).sum())
-
-    def result(self) -> dict[str, Any]:
-        splits = sorted(self._classes, key=split_order)
-
-        def by_id(counts: Counter[str]) -> dict[str, int]:
-            return {n: counts[n] for n in sorted(counts, key=lambda n: (self._ids.get(n, -1), n))}
-
-        return {
-            "classes": {split: by_id(self._classes[split]) for split in splits},
-            "unlabelled": {split: self._unlabelled[split] for split in splits},
-        }
+def _ranked(counts: dict[Any, int], most: int | None = None) -> dict[Any, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:most])
 
 
-class _Targets:
-    """Keeps eight bytes for a record, because the bins depend on the range of them all."""
-
-    columns: tuple[str, ...] = ("labels",)
-
-    def __init__(self) -> None:
-        self._parts = [np.zeros(0)]
-
-    def add(self, split: str, table: pa.Table) -> None:
-        self._parts.append(np.array(pc.list_flatten(table["labels"]).to_pylist(), np.float64))
-
-    def result(self) -> dict[str, Any]:
-        values = np.concatenate(self._parts)
-        values = values[np.isfinite(values)]
-        if not values.size:
-            return {}
-        least, most = float(values.min()), float(values.max())
-        edges = np.linspace(least, most, _TARGET_BINS, endpoint=False)
-        histogram = _Histogram(np.unique(edges).tolist())
-        histogram.add(values)
-        spread = {
-            "min": least,
-            "max": most,
-            "mean": float(values.mean()),
-            "std": float(values.std()),
-        }
-        return {"target": {**spread, "histogram": histogram.result()}}
+def _histogram(edges: Sequence[float], bins: Counter[int]) -> list[dict[str, Any]]:
+    bounds = enumerate(pairwise([*edges, None]))
+    return [{"from": start, "below": end, "count": bins[n]} for n, (start, end) in bounds]
 
 
-class _Sources:
-    columns: tuple[str, ...] = (
-        *("source_width", "source_height", "source_format", "orientation", "blank"),
-    )
-
-    def __init__(self) -> None:
-        self._formats: Counter[str] = Counter()
-        self._sizes: Counter[int] = Counter()  # by width << 32 | height
-        self._sides, self._aspects = _Histogram(_SIDES), _Histogram(_ASPECTS)
-        self._blank = self._tiny = self._turned = 0
-
-    def add(self, split: str, table: pa.Table) -> None:
-        width = np.asarray(table["source_width"], np.int64)
-        height = np.asarray(table["source_height"], np.int64)
-        sizes, counts = np.unique(width << 32 | height, return_counts=True)
-        self._sizes.update(dict(zip(sizes.tolist(), counts.tolist(), strict=True)))
-        self._formats.update(_counts(table["source_format"]))
-        shorter = np.minimum(width, height)
-        self._sides.add(shorter)
-        self._aspects.add(width / height)
-        self._tiny += int((shorter < TINY_SIDE).sum())
-        self._blank += int(np.asarray(table["blank"]).sum())
-        self._turned += int((np.asarray(table["orientation"]) > 1).sum())
-
-    def result(self) -> dict[str, Any]:
-        if not self._sizes:
-            return {}
-        sizes = np.fromiter(self._sizes, np.int64)
-        counts = np.fromiter(self._sizes.values(), np.int64)
-        widths, heights = sizes >> 32, sizes & 0xFFFFFFFF
-        common = np.lexsort((sizes, -counts))[:_COMMON_SIZES]
-        sources = {
-            "formats": dict(sorted(self._formats.items(), key=lambda item: (-item[1], item[0]))),
-            "width": _spread(widths, counts),
-            "height": _spread(heights, counts),
-            "common_sizes": {f"{widths[n]}x{heights[n]}": int(counts[n]) for n in common},
-            "shorter_side": self._sides.result(),
-            "aspect_ratio": self._aspects.result(),
-            "turned_upright": self._turned,
-        }
-        return {"sources": sources, "blank": self._blank, "tiny": self._tiny}
+def _histograms(counts: IndexCounts, *names: str) -> dict[str, Any]:
+    return {name: _histogram(_EDGES[name], counts.numbers.get(name, Counter())) for name in names}
 
 
-def _spread(values: NDArray[np.int64], counts: NDArray[np.int64]) -> dict[str, int]:
-    order = np.argsort(values)
-    middle = np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2)
-    return {
-        "min": int(values.min()),
-        "median": int(values[order[middle]]),
-        "max": int(values.max()),
+def _sources(counts: IndexCounts, sizes: dict[int, int]) -> dict[str, Any]:
+    numbers, common = counts.numbers, _ranked(sizes, _COMMON_SIZES)
+    sources = {
+        "formats": _ranked(counts.formats),
+        "width": _spread(numbers["source_width"]),
+        "height": _spread(numbers["source_height"]),
+        "common_sizes": {f"{size >> 32}x{size & 0xFFFFFFFF}": n for size, n in common.items()},
+        **_histograms(counts, "shorter_side", "aspect_ratio"),
+        "turned_upright": sum(n for turn, n in numbers["orientation"].items() if turn > 1),
     }
+    return {"sources": sources, "blank": numbers["blank"][1], "tiny": numbers["shorter_side"][0]}
 
 
-class _Boxes:
-    columns: tuple[str, ...] = ("labels", "box_sizes", "width", "height")
-
-    def __init__(self) -> None:
-        self._by_class: defaultdict[str, NDArray[np.int64]] = defaultdict(
-            lambda: np.zeros(len(BOX_SIZES), np.int64)
-        )
-        self._in_image, self._sides = _Histogram(_BOXES_IN_IMAGE), _Histogram(_BOX_SIDES)
-
-    def add(self, split: str, table: pa.Table) -> None:
-        lengths = _lengths(table["box_sizes"])
-        self._in_image.add(lengths)
-        if not lengths.any():
-            return
-        pixels = np.asarray(table["width"], np.int64) * np.asarray(table["height"], np.int64)
-        # Rounded, or float32 would put a box of exactly 32x32 on either side of its bound.
-        shares = np.asarray(pc.list_flatten(table["box_sizes"]), np.float64)
-        areas = np.round(shares * np.repeat(pixels, lengths), 1)
-        self._sides.add(np.sqrt(areas))
-        labels = pc.list_flatten(table["labels"]).combine_chunks().dictionary_encode()
-        names = labels.dictionary.to_pylist()
-        cells = np.asarray(labels.indices) * len(BOX_SIZES) + np.digitize(areas, _BOX_AREAS)
-        counts = np.bincount(cells, minlength=len(names) * len(BOX_SIZES)).reshape(len(names), -1)
-        for name, row in zip(names, counts, strict=True):
-            self._by_class[name] += row
-
-    def result(self) -> dict[str, Any]:
-        by_class = {
-            name: dict(zip(BOX_SIZES, row.tolist(), strict=True))
-            for name, row in sorted(self._by_class.items())
-        }
-        boxes = {
-            "count": sum(sum(sizes.values()) for sizes in by_class.values()),
-            "by_class": by_class,
-            "per_image": self._in_image.result(),
-            "side": self._sides.result(),
-        }
-        return {"boxes": boxes}
+def _spread(counts: Counter[int]) -> dict[str, int]:
+    values = sorted(counts)
+    middle = np.searchsorted(np.cumsum([counts[value] for value in values]), counts.total() / 2)
+    return {"min": values[0], "median": values[middle], "max": values[-1]}

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from shardmill.model.release import VERSION
 from shardmill.model.splits import split_order
 from shardmill.model.text import byte_size, count, printable
+from shardmill.processes.workers import Workers, report_progress
 from shardmill.report import attention, charts, findings, snippets
 from shardmill.report.samples import choose_samples
 from shardmill.versions import layout
@@ -18,11 +19,17 @@ from shardmill.versions.version import Version
 _MOST_BYTES = 5_000_000
 
 
-def write_report(version: Version, output: str) -> None:
-    """Writes the report into the version's folder. `output` is the path that its code loads.
+def write_report(version: Version, output_name: str, workers: Workers) -> None:
+    """Writes the report into the version's folder. Its code loads the path `output_name`.
 
     Its size, and the records read for it, are bounded however large the dataset is.
     """
+    rows = version.metadata.rows
+    workers.map("Writing the report", partial(write_page, output_name), [version], rows)
+
+
+def write_page(output: str, version: Version) -> int:
+    """Returns the size of the page."""
     metadata = version.metadata
     classes = charts.class_rows(metadata)
     shown = charts.shown_classes(classes)
@@ -57,6 +64,8 @@ def write_report(version: Version, output: str) -> None:
         samples.by_class |= {name: [] for name in shown_so_far[len(shown_so_far) * 3 // 4 :]}
         page = render(samples=samples).encode()
     (version.folder / layout.REPORT).write_bytes(page)
+    report_progress(metadata.rows)
+    return len(page)
 
 
 def _as_text(value: object) -> object:

@@ -1,5 +1,6 @@
 """Finds exact and near copies from the hashes in a version's index, with no pixels."""
 
-from shardmill.health.duplicates.groups import Duplicates, find_duplicates
+from shardmill.health.duplicates.groups import Copies
+from shardmill.health.duplicates.stages import find_copies
 
-__all__ = ["Duplicates", "find_duplicates"]
+__all__ = ["Copies", "find_copies"]

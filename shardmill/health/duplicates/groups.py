@@ -1,160 +1,172 @@
-"""From index files to groups of copies, the copies to leave out, and the leaks that remain."""
+"""From matching pairs to groups of copies, the copies to leave out, and the leaks that remain."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from shardmill.health.duplicates.likeness import Hashes, Likeness, Numbers
-from shardmill.health.duplicates.search import keepers, link
-from shardmill.imaging.perceptual import HASH_LENGTH
+from shardmill.health.duplicates.likeness import PICTURE, Records, match
+from shardmill.health.duplicates.records import PAIR, Runs, gather, having, stream
+from shardmill.health.duplicates.search import join
+from shardmill.health.parts import PART_ROWS
+from shardmill.model.hashes import order_key
 from shardmill.model.splits import TEST, TRAIN, VALIDATION
+from shardmill.model.summaries import Summary
+from shardmill.processes.workers import report_progress
 from shardmill.storage import Location
-from shardmill.versions.index import read_table
+from shardmill.storage.sorted_runs import KEY, SortedRun, write_run
+from shardmill.versions.sidecars import write_lines
 
-_COLUMNS = ["id", "split", "labels", "source_width", "source_height", "content_hash"]
 _COUNTS = ("groups", "exact", "near", "leaks", "label_conflicts", "dropped")
-_NO_HASH = bytes(HASH_LENGTH)
+_PRECEDENCE = {TEST: 0, VALIDATION: 1, TRAIN: 3}  # lower where a copy should rather stay
 _BATCH = 16_384
 
 
-@dataclass(frozen=True, slots=True)
-class _Copy:
-    """An entry that has a copy. Those with the same bytes have the same `picture`."""
-
-    id: str
-    split: str
-    labels: tuple[str, ...]
-    pixels: int
-    picture: int
-
-    @property
-    def precedence(self) -> tuple[int, str]:
-        """Lower for the split that a copy should rather stay in."""
-        return {TEST: 0, VALIDATION: 1, TRAIN: 3}.get(self.split, 2), self.split
-
-
 @dataclass
-class Duplicates:
+class Copies(Summary):
     """The copies in a dataset.
 
     Attributes:
-        drops: Each id to leave out, and the id that is kept in its place.
         counts: `groups`, `exact`, `near` and `label_conflicts` count lines. `dropped` counts
             images, and `leaks` the stored images that have a stored copy in an earlier split.
+        drops: Each `id` to leave out, by its place in the order, and the id `kept` in its stead.
+        drops_sum: The sum of those keys, modulo 2**64.
     """
 
-    drops: dict[str, str] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0))
-    _groups: list[tuple[str, list[_Copy]]] = field(default_factory=list, repr=False)
+    drops: list[SortedRun] = field(default_factory=list)
+    drops_sum: int = 0
 
-    def lines(self) -> Iterator[dict[str, Any]]:
-        """Streams `duplicates.jsonl`. Within a line, the copy most worth keeping comes first."""
-        for kind, copies in self._groups:
-            yield {
-                "kind": kind,
-                "ids": [copy.id for copy in copies],
-                "splits": [copy.split for copy in copies],
-                "labels": [list(copy.labels) for copy in copies],
-                "crosses_splits": copies[0].split != copies[-1].split,
-                "label_conflict": _labels_conflict(copies),
-                "dropped": [copy.id for copy in copies if copy.id in self.drops],
-            }
-
-    def _add(self, copies: list[_Copy], likeness: Likeness, dedupe: str) -> None:
-        """Takes in all the copies that matches link, best first."""
-        same_bytes: dict[int, list[_Copy]] = {}
-        for copy in copies:
-            same_bytes.setdefault(copy.picture, []).append(copy)
-        groups = [("exact", same) for same in same_bytes.values() if len(same) > 1]
-        if len(same_bytes) > 1:
-            groups.append(("near", copies))
-        self._groups += groups
-        for kind, members in groups:
-            self.counts["groups"] += 1
-            self.counts[kind] += 1
-            self.counts["label_conflicts"] += _labels_conflict(members)
-
-        if dedupe != "off":
-            stand_ins = keepers(likeness, list(same_bytes)) if dedupe == "near" else {}
-            for copy in copies:
-                kept = same_bytes[stand_ins.get(copy.picture, copy.picture)][0]
-                if kept is not copy:
-                    self.drops[copy.id] = kept.id
-            self.counts["dropped"] = len(self.drops)
-        # After `near`, no two that are left match each other.
-        if dedupe != "near":
-            splits = [copy.split for copy in copies if copy.id not in self.drops]
-            self.counts["leaks"] += len(splits) - splits.count(splits[-1])
+    @property
+    def dropped(self) -> int:
+        return self.counts["dropped"]
 
 
-def find_duplicates(index_files: Sequence[Location], dedupe: str) -> Duplicates:
-    """Returns the copies among the files' entries, with the drops that `dedupe` asks for.
+class Request(NamedTuple):
+    """What is asked of a search, and where its drops and `duplicates.jsonl` go."""
 
-    The result depends on the set of entries alone: not on their order, files, shards or offsets.
-    """
-    duplicates = Duplicates()
-    table, hashes = _read(index_files)
-    if len(hashes) < 2:
-        return duplicates
-    # Numbering pictures by their content gives every later step the same order.
-    pictures = pc.rank(table["content_hash"], tiebreaker="dense").to_numpy().astype(np.intp) - 1
-    table = table.drop_columns("content_hash")
-    pa.default_memory_pool().release_unused()
-    rows = np.empty(pictures.max() + 1, np.intp)
-    rows[pictures] = np.arange(len(pictures))
-    likeness = Likeness(hashes, rows)
-    roots = link(likeness)
-    groups = roots[pictures]
-    copied = np.flatnonzero(np.bincount(groups)[groups] > 1)
-    copied = copied[np.argsort(groups[copied])]
-    for _, copies in groupby(_copies(table, copied, pictures), lambda copy: roots[copy.picture]):
-        best_first = sorted(copies, key=lambda copy: (copy.precedence, -copy.pixels, copy.id))
-        duplicates._add(best_first, likeness, dedupe)
-    return duplicates
+    dedupe: str
+    seed: int
+    drops: Location
+    target: Location
 
 
-def _read(index_files: Sequence[Location]) -> tuple[pa.Table, Hashes]:
-    """Returns the entries that have an image, and their perceptual hashes (flat if blank)."""
-    tables, hashes = [], bytearray()
-    for file in index_files:
-        table = read_table(file, [*_COLUMNS, "perceptual_hash", "blank"])
-        if table["content_hash"].null_count:
-            table = table.filter(table["content_hash"].is_valid())
-        tables.append(table.select(_COLUMNS))
-        for batch in table.to_batches(_BATCH):
-            found = zip(
-                batch["perceptual_hash"].to_pylist(), batch["blank"].to_pylist(), strict=True
-            )
-            hashes += b"".join(
-                _NO_HASH if blank or len(hashed) != HASH_LENGTH else hashed
-                for hashed, blank in found
-            )
-    table = pa.concat_tables(tables) if tables else pa.table({})
-    return table, np.frombuffer(hashes, np.uint8).reshape(-1, HASH_LENGTH)
+class _Copy(NamedTuple):
+    """An entry that has a copy. They sort with the one most worth keeping first."""
+
+    precedence: int
+    split: str
+    fewer_pixels: int
+    id: str
+    labels: tuple[str, ...]
+    picture: int
+    root: int
 
 
-def _copies(table: pa.Table, rows: Numbers, pictures: Numbers) -> Iterator[_Copy]:
+def group_copies(request: Request, entries: Runs, pictures: Runs, pairs: Runs) -> Copies:
+    """Writes the groups that the pairs link, ordered by their first pictures, and the drops."""
+    found = gather(stream(pairs), PAIR)
+    numbers, places = np.unique(found.view("<u8"), return_inverse=True)
+    roots = join(np.arange(len(numbers)), places[::2], places[1::2])
+    # In a group of two the match is known to be direct.
+    crowded = numbers[(np.bincount(roots)[roots] > 2) & (request.dedupe == "near")]
+    held = gather(having(stream(pictures), crowded), PICTURE)
+    batches = list(having(stream(entries), numbers))
+    report_progress(sum(run.rows for run in entries) - sum(map(len, batches)))
+    copies, drops = Copies(), dict[str, str]()
+
+    def lines() -> Iterator[dict[str, Any]]:
+        for _, group in groupby(_copies(batches, numbers, roots), lambda copy: copy.root):
+            yield from _lines(sorted(group), request.dedupe, held, copies.counts, drops)
+            if len(drops) >= PART_ROWS:
+                _write_drops(drops, request, copies)
+        _write_drops(drops, request, copies)
+
+    write_lines(request.target, lines())
+    return copies
+
+
+def _copies(batches: list[pa.RecordBatch], numbers: Any, roots: Any) -> Iterator[_Copy]:
+    """Yields the entries group by group. `batches` is emptied, to free its memory."""
+    if not batches:
+        return
+    table = pa.concat_batches(batches)
+    batches.clear()
+    own_roots = roots[numbers.searchsorted(table[KEY])]
+    order = own_roots.argsort()
     # Shared, since there may be a million copies and only a few splits and labels.
-    shared: dict[Any, Any] = {}
-    numbers = iter(pictures[rows].tolist())
-    for batch in table.take(rows).to_batches(_BATCH):
-        for entry in batch.to_pylist():
-            split, labels = entry["split"], tuple(sorted(set(entry["labels"])))
-            yield _Copy(
-                entry["id"],
-                shared.setdefault(split, split),
-                shared.setdefault(labels, labels),
-                entry["source_width"] * entry["source_height"],
-                next(numbers),
-            )
+    shared = cache(lambda split, labels: (split, tuple(sorted(set(labels)))))
+    for rows in np.split(order, range(_BATCH, len(order), _BATCH)):
+        columns = (column.to_pylist() for column in table.take(rows).columns)
+        for root, id, split, labels, width, height, key in zip(
+            own_roots[rows].tolist(), *columns, strict=True
+        ):
+            split, labels = shared(split, tuple(labels))
+            yield _Copy(_PRECEDENCE.get(split, 2), split, -width * height, id, labels, key, root)
+        report_progress(len(rows))
 
 
-def _labels_conflict(copies: list[_Copy]) -> bool:
-    return len({copy.labels for copy in copies} - {()}) > 1
+def _lines(
+    copies: list[_Copy], dedupe: str, held: Records, counts: dict[str, int], drops: dict[str, str]
+) -> Iterator[dict[str, Any]]:
+    """Yields the lines of a linked group, given best first. Adds to `counts` and `drops`."""
+    same_bytes: dict[int, list[_Copy]] = {}
+    for copy in copies:
+        same_bytes.setdefault(copy.picture, []).append(copy)
+    stand_ins = _stand_ins(held, list(same_bytes)) if dedupe == "near" else {}
+    for copy in copies if dedupe != "off" else ():
+        if (kept := same_bytes[stand_ins.get(copy.picture, copy.picture)][0]) is not copy:
+            drops[copy.id] = kept.id
+    if dedupe != "near":  # after which no two that are left match each other
+        splits = [copy.split for copy in copies if copy.id not in drops]
+        counts["leaks"] += len(splits) - splits.count(splits[-1])
+    groups = [("exact", same) for same in same_bytes.values() if len(same) > 1]
+    for kind, members in groups + [("near", copies)] * (len(same_bytes) > 1):
+        conflict = len({copy.labels for copy in members} - {()}) > 1
+        counts["groups"] += 1
+        counts[kind] += 1
+        counts["label_conflicts"] += conflict
+        yield {
+            "kind": kind,
+            "ids": [copy.id for copy in members],
+            "splits": [copy.split for copy in members],
+            "labels": [copy.labels for copy in members],
+            "crosses_splits": members[0].split != members[-1].split,
+            "label_conflict": conflict,
+            "dropped": [copy.id for copy in members if copy.id in drops],
+        }
+
+
+def _stand_ins(held: Records, group: list[int]) -> dict[int, int]:
+    """Returns the picture that is kept for each of a linked group, given best first.
+
+    A chain of matches may end far from where it began, so each is matched directly.
+    """
+    if len(group) <= 2:
+        return dict.fromkeys(group, group[0])
+    numbers, kept = held["sketch"]["number"], dict[int, int]()
+    rest = np.array([bisect_left(numbers, number) for number in group])
+    while len(rest):
+        best, rest = rest[0], rest[1:]
+        matched = match(held, np.full(len(rest), best), rest)
+        kept |= dict.fromkeys(numbers[rest[matched]].tolist(), int(numbers[best]))
+        rest = rest[~matched]
+    return kept
+
+
+def _write_drops(drops: dict[str, str], request: Request, copies: Copies) -> None:
+    """Moves the drops so far into a run."""
+    keys = np.array([order_key(id, request.seed) for id in drops], "S8").view(">u8").astype("u8")
+    ids, kept = (pa.array(ids, pa.large_string()) for ids in (list(drops), list(drops.values())))
+    file = request.drops / f"{len(copies.drops):08d}"
+    copies.drops += write_run(file, pa.table({KEY: keys, "id": ids, "kept": kept}))
+    copies.drops_sum = (copies.drops_sum + int(keys.sum())) % 2**64
+    copies.counts["dropped"] += len(drops)
+    drops.clear()

@@ -3,7 +3,7 @@
 Pictures are compared by their edges: the steps between neighbouring cells of the hash, with strong
 steps compressed. Brightness hardly changes those, a plain background has none, and the border of
 padding cannot outweigh what it surrounds. Sums are of whole numbers that a float32 holds exactly,
-so a verdict does not depend on what else is in the batch.
+so a match does not depend on what else is in the batch.
 """
 
 from __future__ import annotations
@@ -13,11 +13,14 @@ import hashlib
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shardmill.imaging.perceptual import SIDE
+from shardmill.imaging.perceptual import HASH_LENGTH, SIDE
 
 Hashes = NDArray[np.uint8]
 Numbers = NDArray[np.intp]
 Floats = NDArray[np.float32]
+Flags = NDArray[np.bool_]
+Words = NDArray[np.uint64]
+Records = NDArray[np.void]
 
 WORDS = 4
 _BITS = 64 * WORDS
@@ -45,74 +48,82 @@ _NOISE = 2
 # Small enough to stay in the processor's cache.
 _BATCH = 256
 
-
-class Likeness:
-    """Compares pictures, which are known by their place in `rows`, and lie at `hashes[rows]`.
-
-    Attributes:
-        keys: `WORDS` x pictures. The signs of random projections of the edges, so that the share
-            of bits in which two differ estimates the angle between them.
-        searchable: The pictures that have any edge. The others match nothing.
-    """
-
-    def __init__(self, hashes: Hashes, rows: Numbers) -> None:
-        self._hashes, self._rows = hashes, rows
-        random = np.frombuffer(hashlib.shake_128(b"shardmill").digest(_STEPS * _BITS), np.uint8)
-        planes = np.where(random & 1, 1, -1).astype(np.float32).reshape(_STEPS, _BITS)
-        self.keys = np.empty((WORDS, len(rows)), np.uint64)
-        detail = np.empty(len(rows))
-        self._on_white = np.zeros(len(rows), np.bool_)
-        self._inner_keys = np.zeros(len(rows), np.uint64)
-        for start in range(0, len(rows), _BATCH):
-            batch = slice(start, start + _BATCH)
-            own = hashes[rows[batch]]
-            edges = _edges(own)
-            white = (own[:, :_CELLS] >= _WHITE).sum(axis=1, dtype=np.uint16)
-            some = np.flatnonzero((white >= SIDE) & (white <= _CELLS - 2 * _FEWEST_INNER_EDGES))
-            inner = edges[some] * _away_from_white(own[some])
-            self._on_white[start + some] = True
-            self._inner_keys[start + some] = _sketch(inner, planes[:, :64])[0]
-            self.keys[:, batch] = _sketch(edges, planes)
-            detail[batch] = (np.abs(edges) >= _EDGE).sum(axis=1, dtype=np.uint16) / _STEPS
-        self.searchable = np.flatnonzero(detail)
-        # With few edges (a digit, a small thing on white) different pictures lie closer together.
-        self._tolerance = _TOLERANCE * detail**1.5
-        self._most_bits = _most_bits(self._tolerance)
-
-    def match(self, these: Numbers, those: Numbers) -> NDArray[np.bool_]:
-        """Returns, pair by pair, whether the two are one picture. The order does not matter."""
-        bits = np.zeros(len(these), np.uint16)
-        for word in self.keys:
-            bits += np.bitwise_count(word[these] ^ word[those])
-        matched: NDArray[np.bool_] = bits <= np.minimum(
-            self._most_bits[these], self._most_bits[those]
-        )
-        likely = np.flatnonzero(matched)
-        for start in range(0, len(likely), _BATCH):
-            batch = likely[start : start + _BATCH]
-            matched[batch] = self._confirm(these[batch], those[batch])
-        likely = np.flatnonzero((bits <= _most_bits(_OUTLINE_TOLERANCE)) & ~matched)
-        a, b = these[likely], those[likely]
-        near = np.bitwise_count(self._inner_keys[a] ^ self._inner_keys[b]) <= _MOST_INNER_BITS
-        likely = likely[near & self._on_white[a] & self._on_white[b]]
-        for start in range(0, len(likely), _BATCH):
-            batch = likely[start : start + _BATCH]
-            one, other = (self._hashes[self._rows[side[batch]]] for side in (these, those))
-            matched[batch] = _brightened_on_white(one, other)
-        return matched
-
-    def _confirm(self, these: Numbers, those: Numbers) -> NDArray[np.bool_]:
-        one, other = self._hashes[self._rows[these]], self._hashes[self._rows[those]]
-        a, b = _edges(one), _edges(other)
-        tolerance = np.minimum(self._tolerance[these], self._tolerance[those])
-        return _same_edges(a, b, tolerance) & _same_colours(one, other)
+# `words` are the signs of random projections of the edges, so that the share of bits in which two
+# differ estimates the angle between them. `inner` is the same away from white. A picture with no
+# `edges` matches nothing. Pictures are numbered in the order of their content hashes.
+SKETCH = np.dtype(
+    {
+        "names": ["number", "words", "inner", "edges", "most_bits", "on_white"],
+        "formats": ["<u8", f"{WORDS}<u8", "<u8", "<u4", "<u2", "<u2"],
+    }
+)
+PICTURE = np.dtype([("sketch", SKETCH), ("hash", "u1", HASH_LENGTH)], align=True)
 
 
-def _sketch(edges: Floats, planes: Floats) -> NDArray[np.uint64]:
-    return np.packbits(edges @ planes > 0, axis=1).view("<u8").T
+def add_sketches(pictures: Records) -> None:
+    """Fills in what follows from each picture's hash."""
+    random = np.frombuffer(hashlib.shake_128(b"shardmill").digest(_STEPS * _BITS), np.uint8)
+    planes = ((random & 1).astype(np.float32) * 2 - 1).reshape(_STEPS, _BITS)
+    for start in range(0, len(pictures), _BATCH):
+        own, sketches = (pictures[name][start : start + _BATCH] for name in ("hash", "sketch"))
+        edges = _edges(own)
+        white = (own[:, :_CELLS] >= _WHITE).sum(axis=1, dtype=np.uint16)
+        some = np.flatnonzero((white >= SIDE) & (white <= _CELLS - 2 * _FEWEST_INNER_EDGES))
+        sketches["on_white"][some] = True
+        inner = edges[some] * _away_from_white(own[some])
+        sketches["inner"][some] = _signs(inner, planes[:, :64])[:, 0]
+        sketches["words"] = _signs(edges, planes)
+        sketches["edges"] = (np.abs(edges) >= _EDGE).sum(axis=1, dtype=np.uint16)
+    pictures["sketch"]["most_bits"] = _most_bits(_tolerance(pictures["sketch"]["edges"]))
 
 
-def _away_from_white(hashes: Hashes) -> NDArray[np.bool_]:
+def within_reach(one: Words, other: Words) -> Flags:
+    """A first, loose test of pairs, on `WORDS` rows of their sketches' words."""
+    return _bits(one, other) <= _most_bits(_OUTLINE_TOLERANCE)
+
+
+def chances(one: Records, other: Records) -> tuple[Flags, Flags]:
+    """Returns, from pairs of sketches, which may match as they are, and which as lit on white."""
+    bits = _bits(one["words"].T, other["words"].T)
+    on_white = (one["on_white"] & other["on_white"] > 0) & (bits <= _most_bits(_OUTLINE_TOLERANCE))
+    on_white &= np.bitwise_count(one["inner"] ^ other["inner"]) <= _MOST_INNER_BITS
+    return bits <= np.minimum(one["most_bits"], other["most_bits"]), on_white
+
+
+def match(pictures: Records, these: Numbers, those: Numbers) -> Flags:
+    """Returns, pair by pair, whether the two are one picture. The order does not matter."""
+    sketches, hashes = pictures["sketch"], pictures["hash"]
+    matched, on_white = chances(sketches[these], sketches[those])
+    for batch in _batches(matched):
+        one, other = hashes[these[batch]], hashes[those[batch]]
+        edges = np.minimum(sketches["edges"][these[batch]], sketches["edges"][those[batch]])
+        same = _same_edges(_edges(one), _edges(other), _tolerance(edges))
+        matched[batch] = same & _same_colours(one, other)
+    for batch in _batches(on_white & ~matched):
+        matched[batch] = _brightened_on_white(hashes[these[batch]], hashes[those[batch]])
+    return matched
+
+
+def _batches(wanted: Flags) -> list[Numbers]:
+    places = np.flatnonzero(wanted)
+    return [places[start : start + _BATCH] for start in range(0, len(places), _BATCH)]
+
+
+def _bits(one: Words, other: Words) -> NDArray[np.uint16]:
+    counts = (np.bitwise_count(a ^ b) for a, b in zip(one, other, strict=True))
+    return sum(counts, np.zeros(one.shape[1], np.uint16))
+
+
+def _tolerance(edges: NDArray[np.uint32]) -> NDArray[np.float64]:
+    """With few edges (a digit, a small thing on white) different pictures lie closer together."""
+    return _TOLERANCE * (edges / _STEPS) ** 1.5
+
+
+def _signs(edges: Floats, planes: Floats) -> Words:
+    return np.packbits(edges @ planes > 0, axis=1).view("<u8")
+
+
+def _away_from_white(hashes: Hashes) -> Flags:
     """Returns which of the steps that `_edges` gives touch no cell at or beside a white one."""
     white = np.zeros((len(hashes), SIDE + 2, SIDE + 2), np.bool_)
     white[:, 1:-1, 1:-1] = hashes[:, :_CELLS].reshape(-1, SIDE, SIDE) >= _WHITE
@@ -128,18 +139,18 @@ def _most_bits(tolerance: ArrayLike) -> NDArray[np.uint8]:
     return np.asarray(expected + 3 * np.sqrt(expected) + 1).astype(np.uint8)
 
 
-def _same_edges(a: Floats, b: Floats, tolerance: ArrayLike) -> NDArray[np.bool_]:
+def _same_edges(a: Floats, b: Floats, tolerance: ArrayLike) -> Flags:
     aa, ab, bb = (np.vecdot(x, y).astype(float) for x, y in ((a, a), (a, b), (b, b)))
-    same: NDArray[np.bool_] = (ab >= np.subtract(1, tolerance) * np.sqrt(aa * bb)) & (
+    same: Flags = (ab >= np.subtract(1, tolerance) * np.sqrt(aa * bb)) & (
         np.maximum(aa, bb) <= _CONTRAST_RATIO**2 * np.minimum(aa, bb)
     )
     return same
 
 
-def _brightened_on_white(one: Hashes, other: Hashes) -> NDArray[np.bool_]:
+def _brightened_on_white(one: Hashes, other: Hashes) -> Flags:
     """Whether one is lighter everywhere, and has the other's edges away from the background."""
     change = one[:, :_CELLS].astype(np.int16) - other[:, :_CELLS]
-    found: NDArray[np.bool_] = (change.min(axis=1) >= -_NOISE) != (change.max(axis=1) <= _NOISE)
+    found: Flags = (change.min(axis=1) >= -_NOISE) != (change.max(axis=1) <= _NOISE)
     if not found.any():
         return found
     one, other = one[found], other[found]
@@ -170,14 +181,14 @@ def _edges(hashes: Hashes) -> Floats:
     return np.rint(steps, out=steps)
 
 
-def _same_colours(one: Hashes, other: Hashes) -> NDArray[np.bool_]:
+def _same_colours(one: Hashes, other: Hashes) -> Flags:
     """Tells a brightened or greyed copy from the same design in another colour."""
     a, b = (hashes[:, _CELLS:].reshape(-1, 4, 3).astype(float) for hashes in (one, other))
     tint_a, tint_b = (rgb - rgb.mean(axis=2, keepdims=True) for rgb in (a, b))
     most_a, most_b, change = (np.abs(x).max(axis=(1, 2)) for x in (tint_a, tint_b, tint_a - tint_b))
     gap = np.abs(one[:, :_CELLS].mean(axis=1) - other[:, :_CELLS].mean(axis=1))
     greyed = (np.minimum(most_a, most_b) == 0) & (gap <= 1)
-    same: NDArray[np.bool_] = (gap <= _BRIGHTNESS_GAP) & (
+    same: Flags = (gap <= _BRIGHTNESS_GAP) & (
         greyed | (change <= 4 + np.maximum(most_a, most_b) / 4)
     )
     return same

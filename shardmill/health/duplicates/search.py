@@ -1,39 +1,111 @@
-"""Joins matching pictures into groups, with a fixed number of comparisons for each picture.
+"""Finds the pairs that match, with a fixed number of comparisons for each picture.
 
-The pictures are sorted by their keys several times, each time starting at another bit, and each is
-compared with the few that follow it. Copies share most bits, so some order puts them side by side.
+The pictures are sorted by 64 bits of their sketches, once for each band of bits, and each is
+compared with the few that follow it. Copies share most bits, so some band puts them side by side.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
 import numpy as np
 
-from shardmill.health.duplicates.likeness import WORDS, Likeness, Numbers
+from shardmill.health.duplicates import likeness
+from shardmill.health.duplicates.likeness import PICTURE, SKETCH, WORDS, Numbers, Records, Words
+from shardmill.health.duplicates.records import (
+    PAIR,
+    Runs,
+    gather,
+    having,
+    stream,
+    write_pairs,
+    write_records,
+)
+from shardmill.processes.workers import report_progress
+from shardmill.storage import Location
+from shardmill.storage.sorted_runs import KeyRange, SortedRun
 
-_STARTS = (0, 16, 32, 48)
+BANDS = 4 * WORDS
 _NEIGHBOURS = 4
 
 
-def link(likeness: Likeness) -> Numbers:
-    """Returns for each picture the lowest-numbered one that a chain of matches leads to."""
-    roots = np.arange(likeness.keys.shape[1])
-    pictures = likeness.searchable
-    for word in range(WORDS):
-        first, second = likeness.keys[word, pictures], likeness.keys[(word + 1) % WORDS, pictures]
-        for start in _STARTS:
-            key = first << start | second >> (64 - start) if start else first
-            order = pictures[np.argsort(key, kind="stable")]
-            for distance in range(1, _NEIGHBOURS + 1):
-                ordered_roots = roots[order]
-                apart = np.flatnonzero(ordered_roots[:-distance] != ordered_roots[distance:])
-                these, those = order[apart], order[apart + distance]
-                matched = likeness.match(these, those)
-                roots = _join(roots, these[matched], those[matched])
-    return roots
+class Stretch(NamedTuple):
+    """One of so many even `stretches` of a band. `sample` is a fair sample of its keys."""
+
+    band: int
+    runs: Runs
+    sample: SortedRun
+    place: int
+    stretches: int
 
 
-def _join(roots: Numbers, these: Numbers, those: Numbers) -> Numbers:
-    """Union-find on many pairs at once. Every picture points straight at its root afterwards."""
+def band_keys(words: Words, band: int) -> Words:
+    word, start = divmod(16 * band, 64)
+    keys: Words = words[word] << start | words[(word + 1) % WORDS] >> (64 - start)
+    return keys
+
+
+def search_bands(runs: Runs, folder: Location, bands: range) -> list[SortedRun]:
+    """Writes the matches in whole bands, of pictures that are few enough to be held at once."""
+    pictures = gather(stream(runs), PICTURE)
+    words = pictures["sketch"]["words"].T.copy()
+    pairs = chain.from_iterable(_neighbours(words, band, len(pictures)) for band in bands)
+    return _write_matches(folder / f"{bands.start:02d}", pictures, pairs)
+
+
+def search_stretch(folder: Location, stretch: Stretch) -> list[SortedRun]:
+    """Writes the pairs that may match by their sketches, and whose first is in the stretch."""
+    band, runs, sample, place, count = stretch
+    known = band_keys(gather(stream([sample]), SKETCH)["words"].T, band)
+    bounds = [0, *known[np.arange(1, count) * len(known) // count].tolist(), KeyRange().stop]
+    keys, beyond = KeyRange(*bounds[place : place + 2]), KeyRange(bounds[place + 1])
+    next_ones = (batch for run in runs for batch in islice(stream([run], beyond), _NEIGHBOURS))
+    sketches = gather(chain(stream(runs, keys), next_ones), SKETCH)
+    words, found = sketches["words"].T, []
+    own = np.count_nonzero(band_keys(words, band) < keys.stop)
+    for these, those in _neighbours(words, band, int(own)):
+        one, other = sketches.take(these), sketches.take(those)
+        likely = np.logical_or(*likeness.chances(one, other))
+        found.append(np.sort([one["number"][likely], other["number"][likely]], axis=0))
+    return write_pairs(folder / f"{band:02d}-{place:08d}", *np.hstack(found))
+
+
+def send_pictures(
+    pairs: Runs, pictures: Runs, ranges: Sequence[KeyRange], folder: Location, keys: KeyRange
+) -> dict[str, list[SortedRun]]:
+    """Writes the `pairs` whose first is in `keys`, and that picture, for the second's range."""
+    found = gather(stream(pairs, keys), PAIR)
+    report_progress(len(found))
+    one, other = _distinct(found["one"], found["other"])
+    starts = np.array([own.start for own in ranges], np.uint64)
+    to, numbers = _distinct(starts[starts.searchsorted(other, "right") - 1], one)
+    held = gather(having(stream(pictures, keys), one), PICTURE)
+    sent, name = held.take(held["sketch"]["number"].searchsorted(numbers)), f"{keys.start:016x}"
+    return {
+        "pairs": write_pairs(folder / "pairs" / name, other, one),
+        "sent": write_records(folder / "sent" / name, to, sent),
+    }
+
+
+def confirm_pairs(
+    pairs: Runs, sent: Runs, pictures: Runs, folder: Location, keys: KeyRange
+) -> list[SortedRun]:
+    """Writes the matches among the pairs that were sent to this range."""
+    found = gather(stream(pairs, keys), PAIR)
+    own = having(stream(pictures, keys), np.sort(found["one"]))
+    held = gather(chain(stream(sent, keys), own), PICTURE)
+    numbers, rows = np.unique(held["sketch"]["number"], return_index=True)
+    these, those = (rows[numbers.searchsorted(found[side])] for side in ("one", "other"))
+    # In turns, so that in a crowd most pairs are joined before they would be compared.
+    turns = ((these[turn::BANDS], those[turn::BANDS]) for turn in range(BANDS))
+    report_progress(len(found))
+    return _write_matches(folder / f"{keys.start:016x}", held, turns)
+
+
+def join(roots: Numbers, these: Numbers, those: Numbers) -> Numbers:
+    """Union-find on many pairs at once. Afterwards each points at the lowest of its group."""
     while (roots[these] != roots[those]).any():
         one, other = roots[these], roots[those]
         np.minimum.at(roots, np.maximum(one, other), np.minimum(one, other))
@@ -42,18 +114,32 @@ def _join(roots: Numbers, these: Numbers, those: Numbers) -> Numbers:
     return roots
 
 
-def keepers(likeness: Likeness, group: list[int]) -> dict[int, int]:
-    """Returns the picture that stands in for each of a linked group, given best first.
+def _neighbours(words: Words, band: int, first: int) -> Iterator[tuple[Numbers, Numbers]]:
+    """Yields the pairs within reach that the `first` so many in the band's order start."""
+    order = band_keys(words, band).argsort(kind="stable")
+    ordered = words.take(order, axis=1)
+    for distance in range(1, _NEIGHBOURS + 1):
+        reached = likeness.within_reach(ordered[:, :-distance], ordered[:, distance:])
+        near = np.flatnonzero(reached[:first])
+        yield order[near], order[near + distance]
+    report_progress(first)
 
-    A chain of matches may end far from where it began, so each stand-in is matched directly.
-    """
-    if len(group) <= 2:
-        return dict.fromkeys(group, group[0])
-    kept: dict[int, int] = {}
-    rest = np.array(group)
-    while len(rest):
-        best, rest = int(rest[0]), rest[1:]
-        matched = likeness.match(np.full(len(rest), best), rest)
-        kept.update(dict.fromkeys([best, *rest[matched].tolist()], best))
-        rest = rest[~matched]
-    return kept
+
+def _distinct(one: Words, other: Words) -> tuple[Words, Words]:
+    order = np.lexsort((other, one))
+    one, other, new = one[order], other[order], np.ones(len(order), np.bool_)
+    new[1:] = (one[1:] != one[:-1]) | (other[1:] != other[:-1])
+    return one[new], other[new]
+
+
+def _write_matches(
+    file: Location, pictures: Records, pairs: Iterable[tuple[Numbers, Numbers]]
+) -> list[SortedRun]:
+    """Writes one pair for each picture that joins another, however many of the pairs match."""
+    roots = np.arange(len(pictures))
+    for these, those in pairs:
+        apart = np.flatnonzero(roots[these] != roots[those])
+        matched = apart[likeness.match(pictures, these[apart], those[apart])]
+        roots = join(roots, these[matched], those[matched])
+    numbers, joined = pictures["sketch"]["number"], np.flatnonzero(roots != np.arange(len(roots)))
+    return write_pairs(file, numbers[joined], numbers[roots[joined]])
