@@ -33,7 +33,8 @@ class Row:
         objects: The boxes, in a detection source.
         mask: The class mask, like `image`.
         source_id: The source's own numeric image id, as COCO has.
-        stamp: `FileInfo.stamp` of the image, where listing it gave that for free.
+        fingerprint: `FileInfo.stamp` of the image, where listing it gave that for free.
+        keeps_repeats: Whether rows of this id are all kept, and numbered in the order of `row`.
     """
 
     id: str
@@ -47,4 +48,5 @@ class Row:
     objects: Objects | None = None
     mask: ImageRef | None = None
     source_id: int | None = None
-    stamp: str | None = None
+    fingerprint: str | None = None
+    keeps_repeats: bool = False

@@ -1,25 +1,23 @@
-"""Reading what users have, as a stream of rows.
+"""Reading what users have, as parts that each give a stream of rows.
 
-A file is read into a `Table` by `formats`, and a Python object by `memory`. `manifest` turns any
-table into rows, `folders` does the same for folders, and `detection` for boxes and masks.
+`tables` turns manifests and Python objects into rows, `folders` does the same for folders of
+images, and `annotations` for boxes and masks.
 """
-
-from __future__ import annotations
 
 import os
 from itertools import islice
 
-import shardmill.sources.annotations as detection
 from shardmill.model.errors import UsageError
 from shardmill.model.text import did_you_mean
 from shardmill.options.source import SourceOptions
-from shardmill.sources.base import Source
+from shardmill.sources import annotations
+from shardmill.sources.base import OpenedSource
 from shardmill.sources.folders.opening import FOLDER_FORMATS, open_folder
 from shardmill.sources.paths.names import is_image_name
 from shardmill.sources.paths.walk import Walker
 from shardmill.sources.tables import formats
 from shardmill.sources.tables.files import (
-    Part,
+    ManifestFile,
     is_glob,
     is_part,
     match_glob,
@@ -30,15 +28,15 @@ from shardmill.sources.tables.manifest import manifest_source
 from shardmill.sources.tables.memory import memory_table
 from shardmill.storage import Location, locate
 
-__all__ = ["FORMATS", "Source", "open_source"]
+__all__ = ["FORMATS", "OpenedSource", "open_source"]
 
-FORMATS = (*FOLDER_FORMATS, *formats.FORMATS, *detection.FORMATS)
+FORMATS = (*FOLDER_FORMATS, *formats.FORMATS, *annotations.FORMATS)
 
 
 def open_source(
     source: object, options: SourceOptions, *, exclude: Location | None = None
-) -> Source:
-    """Detects what `source` is, and returns its rows as a stream.
+) -> OpenedSource:
+    """Detects what `source` is, from a sample of it.
 
     Args:
         source: A path, URL or glob, a DataFrame, arrays, or an iterable of dicts.
@@ -56,8 +54,8 @@ def open_source(
     if isinstance(source, str | os.PathLike | Location):
         opened = _open_path(source, options, exclude)
     else:
-        opened = manifest_source([Part(memory_table(source, options))], options, exclude)
-    opened = detection.with_masks(opened, options)
+        opened = manifest_source([ManifestFile(memory_table(source, options))], options, exclude)
+    opened = annotations.with_masks(opened, options)
     if options.task not in (None, "classify") and not (opened.has_boxes or opened.has_masks):
         lacks = "boxes" if options.task == "detect" else "masks (name their folder with --masks)"
         raise UsageError(f"The source has no {lacks}. Leave out --task {options.task}.")
@@ -66,7 +64,7 @@ def open_source(
 
 def _open_path(
     source: str | os.PathLike[str] | Location, options: SourceOptions, exclude: Location | None
-) -> Source:
+) -> OpenedSource:
     if source == "":
         raise UsageError("The source is an empty text. Give a folder or a manifest.")
     location, named = locate(source), options.source_format
@@ -75,15 +73,15 @@ def _open_path(
         if is_glob(location.path):
             return _open_glob(location.path, options, exclude)
         raise UsageError(_missing(location))
-    if named in (None, *detection.FORMATS) and (
-        annotated := detection.open_annotated(location, options, exclude)
+    if named in (None, *annotations.FORMATS) and (
+        annotated := annotations.open_annotated(location, options, exclude)
     ):
         return annotated
     if not is_file:
         return open_folder(location, options, exclude)
     if named in FOLDER_FORMATS:
         raise UsageError(f"--source-format {named} needs a folder, and {location} is a file.")
-    return manifest_source([Part(formats.read_table(location, options))], options, exclude)
+    return manifest_source([ManifestFile(formats.read_table(location, options))], options, exclude)
 
 
 def _missing(location: Location) -> str:
@@ -96,7 +94,7 @@ def _missing(location: Location) -> str:
     return f"{location} does not exist.{near or ' Check the path.'}"
 
 
-def _open_glob(pattern: str, options: SourceOptions, exclude: Location | None) -> Source:
+def _open_glob(pattern: str, options: SourceOptions, exclude: Location | None) -> OpenedSource:
     root, rest = split_glob(pattern)
     paths = match_glob(root, rest, exclude)
     paths = [path for path in paths if is_part(path)] or paths

@@ -1,25 +1,81 @@
-"""What every kind of source offers the planner."""
+"""What every kind of source offers the planner: parts that can be read side by side."""
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Self, TypeAlias
 
 from shardmill.model.annotations import Problem
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Rejection
 from shardmill.model.rows import Row
+from shardmill.model.summaries import Summary
+from shardmill.processes.workers import Workers
+from shardmill.storage import Location
+
+# A `Problem` is an annotation that belongs to no row, or was dropped from one.
+Item: TypeAlias = Row | Rejection | Problem
+
+PART_ROWS = 250_000
+MOST_LABELS = 100_000
 
 
 @dataclass
-class Source:
-    """An opened source: what was detected, and a stream of its rows.
+class Remarks(Summary):
+    """What reading has learnt about a source as a whole."""
+
+    splits: set[str] = field(default_factory=set)  # of a split column, with "" for none
+    labels: set[str] = field(default_factory=set)  # the least of those that are no fractions
+    has_whole_floats: bool = False
+    has_points: bool = False
+    has_withheld_labels: bool = False
+    # Of a manifest that lies among its images:
+    rejections: int = 0
+    last_row: int = 0
+    has_test_rows: bool = False
+    named_files: list[Location] = field(default_factory=list)  # sorted runs of their hashes
+    # Of a folder: the least path of an image that another is named like the mask of.
+    masked: set[str] = field(default_factory=set)
+
+    def merge(self, other: Self) -> None:
+        last_row = max(self.last_row, other.last_row)
+        super().merge(other)
+        self.last_row, self.masked = last_row, set(heapq.nsmallest(1, self.masked))
+        if len(self.labels) > MOST_LABELS:
+            self.labels = set(heapq.nsmallest(MOST_LABELS, self.labels))
+
+
+@dataclass(frozen=True)
+class SourcePart:
+    """Some rows of a source. Their numbers are final: those that they have in the whole source.
+
+    Attributes:
+        rows: Streams them, and adds to the remarks. It may raise `UsageError`.
+        portable: Whether it is small when pickled, and can be read in any process. Otherwise it
+            is read once, in the process that opened the source.
+    """
+
+    rows: Callable[[Remarks], Iterator[Item]]
+    portable: bool = False
+    expected_rows: int | None = None
+
+
+def one_part(rows: Callable[[], Iterator[Item]]) -> Callable[[Workers, Location], list[SourcePart]]:
+    """Returns the `parts` of a source that cannot be cut or sent away."""
+    return lambda workers, folder: [SourcePart(lambda remarks: rows())]
+
+
+@dataclass
+class OpenedSource:
+    """What was detected from a sample. `parts` and `finish` may add to it.
 
     Attributes:
         format: Its name for `--source-format`.
-        rows: Streams the rows, once. A row that cannot be read is a `Rejection`; an annotation
-            that belongs to no row, or was dropped from one, is a `Problem`. It raises `UsageError`
-            where the source as a whole turns out not to be understood.
+        parts: Cuts the source, given workers and a scratch folder that they all see. Called once.
+        finish: Takes the merged remarks of all parts, and returns any further parts, whose own
+            remarks are not needed. It raises `UsageError` if the source was not understood.
         detected: What to tell the user was detected, such as `{"label column": "breed"}`.
         has_images: False with `--no-image`.
         has_boxes: Whether rows have `objects`.
@@ -29,12 +85,13 @@ class Source:
         label_type: `class` or `float` where the source or the user says which the labels are.
             Otherwise labels that are all numbers, some with a fraction, are a regression target.
         classes: The source's own classes and ids, if it has them.
-        notes: What the user should know. `rows` may add to it, and to `warnings`.
+        notes: What the user should know.
         warnings: What the user should look into.
     """
 
     format: str
-    rows: Callable[[], Iterator[Row | Rejection | Problem]]
+    parts: Callable[[Workers, Location], list[SourcePart]]
+    finish: Callable[[Remarks, Workers, Location], list[SourcePart]] = lambda *_: []
     detected: dict[str, str] = field(default_factory=dict)
     has_images: bool = True
     has_boxes: bool = False

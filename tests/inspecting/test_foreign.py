@@ -10,6 +10,7 @@ from shardmill import DataError, UsageError, inspect
 from shardmill.inspecting.foreign import infer_records, validate_records
 from shardmill.options.source import SourceOptions
 from shardmill.sources import open_source
+from tests.sources.reading import read_items
 
 
 def records_of(path, **options):
@@ -288,5 +289,5 @@ def test_exported_boxes_do_not_take_the_label_of_their_image(
     export = inspect(tmp_path / "data", export=tmp_path / "files").export
     assert "--label-column" not in export.command
     assert (tmp_path / "files/labels.txt").read_text().split() == ["__background__", "owl"]
-    (row,) = open_source(export.manifest, SourceOptions(path_column="path")).rows()
+    (row,) = read_items(open_source(export.manifest, SourceOptions(path_column="path")))
     assert (row.objects.boxes[0].label, row.columns["image_label"]) == ("owl", "night")

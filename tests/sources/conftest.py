@@ -5,15 +5,16 @@ import pytest
 from shardmill.model.rejections import Rejection
 from shardmill.model.rows import Row
 from shardmill.options import SourceOptions
-from shardmill.sources import Source, open_source
-from shardmill.sources.tables.columns import ColumnTypes
+from shardmill.sources import OpenedSource, open_source
+from shardmill.sources.tables.columns import ColumnSurvey, ColumnTypes
+from tests.sources.reading import read_items
 
 
 @dataclass
 class Read:
     """A source, read to its end as the planner does."""
 
-    source: Source
+    source: OpenedSource
     rows: list[Row]
     rejections: list[Rejection]
     columns: ColumnTypes
@@ -47,13 +48,14 @@ class Read:
 def _read(source, exclude=None, **given):
     options = SourceOptions(**given)
     opened = open_source(source, options, exclude=exclude)
-    items = list(opened.rows())
+    items = read_items(opened)
     rows = [item for item in items if isinstance(item, Row)]
-    columns = ColumnTypes(options)
+    survey = ColumnSurvey()
     for row in rows:
-        columns.observe(row)
+        survey.observe(row, options)
+    columns = ColumnTypes(survey, options)
     rejections = [item for item in items if isinstance(item, Rejection)]
-    return Read(opened, rows, rejections, columns, columns.types())
+    return Read(opened, rows, rejections, columns, columns.types)
 
 
 @pytest.fixture(scope="session")

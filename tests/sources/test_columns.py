@@ -1,5 +1,3 @@
-import pickle
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,15 +5,17 @@ from hypothesis import strategies as st
 from shardmill.model.errors import UsageError
 from shardmill.model.rows import Row
 from shardmill.options import SourceOptions
-from shardmill.sources.tables.columns import ColumnTypes
+from shardmill.sources.tables.columns import ColumnSurvey, ColumnTypes
+from tests.sources.reading import gathered, sent
 
 
-def observed(cells, others=None, **options):
-    columns = ColumnTypes(SourceOptions(**options))
+def observed(cells, others=None, parts=1, **given):
+    options, surveys = SourceOptions(**given), [ColumnSurvey() for _ in range(parts)]
     for number, cell in enumerate(cells, 1):
-        columns.observe(Row("id", number, columns={"x": cell} | (others or {})))
-    kind = columns.types()["x"]
-    columns = pickle.loads(pickle.dumps(columns))
+        row = Row("id", number, columns={"x": cell} | (others or {}))
+        surveys[number % parts].observe(row, options)
+    columns = sent(ColumnTypes(gathered(surveys, ColumnSurvey), options))
+    kind = columns.types["x"]
     return kind, [columns.convert({"x": cell}).get("x") for cell in cells], columns.warnings
 
 
@@ -103,9 +103,9 @@ CELLS += [
 
 
 @given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=7), st.randoms())
-def test_order_does_not_matter_and_values_have_the_type(cells, random):
+def test_order_and_cutting_do_not_matter_and_values_have_the_type(cells, random):
     kind, values, warnings = observed(cells)
-    shuffled = observed(random.sample(cells, len(cells)))
+    shuffled = observed(random.sample(cells, len(cells)), parts=random.randint(1, 4))
     assert (shuffled[0], shuffled[2]) == (kind, warnings)
     expected = {"int64": int, "float": float, "bytes": bytes}[kind[0]]
     assert all(type(value) is expected for cell in values for value in cell or ())

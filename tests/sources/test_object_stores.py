@@ -37,4 +37,4 @@ def test_a_store_is_listed_and_not_asked_for_each_row(read, bucket, source, monk
     found = read(f"{bucket}/{source}")
     assert sorted(found.images) == sorted(f"{bucket}/images/{name}" for name in NAMES)
     assert len(asked) < 30
-    assert found.rows[-2].stamp == locate(found.images[-2]).info().stamp
+    assert found.rows[-2].fingerprint == locate(found.images[-2]).info().stamp

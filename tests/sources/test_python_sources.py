@@ -13,7 +13,9 @@ from PIL import Image
 
 from shardmill.model.errors import UsageError
 from shardmill.options import SourceOptions
+from shardmill.processes.workers import Workers
 from shardmill.sources import open_source
+from shardmill.sources.base import Remarks
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (4, 6, 5), np.uint8)
 LABELS = np.array([2, 0, 1, 1], np.uint8)
@@ -106,7 +108,8 @@ def test_a_generator_is_streamed_and_may_reuse_its_buffers():
             row["image"][:] = made % 256
             yield row
 
-    stream = open_source(rows(), SourceOptions()).rows()
+    (part,) = open_source(rows(), SourceOptions()).parts(Workers(), None)
+    stream = part.rows(Remarks())
     assert [int(next(stream).image[0, 0]) for _ in range(1500)] == [n % 256 for n in range(1, 1501)]
     assert made == 1500
 
@@ -160,7 +163,9 @@ def test_reading_a_csv_file_imports_nothing_heavy(write):
     script = (
         "import sys; from shardmill.options import SourceOptions;"
         "from shardmill.sources import open_source;"
-        "list(open_source(sys.argv[1], SourceOptions()).rows());"
+        "from shardmill.sources.base import Remarks, Workers;"
+        "(part,) = open_source(sys.argv[1], SourceOptions()).parts(Workers(), None);"
+        "list(part.rows(Remarks()));"
         "print({'pandas', 'pyarrow', 'tensorflow', 'apache_beam'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, write("a.csv", "path,label\na.jpg,cat\n")]

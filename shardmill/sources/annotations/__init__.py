@@ -6,11 +6,11 @@ from shardmill.model.errors import UsageError
 from shardmill.options.declare import flag
 from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.coco import open_coco
+from shardmill.sources.annotations.glances import FirstLook
 from shardmill.sources.annotations.masks import open_mask_folders, with_masks
-from shardmill.sources.annotations.survey import Survey
 from shardmill.sources.annotations.voc import open_voc
 from shardmill.sources.annotations.yolo import open_yolo
-from shardmill.sources.base import Source
+from shardmill.sources.base import OpenedSource
 from shardmill.storage import Location
 
 __all__ = ["FORMATS", "open_annotated", "with_masks"]
@@ -27,7 +27,7 @@ FORMATS = tuple(_READERS)
 
 def open_annotated(
     location: Location, options: SourceOptions, exclude: Location | None
-) -> Source | None:
+) -> OpenedSource | None:
     """Opens a source of one of `FORMATS`, or returns None. Nothing below `exclude` is read.
 
     Saying None costs a listing of the folder and of a few subfolders with telling names.
@@ -35,11 +35,11 @@ def open_annotated(
     named = options.source_format
     if named is None and (options.no_image or (options.task == "classify" and location.is_dir())):
         return None
-    survey = Survey(location, options, exclude)
+    look = FirstLook(location, options, exclude)
     for name, (reader, looks_for) in _READERS.items():
         if named not in (None, name):
             continue
-        if source := reader(survey):
+        if source := reader(look):
             _check_options(source, location, options)
             return source
         if named:
@@ -50,7 +50,7 @@ def open_annotated(
     return None
 
 
-def _check_options(source: Source, location: Location, options: SourceOptions) -> None:
+def _check_options(source: OpenedSource, location: Location, options: SourceOptions) -> None:
     about = f"{location} is a {source.format} source"
     for name in ("path_column", "label_column", "split_column", "id_column", "group_by", "columns"):
         if getattr(options, name):

@@ -22,8 +22,8 @@ from shardmill.sources.annotations.coco_file import (
 )
 from shardmill.sources.annotations.coco_images import ImageFinder, split_in_name
 from shardmill.sources.annotations.files import File, split_named
-from shardmill.sources.annotations.survey import Survey
-from shardmill.sources.base import Source
+from shardmill.sources.annotations.glances import FirstLook
+from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, are_fractions
 from shardmill.storage import Location
 
@@ -33,7 +33,7 @@ _MOST_SNIFFED = 40  # a folder with a JSON file for each image is no COCO
 
 
 @dataclass
-class _Part:
+class _SplitFile:
     """One file, with its split and the folder of its images."""
 
     coco: CocoFile
@@ -43,16 +43,16 @@ class _Part:
     files: list[File | None]
 
 
-def open_coco(survey: Survey) -> Source | None:
+def open_coco(look: FirstLook) -> OpenedSource | None:
     """Returns the source if it is a COCO file, or a folder with some."""
-    found = _find_files(survey)
+    found = _find_files(look)
     if not found:
         return None
-    source = Source("coco", lambda: _rows(parts, finder, survey), has_boxes=True)
+    source = OpenedSource("coco", one_part(lambda: _rows(parts, finder, look)), has_boxes=True)
     chosen = {n: f for n, f in found.items() if not f.name.lower().startswith(_COMPANIONS)} or found
     if passed_over := [name for name in found if name not in chosen]:
         source.notes.append(f"Not read: {listing(passed_over)}. Give one as SOURCE to read it.")
-    finder = ImageFinder(survey.options.image_root, survey.exclude)
+    finder = ImageFinder(look.options.image_root, look.exclude)
     parts = [_read_part(name, file, finder) for name, file in chosen.items()]
     parts = _without_unions(parts, source)
     source.classes = _number_classes([part.coco for part in parts], source)
@@ -70,14 +70,14 @@ def _is_json(name: str) -> bool:
     return name.lower().endswith((".json", ".json.gz"))
 
 
-def _find_files(survey: Survey) -> dict[str, Location]:
+def _find_files(look: FirstLook) -> dict[str, Location]:
     """Returns the COCO files by their path within the source."""
-    location = survey.location
+    location = look.location
     if location.is_file():
-        named = survey.options.source_format == "coco"
+        named = look.options.source_format == "coco"
         return {location.name: location} if named or _is_coco_json(location) else {}
     found = {}
-    for seen in survey.glances:
+    for seen in look.glances:
         names = [name for name in seen.others if _is_json(name)]
         names.sort(key=lambda name: not any(w in name for w in ("coco", "instances", "annot")))
         misses = 0
@@ -93,7 +93,7 @@ def _is_coco_json(file: Location) -> bool:
     return _is_json(file.name) and file.is_file() and is_coco(file)
 
 
-def _read_part(name: str, file: Location, finder: ImageFinder) -> _Part:
+def _read_part(name: str, file: Location, finder: ImageFinder) -> _SplitFile:
     coco = read_coco(file)
     if not any(image.name for image in coco.images):
         raise UsageError(f"{file} lists no images. COCO has them under 'images', by 'file_name'.")
@@ -106,10 +106,10 @@ def _read_part(name: str, file: Location, finder: ImageFinder) -> _Part:
     split = split_in_name(file.name) or next(folders, None)
     folder, exactly = finder.folder_of(coco, split)
     files = [finder.find(folder, image.name, exactly=exactly) for image in coco.images]
-    return _Part(coco, name, split, folder, files)
+    return _SplitFile(coco, name, split, folder, files)
 
 
-def _without_unions(parts: list[_Part], source: Source) -> list[_Part]:
+def _without_unions(parts: list[_SplitFile], source: OpenedSource) -> list[_SplitFile]:
     """Leaves out a file such as `trainval.json`, whose images the files of the splits all have."""
     in_splits = {file.location for part in parts if part.split for file in part.files if file}
     kept = []
@@ -121,7 +121,7 @@ def _without_unions(parts: list[_Part], source: Source) -> list[_Part]:
     return kept
 
 
-def _number_classes(files: list[CocoFile], source: Source) -> LabelMap:
+def _number_classes(files: list[CocoFile], source: OpenedSource) -> LabelMap:
     """Returns COCO's own ids where they can be kept, and makes each file's names distinct."""
     ids: dict[str, int] = {}
     everything: set[str] = set()
@@ -152,7 +152,7 @@ def _number_classes(files: list[CocoFile], source: Source) -> LabelMap:
     return LabelMap.from_ids(ids, detection=True)
 
 
-def _tell_apart(coco: CocoFile, source: Source) -> None:
+def _tell_apart(coco: CocoFile, source: OpenedSource) -> None:
     seen = set()
     for key, name in sorted(coco.categories.items(), key=lambda item: (len(item[0]), item[0])):
         if name in seen:
@@ -164,9 +164,7 @@ def _tell_apart(coco: CocoFile, source: Source) -> None:
         seen.add(name)
 
 
-def _rows(
-    parts: list[_Part], finder: ImageFinder, survey: Survey
-) -> Iterator[Row | Rejection | Problem]:
+def _rows(parts: list[_SplitFile], finder: ImageFinder, look: FirstLook) -> Iterator[Item]:
     # Each split may have its own 0001.jpg. Only such a name needs more to be an id.
     folders_of = defaultdict(set)
     for part in parts:
@@ -190,10 +188,10 @@ def _rows(
             else:
                 row = Row(row_id, number, filename=image.name, split=part.split)
                 row.image = (file.location if file else part.folder / image.name).path
-                row.stamp = file.stamp if file else None
+                row.fingerprint = file.fingerprint if file else None
                 yield from _with_boxes(row, image, part.coco, categories)
         yield from _orphans(part, set(names_of))
-    if survey.glances:
+    if look.glances:
         yield from _unlisted(parts, finder)
 
 
@@ -220,7 +218,7 @@ def _with_boxes(
     yield row
 
 
-def _orphans(part: _Part, known: set[str]) -> Iterator[Problem]:
+def _orphans(part: _SplitFile, known: set[str]) -> Iterator[Problem]:
     orphans = Counter({key: len(values) // BOX_FIELDS for key, values in part.coco.boxes.items()})
     orphans.update({key: len(details) for key, details in part.coco.malformed.items()})
     for key in sorted(orphans.keys() - known):
@@ -228,7 +226,7 @@ def _orphans(part: _Part, known: set[str]) -> Iterator[Problem]:
         yield Problem(f"image {key or 'without an id'}", Fault.NO_IMAGE, detail)
 
 
-def _unlisted(parts: list[_Part], finder: ImageFinder) -> Iterator[Problem]:
+def _unlisted(parts: list[_SplitFile], finder: ImageFinder) -> Iterator[Problem]:
     listed = {file.location for part in parts for file in part.files if file}
     for folder in dict.fromkeys(part.folder for part in parts):
         for file in finder.images_in(folder):

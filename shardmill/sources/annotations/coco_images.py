@@ -37,7 +37,7 @@ def split_in_name(name: str) -> str | None:
 
 
 @dataclass
-class _Listing:
+class _Folder:
     folders: dict[str, Location] = field(default_factory=dict)
     files: dict[str, File] = field(default_factory=dict)
     # By name in lower case, with and without the extension. None where that would be a guess.
@@ -50,7 +50,7 @@ class ImageFinder:
     def __init__(self, image_root: str | None, exclude: Location | None) -> None:
         self._image_root = locate(image_root) if image_root else None
         self._exclude = exclude
-        self._listings: dict[Location, _Listing] = {}
+        self._listings: dict[Location, _Folder] = {}
 
     def find(self, folder: Location, name: str, *, exactly: bool = False) -> File | None:
         """Returns the image `name`. Unless `exactly`, stale folders at its start are skipped."""
@@ -140,9 +140,9 @@ class ImageFinder:
         known = self._listing(folder)
         return known.files.get(name) or known.loosely.get(name.lower())
 
-    def _listing(self, folder: Location) -> _Listing:
+    def _listing(self, folder: Location) -> _Folder:
         if folder not in self._listings:
-            known = self._listings[folder] = _Listing()
+            known = self._listings[folder] = _Folder()
             for child in entries(folder, self._exclude):
                 name = plain_path(child.name)
                 if child.is_dir:

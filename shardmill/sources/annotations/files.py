@@ -73,7 +73,7 @@ class File:
 
     relative: str
     location: Location
-    stamp: str | None
+    fingerprint: str | None
 
     @property
     def stem(self) -> str:

@@ -26,18 +26,16 @@ from shardmill.sources.annotations.files import (
     walk,
     without_image_suffix,
 )
-from shardmill.sources.annotations.survey import Survey
-from shardmill.sources.base import Source
+from shardmill.sources.annotations.glances import FirstLook
+from shardmill.sources.base import Item, OpenedSource, Remarks, SourcePart, one_part
 from shardmill.sources.paths.names import suffix_of
 from shardmill.storage import locate
 
 _MARK = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
 _BESIDE_IMAGES = MASK_FOLDERS | ANNOTATION_FOLDERS
 
-Item = Row | Rejection | Problem
 
-
-def with_masks(source: Source, options: SourceOptions) -> Source:
+def with_masks(source: OpenedSource, options: SourceOptions) -> OpenedSource:
     """Gives each row its mask from `--masks`, if given. A row that has none there is rejected."""
     if options.masks is None or source.format == "masks":
         return source
@@ -47,24 +45,31 @@ def with_masks(source: Source, options: SourceOptions) -> Source:
     masks = [file for file in walk(folder, None) if file.is_image]
     if not masks:
         raise UsageError(f"--masks: {folder} is no folder, or holds no images.")
-    rows, keeps_boxes = source.rows, source.has_boxes and options.task != "segment"
+    finder, keeps_boxes = _MaskFinder(masks), source.has_boxes and options.task != "segment"
 
-    def masked() -> Iterator[Item]:
-        items = _paired(rows(), masks)
-        if keeps_boxes:
-            return items
-        return (replace(item, objects=None) if isinstance(item, Row) else item for item in items)
+    def masked(parts: list[SourcePart], *, last: bool = False) -> list[SourcePart]:
+        def rows(remarks: Remarks) -> Iterator[Item]:
+            for item in finder.paired(item for part in parts for item in part.rows(remarks)):
+                if isinstance(item, Row) and not keeps_boxes:
+                    item.objects = None
+                yield item
+            yield from finder.unused() if last else ()
 
-    # Changed in place, because `rows` goes on adding notes to this very source.
-    source.rows, source.has_masks, source.has_boxes = masked, True, keeps_boxes
+        return [SourcePart(rows, expected_rows=None if last else len(masks))]
+
+    # Changed in place, because reading goes on adding notes to this very source.
+    cut, finish = source.parts, source.finish
+    source.parts = lambda *given: masked(cut(*given))
+    source.finish = lambda *given: masked(finish(*given), last=True)
+    source.has_masks, source.has_boxes = True, keeps_boxes
     source.detected["masks"] = folder.path
     return source
 
 
-def open_mask_folders(survey: Survey) -> Source | None:
+def open_mask_folders(look: FirstLook) -> OpenedSource | None:
     """Returns the source if it has `images/` beside `masks/`, which are then no classes."""
-    given = locate(survey.options.masks) if survey.options.masks else None
-    for seen in survey.glances:
+    given = locate(look.options.masks) if look.options.masks else None
+    for seen in look.glances:
         names = {name.lower() for name in seen.folders}
         if names & IMAGE_FOLDERS and given and given.parent == seen.folder:
             break
@@ -74,10 +79,10 @@ def open_mask_folders(survey: Survey) -> Source | None:
             break
     else:
         return None
-    files = [file for file in walk(survey.location, survey.exclude) if file.is_image]
+    files = [file for file in walk(look.location, look.exclude) if file.is_image]
     by_split = [file for file in files if any(map(_holds_masks_of_split, file.folders))]
     if given:
-        masks = [file for file in walk(given, survey.exclude) if file.is_image]
+        masks = [file for file in walk(given, look.exclude) if file.is_image]
     else:
         masks = by_split or [file for file in files if file.is_within(_BESIDE_IMAGES)]
     locations = {mask.location for mask in masks}
@@ -90,11 +95,20 @@ def open_mask_folders(survey: Survey) -> Source | None:
     if not masks or not images:
         return None
     rows = (
-        Row(f.relative, number, f.location.path, f.relative, split=f.split, stamp=f.stamp)
+        Row(
+            f.relative,
+            number,
+            f.location.path,
+            f.relative,
+            split=f.split,
+            fingerprint=f.fingerprint,
+        )
         for number, f in enumerate(images, 1)
     )
     problems = (Problem(f.relative, Fault.NOT_LISTED, "left out: it has no mask") for f in withheld)
-    source = Source("masks", lambda: chain(_paired(rows, masks), problems), has_masks=True)
+    finder = _MaskFinder(masks)
+    parts = one_part(lambda: chain(finder.paired(rows), finder.unused(), problems))
+    source = OpenedSource("masks", parts, has_masks=True)
     if withheld:
         source.warnings.append("The test split was left out: its images have no masks.")
     source.detected["masks"] = masks[0].location.parent.path
@@ -104,20 +118,6 @@ def open_mask_folders(survey: Survey) -> Source | None:
 def _holds_masks_of_split(folder: str) -> bool:
     """Whether a folder is named like `train_masks` or `valannot`."""
     return folder.lower().endswith(("masks", "annot", "labels")) and split_named(folder) is not None
-
-
-def _paired(items: Iterable[Item], masks: list[File]) -> Iterator[Item]:
-    finder = _MaskFinder(masks)
-    for item in items:
-        if not isinstance(item, Row):
-            yield item
-        elif not finder.is_mask(item):
-            try:
-                yield replace(item, mask=finder.find(item).location.path)
-            except Rejected as rejected:
-                yield Rejection(item.id, item.row, rejected.reason, rejected.detail)
-    for mask in finder.unused():
-        yield Problem(mask.relative, Fault.NO_IMAGE, "a mask that no image is named like")
 
 
 class _MaskFinder:
@@ -132,7 +132,17 @@ class _MaskFinder:
         self._owners: dict[str, str] = {}
         self._images: set[str] = set()
 
-    def is_mask(self, row: Row) -> bool:
+    def paired(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            if not isinstance(item, Row):
+                yield item
+            elif not self._is_mask(item):
+                try:
+                    yield replace(item, mask=self._find(item).location.path)
+                except Rejected as rejected:
+                    yield Rejection(item.id, item.row, rejected.reason, rejected.detail)
+
+    def _is_mask(self, row: Row) -> bool:
         """Whether the row's image is one of the masks, which lie within the source."""
         if not isinstance(row.image, str) or row.image not in self._paths:
             return False
@@ -157,7 +167,7 @@ class _MaskFinder:
             return self._by_name.get(stem.rpartition("/")[2], [])
         return []
 
-    def find(self, row: Row) -> File:
+    def _find(self, row: Row) -> File:
         found = self._candidates(row)
         if not found:
             raise Rejected(Reason.BAD_MASK, "no mask is named like it")
@@ -174,6 +184,7 @@ class _MaskFinder:
             )
         return found[0]
 
-    def unused(self) -> list[File]:
-        spare = (mask for mask in self._masks if mask.relative not in self._owners)
-        return [mask for mask in spare if mask.location.path not in self._images]
+    def unused(self) -> Iterator[Problem]:
+        for mask in self._masks:
+            if mask.relative not in self._owners and mask.location.path not in self._images:
+                yield Problem(mask.relative, Fault.NO_IMAGE, "a mask that no image is named like")

@@ -25,11 +25,11 @@ from shardmill.sources.annotations.files import (
     walk,
     without_image_suffix,
 )
+from shardmill.sources.annotations.glances import FirstLook
 from shardmill.sources.annotations.membership import Membership, settle
-from shardmill.sources.annotations.survey import Survey
 from shardmill.sources.annotations.voc_masks import is_painted, mask_classes, read_painted
 from shardmill.sources.annotations.voc_xml import VocFile, read_voc
-from shardmill.sources.base import Source
+from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.paths.names import suffix_of
 from shardmill.sources.tables.boxes.values import decode, read_lines
 from shardmill.storage import Location, locate
@@ -49,13 +49,13 @@ class _Files:
     colours: dict[int, int] = field(default_factory=dict)  # where the masks are painted
 
 
-def open_voc(survey: Survey) -> Source | None:
+def open_voc(look: FirstLook) -> OpenedSource | None:
     """Returns the source if it is a folder of Pascal VOC."""
-    if not _is_voc(survey):
+    if not _is_voc(look):
         return None
-    files = _gather(survey)
-    source = Source("voc", lambda: _rows(files, listed, as_opened))
-    listed = _choose_task(files, survey, source)
+    files = _gather(look)
+    source = OpenedSource("voc", one_part(lambda: _rows(files, listed, as_opened)))
+    listed = _choose_task(files, look, source)
     if source.has_masks:
         first = next(iter(files.masks.values()))
         classes = mask_classes(files.everything, first)
@@ -68,13 +68,13 @@ def open_voc(survey: Survey) -> Source | None:
     return source
 
 
-def _is_voc(survey: Survey) -> bool:
-    if survey.location.is_file() and suffix_of(survey.location.name) == "xml":
+def _is_voc(look: FirstLook) -> bool:
+    if look.location.is_file() and suffix_of(look.location.name) == "xml":
         raise UsageError(
-            f"{survey.location} is one XML file. Give the folder that holds the images and a "
+            f"{look.location} is one XML file. Give the folder that holds the images and a "
             "Pascal VOC file for each, or export the annotations as COCO."
         )
-    for seen in survey.glances:
+    for seen in look.glances:
         if "SegmentationClass" in seen.folders:
             return True
         for file in seen.files("xml")[:5]:
@@ -99,12 +99,10 @@ def _head(file: Location) -> str:
         return ""
 
 
-def _gather(survey: Survey) -> _Files:
-    root, options = survey.location, survey.options
-    everything = walk(root, survey.exclude)
-    pictures = (
-        walk(locate(options.image_root), survey.exclude) if options.image_root else everything
-    )
+def _gather(look: FirstLook) -> _Files:
+    root, options = look.location, look.options
+    everything = walk(root, look.exclude)
+    pictures = walk(locate(options.image_root), look.exclude) if options.image_root else everything
     mask_root = locate(options.masks) if options.masks else None
     pictures = [f for f in pictures if f.is_image and not f.is_within(MASK_FOLDERS)]
     pictures = [f for f in pictures if not f.is_below(mask_root)]
@@ -128,11 +126,11 @@ def _gather(survey: Survey) -> _Files:
     return _Files(root, everything, grouped(pictures, lambda file: file.key), xmls, masks)
 
 
-def _choose_task(files: _Files, survey: Survey, source: Source) -> Membership | None:
+def _choose_task(files: _Files, look: FirstLook, source: OpenedSource) -> Membership | None:
     """Sets whether `source` has boxes and masks, and returns the lists that go with that."""
-    task = survey.options.task
+    task = look.options.task
     for_boxes, for_masks = _lists(files, "main"), _lists(files, "segmentation")
-    if not files.masks or survey.options.masks:
+    if not files.masks or look.options.masks:
         source.has_boxes = True
         return (for_masks or for_boxes) if task == "segment" else for_boxes
     if task == "segment" or not files.xmls:
@@ -185,9 +183,7 @@ def _read(xml: File | None) -> VocFile | Rejected | None:
         return rejected
 
 
-def _rows(
-    files: _Files, listed: Membership | None, source: Source
-) -> Iterator[Row | Rejection | Problem]:
+def _rows(files: _Files, listed: Membership | None, source: OpenedSource) -> Iterator[Item]:
     annotated = files.xmls if source.has_boxes else files.masks
     splits = dict(listed.splits) if listed else {key: f.split for key, f in annotated.items()}
     if listed:
@@ -205,7 +201,7 @@ def _rows(
             image = finder.find(key, voc.filename if isinstance(voc, VocFile) else "")
             used.add(image.relative)
             row.id = row.filename = image.relative
-            row.image, row.stamp = image.location.path, image.stamp
+            row.image, row.fingerprint = image.location.path, image.fingerprint
             row.split = splits[key] or image.split
             if source.has_masks:
                 row.mask = _mask(files, key)
@@ -222,7 +218,7 @@ def _rows(
 
 
 def _drop_unannotated_splits(
-    splits: dict[str, str | None], annotated: dict[str, File], source: Source
+    splits: dict[str, str | None], annotated: dict[str, File], source: OpenedSource
 ) -> None:
     """A challenge lists its test images but keeps their annotations to itself."""
     with_annotations = {split for key, split in splits.items() if key in annotated}

@@ -25,8 +25,8 @@ from shardmill.sources.annotations.files import (
     walk,
     without_image_suffix,
 )
+from shardmill.sources.annotations.glances import FirstLook, Glance
 from shardmill.sources.annotations.membership import Membership, settle
-from shardmill.sources.annotations.survey import Glance, Survey
 from shardmill.sources.annotations.yolo_config import (
     YoloConfig,
     darknet_config,
@@ -34,23 +34,23 @@ from shardmill.sources.annotations.yolo_config import (
     is_names_file,
 )
 from shardmill.sources.annotations.yolo_lines import YoloFile, read_yolo
-from shardmill.sources.base import Source
+from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.paths.names import suffix_of
 from shardmill.sources.tables.boxes.values import read_lines
 from shardmill.storage import Location, locate
 
 
-def open_yolo(survey: Survey) -> Source | None:
+def open_yolo(look: FirstLook) -> OpenedSource | None:
     """Returns the source if it is YOLO's YAML file, or a folder of YOLO labels."""
-    config = find_yaml(survey)
-    has_labels = any(_has_labels(seen, survey.insists) for seen in survey.glances)
+    config = find_yaml(look)
+    has_labels = any(_has_labels(seen, look.insists) for seen in look.glances)
     if config is None and has_labels:
-        config = darknet_config(survey.location, survey.glances)
+        config = darknet_config(look.location, look.glances)
     # Class folders may come with such a YAML file too, for Ultralytics' classifiers.
-    if config is None or (survey.glances and not has_labels and not survey.insists):
+    if config is None or (look.glances and not has_labels and not look.insists):
         return None
-    dataset = _Dataset(config, survey)
-    source = Source("yolo", lambda: dataset.rows(source), has_boxes=True)
+    dataset = _Dataset(config, look)
+    source = OpenedSource("yolo", one_part(lambda: dataset.rows(source)), has_boxes=True)
     source.warnings += dataset.listed.warnings
     if config.names and config.file:
         source.detected["class names"] = config.file.name
@@ -84,19 +84,19 @@ def _has_labels(seen: Glance, insists: bool) -> bool:
 @dataclass
 class _Dataset:
     config: YoloConfig
-    survey: Survey
+    look: FirstLook
 
     @cached_property
     def files(self) -> list[File]:
-        return walk(self.config.root, self.survey.exclude)
+        return walk(self.config.root, self.look.exclude)
 
     @cached_property
     def images(self) -> dict[str, File]:
         """Every image by its id."""
-        options = self.survey.options
+        options = self.look.options
         masks = locate(options.masks) if options.masks else None
         root = options.image_root
-        files = walk(locate(root), self.survey.exclude) if root else self.files
+        files = walk(locate(root), self.look.exclude) if root else self.files
         files = [f for f in files if f.is_image and not f.is_within(MASK_FOLDERS)]
         return {file.relative: file for file in files if not file.is_below(masks)}
 
@@ -176,7 +176,7 @@ class _Dataset:
         files = read_each(self._read, self.listed.splits, self.config.root)
         return {int(box.label) for f in files if isinstance(f, YoloFile) for box in f.boxes}
 
-    def rows(self, source: Source) -> Iterator[Row | Rejection | Problem]:
+    def rows(self, source: OpenedSource) -> Iterator[Item]:
         yield from self.listed.problems
         ids = sorted(self.listed.splits)
         unlabelled: list[str] = []
@@ -199,13 +199,13 @@ class _Dataset:
                 continue
             yield from (Problem(image_id, fault, detail) for fault, detail in labels.faults)
             row = Row(image_id, number, image.location.path, image_id, split=split)
-            row.objects, row.stamp = Objects(tuple(labels.boxes)), image.stamp
+            row.objects, row.fingerprint = Objects(tuple(labels.boxes)), image.fingerprint
             yield row
         self._tell_of_negatives(unlabelled, labelled_splits, source)
         yield from self._strays()
 
     def _tell_of_negatives(
-        self, unlabelled: list[str], labelled_splits: set[str | None], source: Source
+        self, unlabelled: list[str], labelled_splits: set[str | None], source: OpenedSource
     ) -> None:
         if not unlabelled:
             return

@@ -17,7 +17,7 @@ from shardmill.sources.annotations.files import (
     plain_path,
     split_named,
 )
-from shardmill.sources.annotations.survey import Glance, Survey
+from shardmill.sources.annotations.glances import FirstLook, Glance
 from shardmill.sources.paths.names import suffix_of
 from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, class_name, read_lines, read_text
 from shardmill.storage import Location
@@ -38,12 +38,12 @@ class YoloConfig:
     keypoints: bool = False
 
 
-def find_yaml(survey: Survey) -> YoloConfig | None:
+def find_yaml(look: FirstLook) -> YoloConfig | None:
     """Returns the dataset's YAML file, which is the source or lies in it."""
-    if survey.location.is_file():
-        is_yaml = suffix_of(survey.location.name) in ("yaml", "yml")
-        return _read_yaml(survey.location, strict=True) if is_yaml else None
-    for seen in survey.glances:
+    if look.location.is_file():
+        is_yaml = suffix_of(look.location.name) in ("yaml", "yml")
+        return _read_yaml(look.location, strict=True) if is_yaml else None
+    for seen in look.glances:
         files = seen.files("yaml", "yml")[:20]
         configs = [c for f in files if (c := _read_yaml(f, strict=f.name in _USUAL_YAML))]
         usual = [c for c in configs if c.file and c.file.name in _USUAL_YAML]

@@ -57,7 +57,7 @@ class Layout:
         return branch.split, (label,) if label else ()
 
 
-class _Survey:
+class _Prober:
     """Looks at no more of the folders than it takes to tell their layout."""
 
     def __init__(self, walker: Walker) -> None:
@@ -122,18 +122,18 @@ def _splits(folders: list[str]) -> dict[str, str]:
 
 def detect_layout(walker: Walker, forced: str | None) -> Layout:
     """Returns the layout, which `forced` may name. It has no branch where there is no image."""
-    survey, layout = _Survey(walker), Layout()
-    top = survey.unwrapped("") if forced != "class-folders" else ""
-    loose, folders = survey.contents(top)
+    prober, layout = _Prober(walker), Layout()
+    top = prober.unwrapped("") if forced != "class-folders" else ""
+    loose, folders = prober.contents(top)
     if not loose and not folders:
         return layout
     splits = {} if forced == "class-folders" else _splits(folders)
-    if splits and forced is None and not _are_splits(survey, walker, top, splits):
+    if splits and forced is None and not _are_splits(prober, walker, top, splits):
         splits = {}
     if forced == "unlabelled" and len(splits) < len(folders):
         splits = {}
     if not splits and forced != "split-folders":
-        layout.branches[""] = _branch(survey, layout, top, None, forced)
+        layout.branches[""] = _branch(prober, layout, top, None, forced)
         return layout
     for name in folders:
         split = splits.get(name) or canonical_split(name)
@@ -147,7 +147,7 @@ def detect_layout(walker: Walker, forced: str | None) -> Layout:
                 f"The folder {row_id(name)!r} lies among the splits, and becomes the split {split}."
             )
         folder = f"{top}{name}/"
-        layout.branches[folder] = _branch(survey, layout, survey.unwrapped(folder), split, forced)
+        layout.branches[folder] = _branch(prober, layout, prober.unwrapped(folder), split, forced)
     if loose:
         layout.warnings.append(
             f"{count(loose, 'image')} beside the split folders will have no split or label."
@@ -155,10 +155,10 @@ def detect_layout(walker: Walker, forced: str | None) -> Layout:
     return layout
 
 
-def _are_splits(survey: _Survey, walker: Walker, top: str, splits: dict[str, str]) -> bool:
+def _are_splits(prober: _Prober, walker: Walker, top: str, splits: dict[str, str]) -> bool:
     """Tells the folder of a split from that of the class `train`, which holds locomotives."""
-    _, folders = survey.contents(top)
-    nested = [name for name in splits if survey.contents(f"{top}{name}/")[1]]
+    _, folders = prober.contents(top)
+    nested = [name for name in splits if prober.contents(f"{top}{name}/")[1]]
     if len(splits) == len(folders) or (nested and len(set(splits.values())) > 1):
         return True
     if len(splits) == 1 and not nested:
@@ -171,14 +171,14 @@ def _are_splits(survey: _Survey, walker: Walker, top: str, splits: dict[str, str
 
 
 def _branch(
-    survey: _Survey, layout: Layout, folder: str, split: str | None, forced: str | None
+    prober: _Prober, layout: Layout, folder: str, split: str | None, forced: str | None
 ) -> Branch:
-    loose, folders = survey.contents(folder)
+    loose, folders = prober.contents(folder)
     where = repr(row_id(folder)) if folder else "The source"
     is_placeholder = split == TEST and len(folders) == 1 and folders[0].lower() in _NO_CLASS
     if not folders or forced == "unlabelled" or is_placeholder:
         return Branch(split, None)
-    if loose and not forced and survey.mostly_loose(folder):
+    if loose and not forced and prober.mostly_loose(folder):
         remedy = "split-folders" if split else "class-folders"
         layout.warnings.append(
             f"{where} has most of its images outside its folders "
@@ -192,15 +192,15 @@ def _branch(
             "--source-format unlabelled."
         )
     if split is None and not forced:
-        _add_splits_in_classes(survey, layout, folder)
+        _add_splits_in_classes(prober, layout, folder)
     return Branch(split, folder)
 
 
-def _add_splits_in_classes(survey: _Survey, layout: Layout, folder: str) -> None:
+def _add_splits_in_classes(prober: _Prober, layout: Layout, folder: str) -> None:
     """Reads `cat/train` and `cat/test`, where every class has nothing but such folders."""
     branches: dict[str, Branch] = {}
-    for name in survey.contents(folder)[1]:
-        loose, inner = survey.contents(f"{folder}{name}/")
+    for name in prober.contents(folder)[1]:
+        loose, inner = prober.contents(f"{folder}{name}/")
         splits = _splits(inner)
         if loose or len(splits) < len(inner):
             return

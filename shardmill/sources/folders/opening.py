@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from shardmill.model.annotations import Problem
 from shardmill.model.errors import UsageError
@@ -13,13 +14,13 @@ from shardmill.model.splits import STANDARD_SPLITS, TEST
 from shardmill.model.text import count, listing
 from shardmill.options.declare import flag
 from shardmill.options.source import SourceOptions
-from shardmill.sources.base import Source
+from shardmill.sources.base import OpenedSource, Remarks, SourcePart, one_part
 from shardmill.sources.folders.layout import LAYOUTS, Layout, detect_layout
 from shardmill.sources.folders.oversights import Oversights
 from shardmill.sources.paths.names import may_hold_labels, row_id, split_in, words
 from shardmill.sources.paths.walk import OUTPUT_MARK, Walker
 from shardmill.sources.tables.cells import fold
-from shardmill.sources.tables.files import Part, is_part, match_glob, open_parts
+from shardmill.sources.tables.files import ManifestFile, is_part, match_glob, open_parts
 from shardmill.sources.tables.formats import FORMATS, format_named
 from shardmill.sources.tables.manifest import manifest_source
 from shardmill.sources.tables.roles import AmbiguousLabel
@@ -33,7 +34,7 @@ _LABEL_WORDS = frozenset({"annotations", "annotation", "labels", "label", "manif
 _TABLE_OPTIONS = ("path_column", "split_column", "id_column", "columns", "column_type", "no_image")
 
 
-def open_folder(root: Location, options: SourceOptions, exclude: Location | None) -> Source:
+def open_folder(root: Location, options: SourceOptions, exclude: Location | None) -> OpenedSource:
     """Opens a folder by what it holds, or as `--source-format` says."""
     if (root / OUTPUT_MARK).is_dir():
         raise UsageError(
@@ -69,7 +70,9 @@ def open_folder(root: Location, options: SourceOptions, exclude: Location | None
         opened.notes += walker.notes()
         opened.warnings += oversights.warnings()
 
-    opened = Source(layout.format, rows, label_type="class", warnings=layout.warnings)
+    opened = OpenedSource(
+        layout.format, one_part(rows), label_type="class", warnings=layout.warnings
+    )
     if not layout.is_labelled:
         opened.label_type = None
     if top := next((b.classes for b in layout.branches.values() if not b.split), None):
@@ -111,12 +114,12 @@ def _image_rows(
             labels = tuple(map(row_id, names))
             group = row_id(folder) or "./" if by_folder else None
         name = row_id(path)
-        yield Row(name, number, root + path, name, labels, split, group, stamp=stamp)
+        yield Row(name, number, root + path, name, labels, split, group, fingerprint=stamp)
 
 
 def _open_hugging_face(
     root: Location, layout: Layout, options: SourceOptions, exclude: Location | None
-) -> Source | None:
+) -> OpenedSource | None:
     """Opens a folder that has a metadata file at its top, or in the folder of a split."""
     folders = ["", *(folder for folder, branch in layout.branches.items() if branch.split)][:101]
     paths = [f + name for f in folders for name in _METADATA if (root / (f + name)).is_file()]
@@ -133,7 +136,7 @@ def _open_hugging_face(
         return None
     if len({part.folder for part in parts}) < len(parts):
         raise UsageError(f"{root} has more than one metadata file for a folder: {listing(paths)}.")
-    parts = [Part(part.table, part.folder, layout.place(part.folder)[0]) for part in parts]
+    parts = [ManifestFile(part.table, part.folder, layout.place(part.folder)[0]) for part in parts]
     source = manifest_source(parts, own, exclude, guess_label=False)
     source.format = HUGGING_FACE
     source.detected["manifest"] = listing(paths)
@@ -144,7 +147,7 @@ def _open_hugging_face(
 
 def _open_manifests(
     root: Location, layout: Layout, options: SourceOptions, exclude: Location | None
-) -> Source | None:
+) -> OpenedSource | None:
     """Opens the tables in a folder whose own layout gives no labels."""
     wanted = options.source_format in FORMATS or any(getattr(options, n) for n in _TABLE_OPTIONS)
     if options.label_column or options.group_by not in (None, "folder"):
@@ -206,22 +209,22 @@ def _tucked_away(walker: Walker, layout: Layout) -> list[str]:
 
 
 def _completed(
-    source: Source, walker: Walker, layout: Layout, bare: list[str], options: SourceOptions
-) -> Source:
+    source: OpenedSource, walker: Walker, layout: Layout, bare: list[str], options: SourceOptions
+) -> OpenedSource:
     """Adds what the folders say to a manifest's rows, and accounts for images that it leaves out.
 
     Args:
         bare: The folders of splits that have no manifest, which are read like any folder.
     """
-    listed, root = source.rows, walker.root.path.rstrip("/") + "/"
+    cut, root = source.parts, walker.root.path.rstrip("/") + "/"
     has_labels = any(key in source.detected for key in ("label column", "one-hot columns"))
     takes_labels = not (has_labels or source.has_boxes or source.has_masks or options.label_column)
 
-    def rows() -> Iterator[Row | Rejection | Problem]:
+    def rows(listed: SourcePart, remarks: Remarks) -> Iterator[Row | Rejection | Problem]:
         number = unnamed = 0
         files: set[int] = set()
         splits: set[str | None] = set()
-        for item in listed():
+        for item in listed.rows(remarks):
             if isinstance(item, Rejection):
                 number, unnamed = item.row, unnamed + 1
             elif isinstance(item, Row):
@@ -252,5 +255,5 @@ def _completed(
                 f"--source-format {layout.format}."
             )
 
-    source.rows = rows
+    source.parts = lambda *given: [SourcePart(partial(rows, cut(*given)[0]))]
     return source

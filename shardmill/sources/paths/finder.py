@@ -20,7 +20,7 @@ _MOST_FOLDERS = 50_000
 
 
 @dataclass
-class _Listing:
+class _Names:
     """What is worth keeping of a folder's names. A local folder of ASCII names takes no memory."""
 
     suffixes: set[str] = field(default_factory=set)  # of images, with the dot
@@ -34,7 +34,7 @@ class Finder:
     """Finds files whose extension is left out, or whose name is in another Unicode form."""
 
     def __init__(self) -> None:
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _Names] = {}
         self._rows: dict[str, int] = {}
         self._stamps = 0
 
@@ -103,14 +103,14 @@ class Finder:
             listing = self._listing(folder, only_for_stamps=True)
         return listing.stamps.get(name)
 
-    def _listing(self, folder: str, *, only_for_stamps: bool = False) -> _Listing:
+    def _listing(self, folder: str, *, only_for_stamps: bool = False) -> _Names:
         listing = self._listings.get(folder)
         if listing is not None:
             return listing
         if len(self._listings) > _MOST_FOLDERS:
             self._listings.clear()
             self._stamps = 0
-        listing = self._listings[folder] = _Listing()
+        listing = self._listings[folder] = _Names()
         try:
             for child in locate(folder or "/").children():
                 name = child.name

@@ -5,15 +5,16 @@ from __future__ import annotations
 import ctypes
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill.model.errors import UsageError
 from shardmill.model.rows import Row
+from shardmill.model.summaries import Summary
 from shardmill.options.source import SourceOptions
 from shardmill.records.features import Arity, DType
 from shardmill.sources.tables import cells
-from shardmill.sources.tables.evidence import FEW, PLAIN_NUMBER, Column, Kind, Reading
+from shardmill.sources.tables.evidence import FEW, PLAIN_NUMBER, CellKind, ColumnEvidence, Reading
 
 _REMEMBERED = 2048  # distinct cells of a column that are not looked at twice
 
@@ -55,32 +56,22 @@ class _Converter:
         return int(value) if self.dtype == "int64" else float(value)
 
 
-class ColumnTypes:
-    """Observes every row, then gives each column's type and converts cells to it.
+@dataclass
+class ColumnSurvey(Summary):
+    """What some rows show about the types of their columns."""
 
-    Nothing depends on the order of the rows. After `types()` it is small and can be pickled.
+    rows: int = 0
+    columns: dict[str, ColumnEvidence] = field(default_factory=dict)
 
-    Attributes:
-        warnings: What the user should look into, after `types()`.
-        notes: What the user should know, after `types()`.
-    """
-
-    def __init__(self, options: SourceOptions) -> None:
-        self.warnings: list[str] = []
-        self.notes: list[str] = []
-        self._forced: dict[str, Any] = {cells.fold(k): v for k, v in options.column_type}
-        self._decimal_mark = options.decimal_mark
-        self._rows = 0
-        self._columns: dict[str, Column] = {}
-        self._converters: dict[str, _Converter] = {}
-
-    def observe(self, row: Row) -> None:
-        self._rows += 1
+    def observe(self, row: Row, options: SourceOptions) -> None:
+        self.rows += 1
         for name, value in row.columns.items():
-            column = self._columns.get(name)
+            column = self.columns.get(name)
             if column is None:
-                forced = self._forced.get(cells.fold(name))
-                column = self._columns[name] = Column(forced, self._decimal_mark)
+                given: dict[str, Any] = {cells.fold(k): v for k, v in options.column_type}
+                marks = [options.decimal_mark] if options.decimal_mark else ["point", "comma"]
+                readings = [Reading(mark == "comma", given.get(cells.fold(name))) for mark in marks]
+                column = self.columns[name] = ColumnEvidence(readings)
             if type(value) is str:
                 if not value or value.isspace():
                     continue
@@ -94,32 +85,40 @@ class ColumnTypes:
                 column.see(value, row.row)
             column.filled += 1
 
-    def types(self) -> dict[str, tuple[DType, Arity]]:
-        """Returns each column's type. Raises `UsageError` where `--column-type` cannot hold."""
-        self.warnings, self.notes = [], []
+
+class ColumnTypes:
+    """Each column's type, from the survey of all rows. It is small, and can be pickled.
+
+    Raises:
+        UsageError: A `--column-type` cannot hold its column.
+    """
+
+    def __init__(self, survey: ColumnSurvey, options: SourceOptions) -> None:
+        self.types: dict[str, tuple[DType, Arity]] = {}
+        self.warnings: list[str] = []
+        self.notes: list[str] = []
+        self._decimal_mark = options.decimal_mark
+        self._converters: dict[str, _Converter] = {}
         # A column that can be read in only one notation tells which the whole file uses.
         proven = {
             column.fitting()[0].comma
-            for column in self._columns.values()
+            for column in survey.columns.values()
             if len(column.fitting()) == 1
             and not all(reading.fits for reading in column.readings)
             and (column.has_commas or column.has_points)
         }
-        found: dict[str, tuple[DType, Arity]] = {}
-        for name, column in sorted(self._columns.items()):
-            column.seen.clear()
+        for name, column in sorted(survey.columns.items()):
             converter = self._converters[name] = self._decide(name, column, proven)
             skips = column.has_not_available and converter.dtype != "bytes"
             if skips:
                 self.notes.append(f"In column {name!r}, cells such as NA count as empty.")
             if column.has_lists or converter.written_lists:
-                found[name] = converter.dtype, "list"
+                self.types[name] = converter.dtype, "list"
             else:
-                gaps = skips or column.filled < self._rows
-                found[name] = converter.dtype, "optional" if gaps else "scalar"
-        return found
+                gaps = skips or column.filled < survey.rows
+                self.types[name] = converter.dtype, "optional" if gaps else "scalar"
 
-    def _decide(self, name: str, column: Column, proven: set[bool]) -> _Converter:
+    def _decide(self, name: str, column: ColumnEvidence, proven: set[bool]) -> _Converter:
         lists = column.has_written_lists and not column.has_scalars
         fitting = column.fitting(among_commas=proven == {True})
         if column.forced == "bytes":
@@ -154,14 +153,14 @@ class ColumnTypes:
             self.warnings.append(f"{problem} It is stored as text.")
             return _Converter("bytes")
         reading = fitting[True in proven] if len(fitting) == 2 else fitting[0]
-        if not column.forced and (not reading.kinds or {Kind.TRUTH} < reading.kinds):
+        if not column.forced and (not reading.kinds or {CellKind.TRUTH} < reading.kinds):
             return _Converter("bytes", written_lists=lists)
-        dtype = column.forced or ("float" if Kind.FLOAT in reading.kinds else "int64")
+        dtype = column.forced or ("float" if CellKind.FLOAT in reading.kinds else "int64")
         self._remark(name, column, reading, dtype, proven)
         return _Converter(dtype, reading.comma, lists)
 
     def _remark(
-        self, name: str, column: Column, reading: Reading, dtype: DType, proven: set[bool]
+        self, name: str, column: ColumnEvidence, reading: Reading, dtype: DType, proven: set[bool]
     ) -> None:
         if dtype == "float" and reading.lossy:
             self.warnings.append(

@@ -7,8 +7,9 @@ import math
 import re
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
+from shardmill.model.summaries import Summary
 from shardmill.records.features import DType
 from shardmill.sources.tables import cells
 
@@ -16,7 +17,7 @@ PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]{1,30})?")
 FEW = 3  # so many distinct words among numbers look like slips, and more like a column of text
 
 
-class Kind(StrEnum):
+class CellKind(StrEnum):
     INT = "int"
     FLOAT = "float"
     TRUTH = "truth"
@@ -36,56 +37,70 @@ class Reading:
 
     comma: bool
     forced: DType | None
-    kinds: set[Kind] = field(default_factory=set)
-    lossy: float = 0  # the largest number that float32 would change
+    kinds: set[CellKind] = field(default_factory=set)
+    lossy: Any = 0  # the largest int or float that float32 would change
     misfit: tuple[int, str] | None = None  # the first cell that contradicts `forced`
 
     def see(self, value: Any, row: int) -> None:
         number = value
         if isinstance(value, str):
             if value.lower() in cells.TRUTH:
-                self.kinds.add(Kind.TRUTH)
+                self.kinds.add(CellKind.TRUTH)
                 return
             is_code = not self.forced and cells.is_code(value)
             number = None if is_code else cells.number(value, comma=self.comma)
         kind = self._kind(number)
-        if kind is not Kind.TEXT and abs(number) > self.lossy and _loses_digits(number):
+        if kind is not CellKind.TEXT and abs(number) > self.lossy and _loses_digits(number):
             self.lossy = abs(number)
-        if kind is Kind.TEXT or (kind is Kind.FLOAT and self.forced == "int64"):
+        if kind is CellKind.TEXT or (kind is CellKind.FLOAT and self.forced == "int64"):
             self.misfit = self.misfit or (row, str(value)[:60])
         self.kinds.add(kind)
 
-    def _kind(self, number: Any) -> Kind:
+    def _kind(self, number: Any) -> CellKind:
         if not isinstance(number, int | float):
-            return Kind.TEXT
+            return CellKind.TEXT
         if isinstance(number, int) or (self.forced == "int64" and number.is_integer()):
             if -(2**63) <= number < 2**63:
-                return Kind.INT
+                return CellKind.INT
             if self.forced != "float" or abs(number) > 1e38:
-                return Kind.TEXT
+                return CellKind.TEXT
         # Beyond float32, such as the hash 12e345.
         too_large = math.isfinite(number) and abs(number) > 3.4e38
-        return Kind.TEXT if too_large else Kind.FLOAT
+        return CellKind.TEXT if too_large else CellKind.FLOAT
 
     @property
     def fits(self) -> bool:
         return self.misfit is None
 
 
-class Column:
+@dataclass
+class ColumnEvidence(Summary):
     """The evidence about one column, which does not depend on the order of its cells."""
 
-    def __init__(self, forced: DType | None, decimal_mark: str | None) -> None:
-        self.forced = forced
-        marks = [decimal_mark == "comma"] if decimal_mark else [False, True]
-        self.readings = [Reading(comma, forced) for comma in marks]
-        self.filled = 0
-        self.seen: set[str] = set()
-        self.has_lists = self.has_written_lists = self.has_scalars = False
-        self.has_commas = self.has_points = self.has_not_available = False
-        self.has_numbers = False
-        self.odd: set[str] = set()  # what is no number, up to one more than FEW
-        self.is_text = False  # and no later cell can change that
+    readings: list[Reading] = field(default_factory=list)
+    filled: int = 0
+    has_lists: bool = False
+    has_written_lists: bool = False
+    has_scalars: bool = False
+    has_commas: bool = False
+    has_points: bool = False
+    has_not_available: bool = False
+    has_numbers: bool = False
+    odd: set[str] = field(default_factory=set)  # what is no number, up to one more than FEW
+    is_text: bool = False  # and no later cell can change that
+
+    def __post_init__(self) -> None:
+        self.seen: set[str] = set()  # cells that need no second look; no part of the summary
+        self.forced = self.readings[0].forced if self.readings else None
+
+    def merge(self, other: Self) -> None:
+        readings = self.readings[:]
+        for own, theirs in zip(readings, other.readings, strict=True):
+            own.kinds |= theirs.kinds
+            own.lossy = max(own.lossy, theirs.lossy)
+            own.misfit = min(filter(None, (own.misfit, theirs.misfit)), default=None)
+        super().merge(other)
+        self.readings, self.odd = readings, set(sorted(self.odd)[: FEW + 1])
 
     def see(self, value: Any, row: int) -> None:
         if self._is_more_of_the_same(value):
@@ -120,7 +135,7 @@ class Column:
                 isinstance(item, bytes) or item.lower() not in cells.TRUTH
             ):
                 self.odd.add(cells.text_of(item)[:200])
-        self.is_text = self.has_scalars and len(self.odd) > FEW
+        self.is_text = self.has_scalars and len(self.odd) > FEW and self.forced in (None, "bytes")
 
     def _is_more_of_the_same(self, value: Any) -> bool:
         """A shortcut for plain numbers, which most cells are, once the like has been seen."""
@@ -134,7 +149,7 @@ class Column:
             value = float(value) if plain[1] else int(value)
         elif type(value) not in (int, float) or not -1e18 < value < 1e18:
             return False
-        kind = Kind.INT if type(value) is int else Kind.FLOAT
+        kind = CellKind.INT if type(value) is int else CellKind.FLOAT
         for reading in live:
             reading.kinds.add(kind)
             if abs(value) > reading.lossy and _loses_digits(value):

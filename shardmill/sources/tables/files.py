@@ -14,7 +14,7 @@ from shardmill.sources.paths.names import row_id, split_in
 from shardmill.sources.paths.walk import Walker
 from shardmill.sources.tables.cells import fold
 from shardmill.sources.tables.formats import read_table
-from shardmill.sources.tables.table import SAMPLE_ROWS, Numbered, Record, Table
+from shardmill.sources.tables.table import SAMPLE_ROWS, Cells, Numbered, Table
 from shardmill.storage import Location, locate
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
@@ -22,7 +22,7 @@ _PARTITION = re.compile(r"([^=/]+)=([^/]*)/")
 
 
 @dataclass
-class Part:
+class ManifestFile:
     """One file of a manifest.
 
     Attributes:
@@ -75,9 +75,9 @@ def is_part(path: str) -> bool:
     return name not in ("_success", "_metadata", "_common_metadata") and "submission" not in name
 
 
-def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list[Part]:
+def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list[ManifestFile]:
     """Opens each file. Where there are several, their names and folders may give splits."""
-    parts: list[Part] = []
+    parts: list[ManifestFile] = []
     for path in paths:
         file = root / path
         if len(paths) > 1 and (info := file.info()) and not info.size:
@@ -105,7 +105,7 @@ def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list
             table = _changed(table, renames, partitions)
         del table.sample[max(SAMPLE_ROWS // len(paths), 2) :]
         split = split_in(file.name) or (None if partitions else split_in(folder))
-        parts.append(Part(table, row_id(folder), split))
+        parts.append(ManifestFile(table, row_id(folder), split))
     if not parts:
         raise UsageError(f"The files of the manifest in {root} are all empty.")
     if len({part.split for part in parts}) == 1:
@@ -115,7 +115,7 @@ def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list
 
 
 def _changed(table: Table, renames: dict[str, str], extra: dict[str, str]) -> Table:
-    def change(record: Record) -> Record:
+    def change(record: Cells) -> Cells:
         return {renames.get(key, key): value for key, value in record.items()} | extra
 
     def records() -> Iterator[Numbered]:
@@ -130,7 +130,7 @@ def _changed(table: Table, renames: dict[str, str], extra: dict[str, str]) -> Ta
     )
 
 
-def joined(parts: list[Part]) -> Table:
+def joined(parts: list[ManifestFile]) -> Table:
     """Returns one table with the columns and the records of all the parts."""
     tables = [part.table for part in parts]
     for table in tables:

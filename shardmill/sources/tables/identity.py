@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 from shardmill.model.rows import Row
@@ -15,39 +16,33 @@ def _cell_bytes(cell: Any) -> bytes:
     return to_bytes(cell if isinstance(cell, str) else repr(cell))
 
 
-class ContentIds:
-    """Names rows by all that they hold.
+def content_id(row: Row) -> str:
+    """Names a row by all that it holds."""
+    pieces = []
+    for image in (row.image, row.mask):
+        if isinstance(image, bytes):
+            pieces.append(image)
+        elif image is not None and not isinstance(image, str):
+            pieces += repr(image.shape[:2]).encode(), image.tobytes()
+    names = row.filename, row.split or "", row.group or "", *row.labels
+    pieces.append(to_bytes("\0".join(names)))
+    for name, cell in sorted(row.columns.items()):
+        if cell is not None and (data := _cell_bytes(cell)):
+            pieces += to_bytes(name), data
+    if row.objects is not None:
+        pieces.append(to_bytes(row.objects.frozen_text()))
+    digest = hashlib.sha256()
+    for data in pieces:
+        digest.update(len(data).to_bytes(8, "little"))
+        digest.update(data)
+    return digest.hexdigest()[:32]
 
-    Real sets of arrays hold equal images, and must come back whole. So the repeats of a row with
-    an image are numbered; since they are equal in everything, their order cannot matter. Equal rows
-    without an image share an id, and are rejected as repeats.
+
+def numbered(row: Row, n: int) -> Row:
+    """Returns the `n`-th of the rows that share an id and have `keeps_repeats`, from the second.
+
+    Real sets of arrays hold equal images, and must come back whole. Equal rows without an image
+    are rejected as repeats.
     """
-
-    def __init__(self) -> None:
-        self._seen: dict[bytes, int] = {}
-
-    def __call__(self, row: Row) -> str:
-        digest = hashlib.sha256()
-
-        def add(data: bytes) -> None:
-            digest.update(len(data).to_bytes(8, "little"))
-            digest.update(data)
-
-        for image in (row.image, row.mask):
-            if isinstance(image, bytes):
-                add(image)
-            elif image is not None and not isinstance(image, str):
-                add(repr(image.shape[:2]).encode())
-                add(image.tobytes())
-        add(to_bytes("\0".join((row.filename, row.split or "", row.group or "", *row.labels))))
-        for name, cell in sorted(row.columns.items()):
-            if cell is not None and (data := _cell_bytes(cell)):
-                add(to_bytes(name))
-                add(data)
-        if row.objects is not None:
-            add(to_bytes(row.objects.frozen_text()))
-        key = digest.digest()[:16]
-        if row.image is None:
-            return key.hex()
-        copies = self._seen[key] = self._seen.get(key, 0) + 1
-        return key.hex() if copies == 1 else f"{key.hex()}-{copies}"
+    name = f"{row.id}-{n}"
+    return replace(row, id=name, filename=name if row.filename == row.id else row.filename)

@@ -27,7 +27,7 @@ from shardmill.sources.tables.cells import (
     text_of,
     written_list,
 )
-from shardmill.sources.tables.table import Record, Table
+from shardmill.sources.tables.table import Cells, Table
 
 # -1 is how CelebA says no.
 HOT = {
@@ -51,7 +51,7 @@ class LabelReader:
     """Reads the labels of `columns`. What one cell cannot tell is taken from the whole column.
 
     Attributes:
-        label_type: As in `Source`, and so are `classes` and `detected`.
+        label_type: As in `OpenedSource`, and so are `classes` and `detected`.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class LabelReader:
             self.detected["label separator"] = repr(self._separator)
         self._vector_length = self._find_vector_length()
 
-    def __call__(self, record: Record) -> tuple[str, ...]:
+    def __call__(self, record: Cells) -> tuple[str, ...]:
         if self._one_hot:
             return self._checked([row_id(c) for c in self._columns if _is_on(record.get(c), c)])
         if len(self._columns) > 1:
@@ -167,7 +167,7 @@ class LabelReader:
             raise Rejected(Reason.BAD_ROW, f"the label {text[:60]!r} is not a finite number")
         return _decimal(value)
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self) -> Iterator[Cells]:
         """Streams the whole table where it can be read twice, else the sample."""
         if self._table.once:
             return iter(self._table.sample)

@@ -15,32 +15,40 @@ from shardmill.model.rows import Row
 from shardmill.model.splits import STANDARD_SPLITS, TEST, TRAIN, VALIDATION, canonical_split
 from shardmill.model.text import did_you_mean
 from shardmill.options.source import SourceOptions
-from shardmill.sources.base import Source
+from shardmill.sources.base import OpenedSource, one_part
 from shardmill.sources.paths.names import is_image_name, row_id
 from shardmill.sources.paths.resolve import Resolver, image_root, path_of
 from shardmill.sources.tables import pixels
 from shardmill.sources.tables.boxes.claims import claim_columns
 from shardmill.sources.tables.cells import fold, text_of, typed
-from shardmill.sources.tables.files import Part, joined
-from shardmill.sources.tables.identity import ContentIds
+from shardmill.sources.tables.files import ManifestFile, joined
+from shardmill.sources.tables.identity import content_id
 from shardmill.sources.tables.label_cells import HOT, LabelReader
 from shardmill.sources.tables.roles import NO_SPLIT, Roles
-from shardmill.sources.tables.table import Claim, Numbered, Record
+from shardmill.sources.tables.table import Cells, Claim, Numbered
 from shardmill.storage import Location
 
 _WITHHELD = ("-1",)
 
 
 def manifest_source(
-    parts: list[Part], options: SourceOptions, exclude: Location | None, *, guess_label: bool = True
-) -> Source:
+    parts: list[ManifestFile],
+    options: SourceOptions,
+    exclude: Location | None,
+    *,
+    guess_label: bool = True,
+) -> OpenedSource:
     """Returns the source of a table. With `guess_label`, a column of any name may be the label."""
     return _Manifest(parts, options, exclude, guess_label).source
 
 
 class _Manifest:
     def __init__(
-        self, parts: list[Part], options: SourceOptions, exclude: Location | None, guess_label: bool
+        self,
+        parts: list[ManifestFile],
+        options: SourceOptions,
+        exclude: Location | None,
+        guess_label: bool,
     ) -> None:
         self._parts, self._options, self._exclude = parts, options, exclude
         self._table = table = joined(parts)
@@ -51,17 +59,16 @@ class _Manifest:
         self._root = image_root(options.image_root)
         self._resolvers: dict[tuple[object, ...], Resolver] = {}
         self._splits: dict[str, str | None] = {}
-        self._content_id = ContentIds()
         claim = None if options.no_image else claim_columns(table, options)
         self._claim = claim = claim or Claim()
         self._roles = roles = Roles(table, options, claim)
         roles.detect(self._exists, guess_label=guess_label)
         self._labels: LabelReader | None = None
         images = table.values(roles.path) if roles.path else []
-        self.source = Source(
+        self.source = OpenedSource(
             table.format,
-            self._rows,
-            table.detected | ({"parts": f"{len(parts):,}"} if len(parts) > 1 else {}),
+            one_part(self._rows),
+            detected=table.detected | ({"parts": f"{len(parts):,}"} if len(parts) > 1 else {}),
             has_images=not options.no_image,
             has_boxes=claim.fill is not None,
             has_masks=claim.mask_column is not None,
@@ -103,7 +110,7 @@ class _Manifest:
             if isinstance(record, dict) and not self._roles.is_aside(record):
                 yield line, record
 
-    def _resolver(self, part: Part, column: str) -> Resolver:
+    def _resolver(self, part: ManifestFile, column: str) -> Resolver:
         """Parts in one folder and of one split share where their paths start."""
         key = (part.folder, part.split, column)
         if key not in self._resolvers:
@@ -167,7 +174,7 @@ class _Manifest:
                     yield self._rejection(record, error, part, line, before + line, prefix)
                     continue
                 if not row.id:
-                    row.id = self._content_id(row)
+                    row.id, row.keeps_repeats = content_id(row), row.image is not None
                     row.filename = row.filename or (row.id if roles.path else "")
                     problems = [replace(problem, id=row.id) for problem in problems]
                 yield row
@@ -176,7 +183,7 @@ class _Manifest:
         self._finish()
 
     def _row(
-        self, record: Record, number: int, part: Part, images: Resolver | None, prefix: str
+        self, record: Cells, number: int, part: ManifestFile, images: Resolver | None, prefix: str
     ) -> Row:
         roles, get = self._roles, record.get
         row = Row("", number, None, "", self._labels(record) if self._labels else (), part.split)
@@ -190,7 +197,7 @@ class _Manifest:
                 row.image = pixels.embedded(cell)
                 row.filename = row_id(path_of(cell)) if isinstance(cell, dict) else ""
             elif path := path_of(cell):
-                row.image, row.stamp = images(path, row.split, row.labels)
+                row.image, row.fingerprint = images(path, row.split, row.labels)
                 if not is_image_name(path) and roles.is_aside(record) and not images.has(row.image):
                     # Left to the decoder, a row of totals would shape the classes and the types.
                     raise Rejected(Reason.MISSING, f"there is no image named {path[:80]!r}")
@@ -255,7 +262,7 @@ class _Manifest:
                 )
         return self._splits[text]
 
-    def _with_new_columns(self, record: Record) -> Record:
+    def _with_new_columns(self, record: Cells) -> Cells:
         """Takes in keys that the sample did not have, or spelled another way."""
         record = {
             key if key in self._known else self._spellings.get(fold(key), key.strip()): value
@@ -273,7 +280,13 @@ class _Manifest:
         return record
 
     def _rejection(
-        self, record: object, error: Rejected, part: Part, line: int, number: int, prefix: str
+        self,
+        record: object,
+        error: Rejected,
+        part: ManifestFile,
+        line: int,
+        number: int,
+        prefix: str,
     ) -> Rejection:
         name = self._id_in(record, prefix) if isinstance(record, dict) else ""
         file = part.table.location
@@ -281,7 +294,7 @@ class _Manifest:
         detail = error.detail if len(self._parts) == 1 else f"{place}: {error.detail}"
         return Rejection(row_id(name or place), number, error.reason, row_id(detail))
 
-    def _id_in(self, record: Record, prefix: str) -> str:
+    def _id_in(self, record: Cells, prefix: str) -> str:
         """Returns the id that the record would have had as a row, or nothing."""
         try:
             if self._roles.id:

@@ -13,7 +13,7 @@ from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.options.source import SourceOptions
 from shardmill.sources.tables.formats.arrays import arrays_table
 from shardmill.sources.tables.pixels import is_embedded
-from shardmill.sources.tables.table import Numbered, Record, Table, columns_of, sample_of, take_head
+from shardmill.sources.tables.table import Cells, Numbered, Table, columns_of, sample_of, take_head
 
 _KERAS_SPLITS = {2: ("train", "test"), 3: ("train", "validation", "test")}
 
@@ -94,7 +94,7 @@ def _frame_table(frame: Any) -> Table:
     return Table("dataframe", "The DataFrame", columns, records, sample, typed=True, hidden=hidden)
 
 
-def _record(item: Any) -> Record | Rejected:
+def _record(item: Any) -> Cells | Rejected:
     if hasattr(item, "_asdict"):
         item = item._asdict()
     elif isinstance(item, tuple | list) and len(item) == 2:

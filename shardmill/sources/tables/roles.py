@@ -16,7 +16,7 @@ from shardmill.sources.paths.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COL
 from shardmill.sources.tables.cells import fold, number, text_of
 from shardmill.sources.tables.label_cells import HOT
 from shardmill.sources.tables.pixels import is_embedded
-from shardmill.sources.tables.table import Claim, Record, Table
+from shardmill.sources.tables.table import Cells, Claim, Table
 
 NO_SPLIT = ("", "unassigned")
 _PROSE = frozenset({"text", "caption", "captions", "prompt", "description", "additionalfeature"})
@@ -110,7 +110,7 @@ class Roles:
         if guess_label and self._wants_label:
             self._guess_label()
 
-    def is_aside(self, record: Record) -> bool:
+    def is_aside(self, record: Cells) -> bool:
         """Whether a record looks like a row of totals or units, which says nothing of a column."""
         cell = record.get(self.path) if self.path else None
         if type(cell) is not str or is_image_name(cell := cell.strip()):

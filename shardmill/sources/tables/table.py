@@ -13,9 +13,9 @@ from shardmill.model.rows import Row
 from shardmill.sources.tables.cells import fold
 from shardmill.storage import Location
 
-Record: TypeAlias = dict[str, Any]
+Cells: TypeAlias = dict[str, Any]
 # A line number, and the record that starts there or the reason why there is none.
-Numbered: TypeAlias = "tuple[int, Record | Rejected]"
+Numbered: TypeAlias = "tuple[int, Cells | Rejected]"
 
 SAMPLE_ROWS = 1000
 _SAMPLE_BYTES = 32_000_000
@@ -38,14 +38,14 @@ class Table:
         once: Whether `records` works only once, as with a generator.
         hidden: Columns that are stored only on request, such as the row numbers of pandas.
         class_names: For a column of class ids, the names that the file gives them.
-        detected: As in `Source`, and so are `notes`.
+        detected: As in `OpenedSource`, and so are `notes`.
     """
 
     format: str
     name: str
     columns: tuple[str, ...]
     records: Callable[[], Iterator[Numbered]]
-    sample: list[Record]
+    sample: list[Cells]
     location: Location | None = None
     typed: bool = False
     has_header: bool = True
@@ -98,11 +98,11 @@ class Claim:
             It may raise `Rejected`. With it, only `--label-column` gives the image a label, and
             only if that column is not claimed.
         mask_column: A column of paths or images, which becomes `row.mask`.
-        row_for_each_box: As in `Source`, and so are `classes`, `detected` and `warnings`.
+        row_for_each_box: As in `OpenedSource`, and so are `classes`, `detected` and `warnings`.
     """
 
     columns: frozenset[str] = frozenset()
-    fill: Callable[[Record, Row], Iterable[Problem]] | None = None
+    fill: Callable[[Cells, Row], Iterable[Problem]] | None = None
     mask_column: str | None = None
     row_for_each_box: bool = False
     classes: LabelMap | None = None
@@ -132,10 +132,10 @@ def _weight(value: Any) -> int:
     return int(getattr(value, "nbytes", 0))
 
 
-def sample_of(head: Iterable[Numbered]) -> list[Record]:
+def sample_of(head: Iterable[Numbered]) -> list[Cells]:
     return [record for _, record in head if isinstance(record, dict)]
 
 
-def columns_of(sample: Iterable[Record]) -> tuple[str, ...]:
+def columns_of(sample: Iterable[Cells]) -> tuple[str, ...]:
     """Returns every key of the records, in the order of first appearance."""
     return tuple(dict.fromkeys(key.strip() for record in sample for key in record))

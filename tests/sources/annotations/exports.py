@@ -10,7 +10,8 @@ from shardmill.model.rejections import Rejection
 from shardmill.model.rows import Row
 from shardmill.options.source import SourceOptions
 from shardmill.sources import open_source
-from shardmill.sources.base import Source
+from shardmill.sources.base import OpenedSource
+from tests.sources.reading import read_items
 
 WIDTH, HEIGHT = 200, 100
 CAT, DOG = ("cat", 20, 10, 60, 50), ("dog", 100, 20, 180, 90)
@@ -63,7 +64,7 @@ def coco(images, ids=(("cat", 1), ("dog", 2))):
 
 @dataclass
 class Read:
-    source: Source
+    source: OpenedSource
     items: list
 
     @property
@@ -101,4 +102,4 @@ class Read:
 
 def read(source, **options):
     opened = open_source(source, SourceOptions(**options))
-    return Read(opened, list(opened.rows()))
+    return Read(opened, read_items(opened))

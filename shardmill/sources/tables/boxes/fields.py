@@ -10,7 +10,7 @@ from shardmill.sources.paths.names import LABEL_COLUMNS
 from shardmill.sources.tables import cells
 from shardmill.sources.tables.boxes.notation import Notation, Size
 from shardmill.sources.tables.boxes.values import class_name, stated_size
-from shardmill.sources.tables.table import Record, Table
+from shardmill.sources.tables.table import Cells, Table
 
 ONE_CLASS = "object"
 CLASS_COLUMNS = (*(name for group in LABEL_COLUMNS for name in group), "categories")
@@ -30,7 +30,7 @@ def size_columns(table: Table, taken: tuple[str, ...] = ()) -> tuple[str, ...]:
     return ()
 
 
-def size_in(record: Record, columns: tuple[str, ...]) -> Size:
+def size_in(record: Cells, columns: tuple[str, ...]) -> Size:
     if not columns:
         return None
     width, height = (cells.plain(record.get(column)) for column in columns)

@@ -29,7 +29,7 @@ from shardmill.sources.tables.boxes.fields import (
 )
 from shardmill.sources.tables.boxes.notation import Notation, notation_of
 from shardmill.sources.tables.boxes.values import flag
-from shardmill.sources.tables.table import Claim, Record, Table
+from shardmill.sources.tables.table import Cells, Claim, Table
 
 _NESTED = ("objects", "annotations", "faces")
 _BOXES = ("bbox", "bboxes", "boxes", "box")
@@ -153,7 +153,7 @@ class _ListReader:
     names: tuple[str, ...] | None = None
     notation: Notation = Notation()  # noqa: RUF009  It is frozen.
 
-    def objects(self, record: Record) -> list[Fields]:
+    def objects(self, record: Cells) -> list[Fields]:
         """Takes a list of objects, or an object of lists. Raises `Rejected` for anything else."""
         if self.nested:
             whole = _structure(record.get(self.columns[0])) or []
@@ -172,13 +172,13 @@ class _ListReader:
             return [{cells.fold(key): value for key, value in item.items()} for item in whole]
         raise Rejected(Reason.BAD_ANNOTATION, f"its objects cannot be read: {whole!r:.60}")
 
-    def objects_or_none(self, record: Record) -> list[Fields]:
+    def objects_or_none(self, record: Cells) -> list[Fields]:
         try:
             return self.objects(record)
         except Rejected:  # it is reported when its row is read
             return []
 
-    def fill(self, record: Record, row: Row) -> list[Problem]:
+    def fill(self, record: Cells, row: Row) -> list[Problem]:
         boxes, problems = [], []
         for place, fields in enumerate(self.objects(record), 1):
             try:

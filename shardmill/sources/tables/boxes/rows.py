@@ -26,7 +26,7 @@ from shardmill.sources.tables.boxes.fields import (
 )
 from shardmill.sources.tables.boxes.notation import Notation, notation_of
 from shardmill.sources.tables.boxes.values import enclosing, flag
-from shardmill.sources.tables.table import Claim, Record, Table
+from shardmill.sources.tables.table import Cells, Claim, Table
 
 _PREFIXES = ("bbox_", "box_", "bndbox_", "")
 # The names of four columns, and their form where the names tell it.
@@ -161,7 +161,7 @@ class _RowReader:
     truncated: str | None
     notation: Notation = Notation()  # noqa: RUF009  It is frozen.
 
-    def _cells(self, record: Record) -> list[Any]:
+    def _cells(self, record: Cells) -> list[Any]:
         """Returns the cells of the box, which are none in the row of an image without objects."""
         if len(self.columns) == 1:
             cell = record.get(self.columns[0])
@@ -171,11 +171,11 @@ class _RowReader:
         # Of four corners, Vertex AI may leave out the second and the fourth.
         return filled if len(found) == 8 or not filled else found
 
-    def four(self, record: Record) -> list[Any]:
+    def four(self, record: Cells) -> list[Any]:
         found = self._cells(record)
         return found[:2] + found[4:6] if len(found) == 8 else found
 
-    def fill(self, record: Record, row: Row) -> list[Problem]:
+    def fill(self, record: Cells, row: Row) -> list[Problem]:
         size = size_in(record, self.size)
         row.objects = Objects((), size)
         found = self._cells(record)
@@ -188,7 +188,7 @@ class _RowReader:
             return [Problem(row.id, Fault.MALFORMED, f"the box in row {row.row}: {error}")]
         return []
 
-    def _box(self, found: list[Any], label: Any, record: Record) -> Box:
+    def _box(self, found: list[Any], label: Any, record: Cells) -> Box:
         name = name_of(label, self.names) if self.label else ONE_CLASS
         if not found:
             raise ValueError(f"it has the class {name!r} but no coordinates")

@@ -13,7 +13,7 @@ from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.source import SourceOptions
 from shardmill.sources.tables.cells import MAX_NESTING
 from shardmill.sources.tables.formats.lines import MAX_LINE, TextFile
-from shardmill.sources.tables.table import Numbered, Record, Table, columns_of, sample_of, take_head
+from shardmill.sources.tables.table import Cells, Numbered, Table, columns_of, sample_of, take_head
 from shardmill.storage import Location
 
 _BLOCK = 1 << 16
@@ -49,7 +49,7 @@ def read_json(location: Location, options: SourceOptions) -> Table:
     )
 
 
-def _record(value: Any) -> Record | Rejected:
+def _record(value: Any) -> Cells | Rejected:
     return value if type(value) is dict else Rejected(Reason.BAD_ROW, "not a JSON object")
 
 

@@ -41,7 +41,7 @@ class Glance:
 
 
 @dataclass
-class Survey:
+class FirstLook:
     """What the readers share while each decides whether the source is its own."""
 
     location: Location

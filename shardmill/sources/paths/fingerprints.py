@@ -1,0 +1,103 @@
+"""Telling whether a source image has changed, without decoding it."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from shardmill.model.rejections import Reason, Rejected
+from shardmill.model.rows import ImageRef
+from shardmill.sources.base import PART_ROWS
+from shardmill.storage import FileInfo, Location, locate
+from shardmill.storage.spool import scratch_database, temporary_space
+
+# After this many folders side by side, one listing of their parent costs fewer requests.
+_MAX_SIBLING_LISTINGS = 32
+_PAGE = 1000  # the names that one request lists
+_FEWEST_PAGES = 8
+
+_Files = Iterator[tuple[Location, FileInfo | None]]
+
+
+def identity(image: ImageRef | None) -> str:
+    """Returns the path, or a hash of an image that is in memory."""
+    if image is None or isinstance(image, str):
+        return image or ""
+    from shardmill.imaging.prepare import content_hash
+
+    return content_hash(image).hex()
+
+
+class Fingerprints:
+    """Finds files' sizes and fingerprints, for the rows of one part.
+
+    A folder of an object store is listed as far as it takes to find the file. Once listing has
+    cost as many requests as asking about each row would, the files not yet seen are asked about.
+    """
+
+    def __init__(self, expected_rows: int | None) -> None:
+        self._database = scratch_database()
+        self._database.execute("CREATE TABLE files (path PRIMARY KEY, size, stamp) WITHOUT ROWID")
+        self._pages_left = max(expected_rows or PART_ROWS, _FEWEST_PAGES)
+        self._listings: dict[Location, _Files] = {}
+        self._walks: dict[Location, _Files] = {}
+        self._listings_below: Counter[Location] = Counter()
+
+    def info(self, image: ImageRef, known: str | None = None) -> FileInfo:
+        """Raises `Rejected` if there is no such file. `known` is `Row.fingerprint`."""
+        if not isinstance(image, str):
+            return FileInfo(len(image) if isinstance(image, bytes) else image.size, identity(image))
+        if known is not None:
+            return FileInfo(int(known.partition(":")[0]), known)
+        file = locate(image)
+        info = file.info() if file.is_local else self._from_listing(file)
+        if info is not None:
+            return info
+        if file.is_local and _is_there_but_unreadable(file.path):
+            return FileInfo(0, "")  # reading it will tell why
+        raise Rejected(Reason.MISSING, f"there is no file {image}")
+
+    def _from_listing(self, file: Location) -> FileInfo | None:
+        query = "SELECT size, stamp FROM files WHERE path = ?"
+        with temporary_space():
+            while not (found := self._database.execute(query, (file.path,)).fetchone()):
+                if not self._pages_left:
+                    return file.info()
+                page = list(islice(self._listing(file.parent), _PAGE))
+                if not page:
+                    return None
+                self._pages_left -= len(page) == _PAGE
+                rows = ((location.path, *info) for location, info in page if info)
+                self._database.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?)", rows)
+        return FileInfo(*found)
+
+    def _listing(self, folder: Location) -> _Files:
+        """Returns what is left of a listing that covers the folder."""
+        if folder in self._listings:
+            return self._listings[folder]
+        parents = [folder]
+        while parents[-1].parent != parents[-1]:
+            parents.append(parents[-1].parent)
+        if walked := next((above for above in parents if above in self._walks), None):
+            return self._walks[walked]
+        for above in parents[1:]:
+            self._listings_below[above] += 1
+            if self._listings_below[above] > _MAX_SIBLING_LISTINGS:
+                return self._walks.setdefault(above, ((above / n, i) for n, i in above.walk()))
+        files = ((folder / child.name, child.info) for child in folder.children())
+        return self._listings.setdefault(folder, files)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _is_there_but_unreadable(path: str) -> bool:
+    try:
+        os.stat(path)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    except ValueError:  # a NUL in the path
+        return False
+    return True
