@@ -7,37 +7,38 @@ import platform
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 
 from shardmill.imaging.recipe import library_versions
-from shardmill.model.errors import DataError, EnvironmentFailure
-from shardmill.model.rejections import Reason, Rejection
+from shardmill.model.errors import DataError
+from shardmill.model.findings import listed
 from shardmill.model.release import VERSION
-from shardmill.model.splits import split_order
 from shardmill.model.text import count, listing
 from shardmill.pipelines.cautions import warn_of_surprises
 from shardmill.pipelines.context import Context
-from shardmill.pipelines.passes import Written
-from shardmill.validation.verdict import Verdict, mean_and_std
+from shardmill.pipelines.write import Finished
+from shardmill.processes.shuffle import ranges_of
+from shardmill.validation.expectations import mean_and_std
 from shardmill.versions import layout
 from shardmill.versions.dali import write_dali_index
-from shardmill.versions.diff import KINDS, compare
-from shardmill.versions.index import read_entries, write_entries
-from shardmill.versions.metadata import ShardInfo, StoredImage
+from shardmill.versions.diff import KINDS, Changes, describe_changes, find_changes
+from shardmill.versions.ledger import Ledger, most_common
 from shardmill.versions.output import now
 from shardmill.versions.publish import next_version_name
-from shardmill.versions.sidecars import write_label_files, write_lines
+from shardmill.versions.sidecars import write_label_files
 from shardmill.versions.tfds import write_tfds_files
 from shardmill.versions.version import Version
+from shardmill.writing.copies import LeftOut, join_entries, reject_copies
 
 
-def assemble(context: Context, written: Written) -> Version:
-    """Returns the staged version, with all that the gates look at. Raises if validation failed."""
+def assemble(done: Finished) -> tuple[Version, Changes | DataError | None]:
+    """Returns the staged version and its changes: all that the gates look at."""
     from shardmill.health.statistics import summarize
 
-    folder, ledger = written.attempt.version_folder, context.plan.ledger
-    rows = context.plan.rows
-    shards = _account(context, written)
+    context, work, written = done.context, done.work, done.written
+    _refuse_findings(done)
+    ledger, rows = _account(done), context.plan.rows
+    shards = [receipt.shard for receipt in written.receipts]
     splits: Counter[str] = Counter()
     for shard in shards:
         splits[shard.split] += shard.records
@@ -45,13 +46,12 @@ def assemble(context: Context, written: Written) -> Version:
         raise RuntimeError(
             f"{rows} rows, but {splits.total()} written and {ledger.rejected} rejected"
         )
-    mean, std = mean_and_std(_verdicts(written)) or (None, None)
+    mean, std = mean_and_std(written.validations) or (None, None)
     for shard in shards:
         if not splits[shard.split]:
-            written.attempt.shard_file(shard.name).delete()
-            written.attempt.index_file(shard.name).delete()
-    ledger.write(folder)
-    write_lines(folder / layout.DUPLICATES, written.duplicates.lines())
+            work.shard_file(shard.name).delete()
+            work.index_file(shard.name).delete()
+    ledger.write(work.version_folder, context.workers)
     metadata = replace(
         context.planned_metadata,
         shards=tuple(shard for shard in shards if splits[shard.split]),
@@ -59,20 +59,22 @@ def assemble(context: Context, written: Written) -> Version:
         rows=rows,
         written=splits.total(),
         rejected=ledger.rejected,
-        rejections=dict(ledger.rejections.most_common()),
-        annotation_problems=dict(ledger.problems.most_common()),
-        duplicates=written.duplicates.counts,
+        rejections=most_common(ledger.rejections),
+        annotation_problems=most_common(ledger.problems),
+        duplicates=done.copies.counts,
         pixel_mean=mean,
         pixel_std=std,
         version=next_version_name(context.output),
         created=now(),
         libraries=_libraries(),
     )
-    staged = Version(folder, metadata, staged=True)
-    metadata = replace(metadata, image=_with_common_sides(staged), statistics=summarize(staged))
-    staged = _with_changes(context, replace(staged, metadata=metadata))
+    staged = Version(work.version_folder, metadata, staged=True)
+    statistics, height, width = summarize(staged, context.workers)
+    image = metadata.image and replace(metadata.image, height=height, width=width)
+    staged = replace(staged, metadata=replace(metadata, image=image, statistics=statistics))
+    staged, changes = _with_changes(context, staged)
     warn_of_surprises(context, staged)
-    return staged
+    return staged, changes
 
 
 def finish(context: Context, staged: Version) -> Version:
@@ -87,82 +89,65 @@ def finish(context: Context, staged: Version) -> Version:
         metadata = replace(metadata, transform=fit_preprocessing(context.options.transform, staged))
     staged = replace(staged, metadata=replace(metadata, warnings=list(context.reporter.warnings)))
     write_label_files(staged.folder, metadata.label_map)
-    context.plan.splitter.save(staged.folder)
+    if assignments := context.decided.splitter.assignments:
+        assignments.copy_to(staged.folder / layout.ASSIGNMENTS)
     write_tfds_files(staged)
     if context.options.shards.dali_index:
-        write_dali_index(staged)
-    write_report(staged, str(context.output.folder))
+        write_dali_index(staged, context.workers)
+    write_report(staged, str(context.output.folder), context.workers)
     return staged
 
 
-def _account(context: Context, written: Written) -> list[ShardInfo]:
-    """Adds what the shards' receipts say to the plan's ledger, and returns the shards."""
-    attempt, ledger = written.attempt, context.plan.ledger
-    shards, dropped_files = [], []
-    for receipt in attempt.receipts():
-        shards.append(receipt.shard)
-        for line in receipt.rejections + receipt.problems:
-            ledger.add_line(line)
-        for row_id, row in receipt.dropped.items():
-            detail = f"a copy of {written.duplicates.drops[row_id]}, which was kept"
-            ledger.add(Rejection(row_id, row, Reason.DUPLICATE, detail))
-        if receipt.dropped:
-            dropped_files.append(attempt.dropped_file(receipt.shard.name))
-    if dropped_files:
-        entries = chain.from_iterable(map(read_entries, dropped_files))
-        write_entries(attempt.version_folder / layout.DROPPED, entries)
-    return sorted(shards, key=lambda shard: (split_order(shard.split), shard.name))
-
-
-def _verdicts(written: Written) -> list[Verdict]:
-    try:
-        verdicts = [Verdict.read(written.attempt.verdict_file(name)) for name in written.names]
-    except FileNotFoundError as error:
-        raise EnvironmentFailure(
-            f"The runner finished without validating every shard ({error.filename} is missing). "
-            "Run the same command again."
-        ) from None
-    if findings := [finding for verdict in verdicts for finding in verdict.findings]:
-        written.attempt.folder.delete_tree()  # so that nothing of it is reused
-        lines = "".join(f"\n  {finding}" for finding in findings[:10])
+def _refuse_findings(done: Finished) -> None:
+    validations = done.written.validations
+    if len(validations) != len(done.written.receipts):
+        raise RuntimeError("a shard has not been validated")
+    if findings := sorted((f for v in validations for f in v.findings), key=lambda f: f.file):
+        done.work.folder.delete_tree()  # so that nothing of it is reused
         raise DataError(
-            f"The shards failed validation, so nothing was published:{lines}\n"
+            f"The shards failed validation, so nothing was published:{listed(findings)}\n"
             "Check the disk, and build again with --full."
         )
-    return verdicts
 
 
-def _with_common_sides(staged: Version) -> StoredImage | None:
-    """Fills in a height or width that no option fixed, but that every image happens to have."""
-    image = staged.metadata.image
-    if image is None or (image.height and image.width):
-        return image
-    seen: dict[str, set[int]] = {"height": set(), "width": set()}
-    for table in staged.tables(list(seen)):
-        for side, values in seen.items():
-            values.update(table[side].unique().to_pylist())
-    height, width = (min(values) if len(values) == 1 else None for values in seen.values())
-    return replace(image, height=height, width=width)
+def _account(done: Finished) -> Ledger:
+    """Returns every rejection and problem, and counts the records that this build did not decode."""
+    context, receipts, dropped = done.context, done.written.receipts, done.copies.dropped
+    workers, runs, left_out = context.workers, context.plan.all_runs, LeftOut()
+    if dropped:
+        folder = workers.scratch / "left out"
+        reject = partial(reject_copies, runs, done.copies.drops, done.decoded, folder)
+        left_out = workers.map("Listing the copies", reject, ranges_of(runs, workers), context.plan.planned)
+        names = sorted(receipt.shard.name for receipt in receipts if receipt.copies)
+        join = partial(join_entries, done.work.version_folder / layout.DROPPED)
+        workers.map("Keeping their hashes", join, [list(map(done.work.dropped_file, names))], dropped)
+    if context.format.image_key and context.options.shards.sharding != "runner":
+        records = sum(receipt.shard.records for receipt in receipts)
+        context.result.reused = max(0, records - context.result.decoded + left_out.decoded)
+    ledgers = (receipt.ledger for receipt in receipts)
+    return context.plan.ledger.plus(done.written.ledger, left_out.ledger, *ledgers)
 
 
-def _with_changes(context: Context, staged: Version) -> Version:
-    if context.previous is None:
-        return staged
-    since = context.previous.folder.name
+def _with_changes(context: Context, staged: Version) -> tuple[Version, Changes | DataError | None]:
+    if (old := context.previous) is None:
+        return staged, None
+    since, workers = old.folder.name, context.workers
+    rejects = context.options.gates.max_new_rejects is not None
     try:
-        diff = compare(context.previous, staged)
-    except DataError:
+        changes = find_changes(old, staged, workers, workers.scratch / "changes", rejects=rejects)
+    except DataError as damage:
         context.reporter.warn(f"The index of {since} is damaged, so the changes are not known.")
-        return staged
+        return staged, damage
+    diff = describe_changes(old, staged, changes)
     if diff.moved:
         context.reporter.warn(
             f"{count(diff.moved, 'row')} moved to another split since {since}, such as "
             f"{listing(diff.ids['moved'][:3])}. Scores of models trained on {since} may be too "
             "high on this version. `shardmill diff` lists the rows."
         )
-    changes = {"since": since, **{kind: getattr(diff, kind) for kind in KINDS}}
-    changes["classes_added"] = diff.classes_added
-    return replace(staged, metadata=replace(staged.metadata, changes=changes))
+    counts = {kind: getattr(diff, kind) for kind in KINDS}
+    described = {"since": since, **counts, "classes_added": diff.classes_added}
+    return replace(staged, metadata=replace(staged.metadata, changes=described)), changes
 
 
 def _libraries() -> dict[str, str]:

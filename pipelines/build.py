@@ -1,12 +1,14 @@
-"""A build from start to finish. Beam is imported only once there is something to write."""
+"""A build, as its stages in order. Beam is imported only once a stage needs it."""
 
 from __future__ import annotations
 
 import glob
 import os
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
-from shardmill.model.errors import UsageError
+from shardmill.imaging.recipe import pixel_recipe
+from shardmill.model.errors import EnvironmentFailure, NotShared, UsageError
 from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
@@ -14,15 +16,19 @@ from shardmill.pipelines import gates
 from shardmill.pipelines.assemble import assemble, finish
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.estimate import estimate
-from shardmill.pipelines.passes import write_version
 from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.unchanged import is_unchanged
+from shardmill.pipelines.workers import BeamWorkers, beam_workers
+from shardmill.pipelines.write import write_version
+from shardmill.planning.decisions import decide, report_decisions
 from shardmill.planning.plan import make_plan
-from shardmill.planning.reuse import Stock
-from shardmill.processes.crew import new_crew
-from shardmill.sources import open_source
-from shardmill.storage import Lease
+from shardmill.planning.read import Survey, read_source
+from shardmill.planning.reuse import EarlierWork
+from shardmill.sources import OpenedSource, open_source
+from shardmill.storage import Lease, Location, locate
+from shardmill.storage.scratch import scratch_folder
 from shardmill.storage.secrets import without_secrets
+from shardmill.versions.ledger import most_common
 from shardmill.versions.output import Output
 from shardmill.versions.publish import publish, settle
 from shardmill.versions.tidy import tidy
@@ -55,59 +61,113 @@ def run_build(
 
     with ExitStack() as stack:
         lease = None if options.run.dry_run else stack.enter_context(output.locked())
-        crew = stack.enter_context(new_crew(options.run.workers))
-        if lease is not None:
+        if lease is None:
+            runner = Runner([])
+        else:
             settle(output, lease)
+            output.prune(lease)
+        scratch = _scratch(output, runner, lease, stack)
+        workers = stack.enter_context(beam_workers(runner, options.run.workers, scratch, reporter))
         previous = output.last_version()
-        if lease is not None and previous is None and runner.is_embedded:
-            crew.checker.warm_up()
-        plan = stack.enter_context(closing(make_plan(opened, options, previous, reporter)))
+        if lease is not None and previous is None and workers.in_driver:
+            workers.pools.validator().warm_up()
+
+        opened, survey = _read(source, opened, output, options, workers)
+        decided = decide(opened, survey, options, previous, workers, scratch, reporter)
+        recipe = pixel_recipe(decided.image)
+        earlier = _earlier_work(output, previous, recipe, options, workers)
+        plan = make_plan(survey, decided, earlier, workers, scratch / "planned")
+        report_decisions(opened, survey, decided, plan.varying_columns, workers, scratch, reporter)
+        for index in earlier.damaged:
+            reporter.warn(f"{index} is missing or damaged, so its images are not reused.")
         result.rows, result.rejected = plan.rows, plan.ledger.rejected
-        result.rejections = dict(plan.ledger.rejections)
+        result.rejections = most_common(plan.ledger.rejections)
         context = Context(
             options=options,
             source=described,
             task=opened.task,
+            survey=survey,
+            decided=decided,
+            earlier=earlier,
             plan=plan,
             output=output,
             previous=previous,
             preprocessing=preprocessing,
-            runner=runner,
-            crew=crew,
+            workers=workers,
             reporter=reporter,
             result=result,
         )
-        stock = stack.enter_context(closing(_earlier_work(context)))
         if lease is None:
-            result.estimate = estimate(context, stock)
+            result.estimate = estimate(context)
             result.status = "dry-run"
         else:
-            _build(context, stock, lease)
+            _build(context, lease)
 
 
-def _build(context: Context, stock: Stock, lease: Lease) -> None:
+def _build(context: Context, lease: Lease) -> None:
     result, previous = context.result, context.previous
-    if previous is not None and is_unchanged(context, stock):
+    if previous is not None and is_unchanged(context):
         _count(result, previous)
         gates.check_unchanged(context, previous)
         version, result.status = previous, "unchanged"
         result.reused = previous.metadata.written if previous.metadata.image else 0
     else:
-        if context.runner.is_embedded:
-            context.crew.checker.warm_up()
         if context.preprocessing:
             from shardmill.pipelines.tf_transform import check_preprocessing
 
             check_preprocessing(context.options.transform, context.planned_metadata)
-        written = write_version(context, stock, lease)
-        staged = assemble(context, written)
+        finished = write_version(context, lease)
+        staged, changes = assemble(finished)
         _count(result, staged)
         result.changes = staged.metadata.changes
-        gates.check_version(context, staged)
-        version = publish(finish(context, staged), context.output, lease)
+        gates.check_version(context, staged, changes)
+        version = publish(finish(context, staged), context.output, lease, context.workers)
         result.status, result.published = "ok", True
     result.path, result.version = str(version.folder), version.folder.name
     tidy(context.output, lease, context.options.run.keep, context.reporter)
+
+
+def _scratch(output: Output, runner: Runner, lease: Lease | None, stack: ExitStack) -> Location:
+    """Returns a folder that every worker sees, and that goes when the `stack` closes."""
+    if lease is None or (runner.is_embedded and not output.folder.is_local):
+        return locate(stack.enter_context(scratch_folder()))
+    scratch = output.new_scratch()
+
+    def remove() -> None:
+        with suppress(OSError, EnvironmentFailure):  # the next build does
+            scratch.delete_tree()
+
+    stack.callback(remove)
+    return scratch
+
+
+def _read(
+    source: object, opened: OpenedSource, output: Output, options: BuildOptions, workers: BeamWorkers
+) -> tuple[OpenedSource, Survey]:
+    """Reads the source on the runner or, if its workers do not see the same files, here."""
+    folder = workers.scratch / "source"
+    if workers.runner.is_embedded or not isinstance(source, str | os.PathLike):
+        return opened, read_source(opened, options, workers, folder)
+    given = {"SOURCE": source, "--masks": options.source.masks, "--image-root": options.source.image_root}
+    workers.paths = {name: _existing(locate(path)) for name, path in given.items() if path}
+    try:
+        survey = read_source(opened, options, workers, folder)
+        if not any(locate(path).is_file() for path in survey.missing):
+            return opened, survey
+    except NotShared:
+        pass
+    finally:
+        workers.paths = {}
+    workers.reporter.say("The workers do not see all of the source, so this machine reads it.")
+    opened, here = open_source(source, options.source, exclude=output.folder), Runner([])
+    return opened, read_source(opened, options, replace(workers, runner=here), folder / "again")
+
+
+def _existing(path: Location) -> Location:
+    """Returns the path, or the folder in which its pattern begins."""
+    while not (path.is_file() or path.is_dir() or path.parent == path):
+        path = path.parent
+    return path
 
 
 def _preprocessing_fingerprint(options: BuildOptions) -> str:
@@ -118,15 +178,24 @@ def _preprocessing_fingerprint(options: BuildOptions) -> str:
     return fingerprint(options.transform)
 
 
-def _earlier_work(context: Context) -> Stock:
+def _earlier_work(
+    output: Output, previous: Version | None, recipe: str, options: BuildOptions, workers: BeamWorkers
+) -> EarlierWork:
     """Returns what can be reused. With `--full`, that is only an interrupted `--full` build."""
-    options = context.options
-    stock = Stock(context.origin.pixel_recipe, options.splits.seed, context.reporter)
-    if context.previous is not None and not options.run.full:
-        stock.add_version(context.previous)
-    for attempt in context.output.attempts():
-        stock.add_attempt(attempt, only_full=options.run.full)
-    return stock
+    earlier, full = EarlierWork(), options.run.full
+    if previous is not None and not full:
+        if previous.metadata.pixel_recipe == recipe:
+            earlier.add_version(previous)
+        else:
+            workers.reporter.say(
+                f"Image options or libraries differ from those of {previous.metadata.version}, so "
+                "every image is decoded again."
+            )
+    for work in output.work_folders():
+        if (format := work.format()) and format.pixel_recipe == recipe and (format.full or not full):
+            earlier.add_work(work, format)
+    earlier.sort(options.splits.seed, workers, workers.scratch / "index")
+    return earlier
 
 
 def _count(result: BuildResult, version: Version) -> None:

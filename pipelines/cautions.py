@@ -39,7 +39,7 @@ def _warn_of_splits(context: Context, staged: Version) -> None:
 def _warn_of_features(context: Context) -> None:
     if context.previous is None:
         return
-    now = {feature.key: (feature.dtype, feature.arity) for feature in context.plan.spec.schema}
+    now = {feature.key: (feature.dtype, feature.arity) for feature in context.spec.schema}
     changed = [
         f"{f.key} ({f.arity} {f.dtype}, now {' '.join(reversed(now.get(f.key, ['gone'])))})"
         for f in context.previous.metadata.features

@@ -10,15 +10,21 @@ from shardmill.imaging.recipe import pixel_recipe
 from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
-from shardmill.pipelines.runners.runner import Runner
+from shardmill.pipelines.workers import BeamWorkers
+from shardmill.planning.decisions import Decisions
 from shardmill.planning.plan import Plan
-from shardmill.processes.crew import Crew
-from shardmill.records.features import ENCODED, MASK
-from shardmill.validation.verdict import Expectations
-from shardmill.versions.attempt import Origin
-from shardmill.versions.metadata import Metadata, StoredImage
+from shardmill.planning.read import Survey
+from shardmill.planning.reuse import EarlierWork
+from shardmill.planning.shard_count import shard_count
+from shardmill.records.planned import RecordSpec
+from shardmill.validation.expectations import Expectations
+from shardmill.validation.process import expectations_of
+from shardmill.versions.metadata import Metadata, ShardFormat
 from shardmill.versions.output import Output
 from shardmill.versions.version import Version
+
+# Marks a plan's digest as made of sums, which parts can add up. Release 0.1 hashed rows in order.
+SUMMED = "sum:"
 
 
 @dataclass(frozen=True)
@@ -31,64 +37,62 @@ class Context:
     options: BuildOptions
     source: dict[str, str]
     task: str
+    survey: Survey
+    decided: Decisions
+    earlier: EarlierWork
     plan: Plan
     output: Output
     previous: Version | None
     preprocessing: str
-    runner: Runner
-    crew: Crew
+    workers: BeamWorkers
     reporter: Reporter
     result: BuildResult
 
     @cached_property
-    def origin(self) -> Origin:
-        spec, compression = self.plan.spec, self.options.shards.compression
-        return Origin.of(
-            spec.schema, pixel_recipe(spec.image), compression, full=self.options.run.full
-        )
+    def spec(self) -> RecordSpec:
+        return self.decided.spec(self.plan.varying_columns)
+
+    @cached_property
+    def format(self) -> ShardFormat:
+        recipe, compression = pixel_recipe(self.spec.image), self.options.shards.compression
+        return ShardFormat.of(self.spec.schema, recipe, compression, full=self.options.run.full)
+
+    @cached_property
+    def shard_counts(self) -> dict[str, int]:
+        sizes, options = self.plan.sizes.items(), self.options.shards
+        return {split: shard_count(size, self.spec.image, options) for split, size in sizes}
+
+    @property
+    def expectations(self) -> Expectations:
+        return expectations_of(self.spec, self.format.compression)
 
     @cached_property
     def planned_metadata(self) -> Metadata:
         """What is known of the version before any image is read."""
-        plan = self.plan
+        classes, ledger = self.decided.classes, self.plan.ledger
+        rows = f"{self.plan.digest:x} {ledger.rejections_digest + ledger.problems_digest:x}"
         return Metadata(
-            features=plan.spec.schema,
-            classes=plan.classes.label_map.names,
-            image=self._stored_image(),
+            features=self.spec.schema,
+            classes=classes.label_map.names,
+            image=self.expectations.image,
             task=self.task,
-            compression=self.options.shards.compression,
+            compression=self.format.compression,
             source=self.source,
             options=self.options.to_flat(),
-            numbered_classes=plan.classes.numbered,
-            pixel_recipe=self.origin.pixel_recipe,
-            plan_digest=self._digest(),
+            numbered_classes=classes.numbered,
+            pixel_recipe=self.format.pixel_recipe,
+            plan_digest=SUMMED + self.digest(rows),
         )
 
-    @property
-    def expectations(self) -> Expectations:
-        planned = self.planned_metadata
-        return Expectations(
-            planned.features, planned.image, len(planned.classes), planned.compression
-        )
-
-    def _stored_image(self) -> StoredImage | None:
-        schema, image = self.plan.spec.schema, self.plan.spec.image
-        if ENCODED not in schema:
-            return None
-        fixed = image.target if image.fit in ("crop", "pad", "stretch") else None
-        width, height = fixed or (None, None)
-        ignore = image.mask_ignore if MASK in schema else None
-        return StoredImage(str(image.encoding), image.channels, height, width, ignore)
-
-    def _digest(self) -> str:
+    def digest(self, rows: str) -> str:
         """Stands for everything that shapes the version, apart from the images' content."""
-        plan, options = self.plan, self.options
+        options = self.options
         settings = (
-            plan.digest,
-            plan.spec.schema.to_json(),
-            plan.classes.label_map.names,
-            plan.shard_counts,
-            self.origin.pixel_recipe,
+            rows,
+            self.spec.schema.to_json(),
+            self.decided.classes.label_map.names,
+            self.shard_counts,
+            self.format.pixel_recipe,
             (options.splits.seed, options.splits.stratify, options.gates.dedupe),
             (options.shards.compression, options.shards.sharding, options.shards.dali_index),
             self.preprocessing,

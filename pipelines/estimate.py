@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import time
 import zlib
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from shardmill.model.hashes import shard_number
-from shardmill.model.rejections import Rejection
+import pyarrow as pa
+
+from shardmill.model.summaries import Summary
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.gates import allowed_rejects
-from shardmill.planning.reuse import Stock
+from shardmill.planning.shard_count import shard_count
 from shardmill.processes.cores import usable_cores
+from shardmill.processes.shuffle import PART_ROWS, ranges_of
+from shardmill.processes.workers import report_progress
+from shardmill.records.columns import to_rows
 from shardmill.records.framing import OVERHEAD
-from shardmill.records.planned import PlannedRow
-from shardmill.versions.tasks import ShardDigest
-from shardmill.writing.dispatch import decode_in_order
-from shardmill.writing.record import Record, make_record
+from shardmill.storage.sorted_runs import KEY, read_range
+from shardmill.versions.ledger import most_common
+from shardmill.versions.work_folder import WorkFolder
+from shardmill.writing.batches import batches_of, needs_decoding
+from shardmill.writing.dispatch import Decoders
+from shardmill.writing.job import ShardPlan, WriteJob
+from shardmill.writing.reuse import survey_reuse
 
 _SAMPLE_ROWS = 300
 _SAMPLE_BYTES = 200_000_000
+_RECORDS_COMPRESSED = 20
 # The parts that a sample cannot time, as measured for docs/benchmarks.md.
 _START_SECONDS = 5.0
 _SECONDS_FOR_EACH_RECORD = 0.0001
@@ -29,89 +38,110 @@ _VALIDATION_BYTES_PER_CORE_SECOND = 30e6
 
 
 @dataclass
-class _Shard:
-    digest: ShardDigest
-    fresh: int = 0
-    reused_bytes: int = 0
+class ReusedBytes(Summary):
+    """Of the earlier records in some shards: `all`, and those in shards that would be written anew.
+
+    Those `beside_fresh` rows would be too, unless each of these rows is rejected.
+    """
+
+    all: int = 0
+    rewritten: int = 0
+    beside_fresh: int = 0
 
 
 @dataclass
-class _Sample:
-    """The first fresh rows in hash order, which is a random sample."""
-
-    rows: list[PlannedRow] = field(default_factory=list)
-    size: int = 0
-
-    def offer(self, row: PlannedRow) -> None:
-        if len(self.rows) < _SAMPLE_ROWS and self.size < _SAMPLE_BYTES:
-            self.rows.append(row)
-            self.size += row.size
+class _Trial:
+    rows: int = 0
+    records: int = 0
+    record_bytes: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    packing: float = 1.0
+    seconds: float = 0.0
 
 
-def estimate(context: Context, stock: Stock) -> dict[str, Any]:
+def estimate(context: Context) -> dict[str, Any]:
     """Returns the `estimate` of the result. Sizes are bytes, and `seconds` is for this machine."""
-    plan, options, previous = context.plan, context.options, context.previous
-    shards = defaultdict[tuple[str, int], _Shard](
-        lambda: _Shard(ShardDigest(plan.spec, context.origin))
-    )
-    sample, reused = _Sample(), 0
-    for match in stock.match(plan, checksum=options.run.checksum):
-        row, known = match.row, match.known
-        shard = shards[row.split, shard_number(match.key, plan.shard_counts[row.split])]
-        if known is not None and known.donor is not None:
-            reused += 1
-            shard.reused_bytes += known.entry.length
-            shard.digest.add(ShardDigest.part(row, known.entry))
-        elif known is None or options.gates.dedupe == "off":
-            shard.fresh += 1
-            sample.offer(row)
-
-    outcomes, seconds = _try(context, sample.rows)
-    records = [outcome.payload for outcome in outcomes if isinstance(outcome, Record)]
-    fresh, tried = sum(shard.fresh for shard in shards.values()), max(len(outcomes), 1)
-    each = sum(len(record) + OVERHEAD for record in records) / tried
-    packing = 1.0
-    if options.shards.compression == "gzip" and records:
-        some = b"".join(records[:20])
-        packing = len(zlib.compress(some)) / len(some)
-    reasons = Counter(str(o.reason) for o in outcomes if isinstance(o, Rejection))
-    expected = Counter({reason: round(n * fresh / tried) for reason, n in reasons.items()})
+    plan, options, workers = context.plan, context.options, context.workers
+    trial = _try(context, _sample(context))
+    share = plan.fresh / max(trial.rows, 1)
+    expected = Counter({reason: round(n * share) for reason, n in trial.reasons.items()})
     rejections = expected + plan.ledger.rejections
 
-    old = {shard.digest for shard in previous.metadata.shards} if previous else set()
-    size = rewritten = 0.0
-    for shard in shards.values():
-        shard_bytes = (shard.reused_bytes + shard.fresh * each) * packing
-        size += shard_bytes
-        rewritten += shard_bytes if (shard.fresh and records) or str(shard.digest) not in old else 0
-    total = _START_SECONDS + seconds * fresh / tried + plan.planned * _SECONDS_FOR_EACH_RECORD
-    total += size / _VALIDATION_BYTES_PER_CORE_SECOND / usable_cores()
+    unused = WorkFolder(workers.scratch)
+    job = WriteJob(unused, unused.folder, context.spec, context.format, context.earlier.shards)
+    shards = list(plan.shards(context.shard_counts, context.format.compression))
+    count = workers.parts_for(plan.planned, PART_ROWS) if job.earlier else 0
+    parts = [shards[start::count] for start in range(count)]
+    reused = workers.map("Comparing", partial(measure_reuse, job), parts, plan.planned)
+    fresh_bytes = trial.record_bytes * share
+    size = (reused.all + fresh_bytes) * trial.packing
+    rewritten = reused.rewritten + fresh_bytes + (reused.beside_fresh if trial.records else 0)
+    seconds = _START_SECONDS + trial.seconds * share + plan.planned * _SECONDS_FOR_EACH_RECORD
+    seconds += size / _VALIDATION_BYTES_PER_CORE_SECOND / usable_cores()
+    sizes = [
+        size if size.stored else replace(size, stored=trial.records, stored_bytes=trial.record_bytes)
+        for size in plan.sizes.values()
+    ]
     context.result.splits = {split: size.rows for split, size in plan.sizes.items()}
     return {
-        "sampled": len(outcomes),
-        "to_decode": fresh,
-        "to_reuse": reused,
-        "shards": sum(plan.shard_counts.values()),
+        "sampled": trial.rows,
+        "to_decode": plan.fresh,
+        "to_reuse": sum(size.stored for size in plan.sizes.values()),
+        "shards": sum(shard_count(size, context.spec.image, options.shards) for size in sizes),
         "bytes": round(size),
-        "bytes_to_rewrite": round(rewritten),
-        "seconds": round(total),
+        "bytes_to_rewrite": round(rewritten * trial.packing),
+        "seconds": round(seconds),
         "rejected": rejections.total(),
-        "rejections": dict(rejections.most_common()),
+        "rejections": most_common(rejections),
         "allowed_rejects": allowed_rejects(options.gates, plan.rows),
     }
 
 
-def _try(context: Context, rows: list[PlannedRow]) -> tuple[list[Record | Rejection], float]:
-    """Returns the rows' outcomes, and the seconds that they take once the decoders have started."""
-    spec, crew = context.plan.spec, context.crew
-    if not rows or rows[0].image is None:
-        return [make_record(row, spec, None) for row in rows], 0.0
-    pool = crew.decoders(remote=rows[0].is_remote)
-    for started in [pool.submit(time.sleep, 0.05) for _ in range(pool.size)]:
-        started.result()
+def measure_reuse(job: WriteJob, shards: list[ShardPlan]) -> ReusedBytes:
+    total = ReusedBytes()
+    for shard in shards:
+        reuse = survey_reuse(shard, job)
+        total.all += reuse.record_bytes
+        if reuse.same is None or not reuse.same.published:
+            total.rewritten += reuse.record_bytes
+        elif reuse.fresh:
+            total.beside_fresh += reuse.record_bytes
+        report_progress(reuse.fresh + sum(job.earlier[n].info.records for n in reuse.shards))
+    return total
+
+
+def _sample(context: Context) -> list[pa.Table]:
+    """Returns the first fresh rows in hash order, which is a random sample."""
+    runs, rows, size = context.plan.all_runs, list[pa.Table](), 0
+    for keys in ranges_of(runs, context.workers) if context.plan.fresh else ():
+        if (table := read_range(runs, keys)) is not None:
+            table = table.filter(needs_decoding(table))
+            table = table.take(table[KEY].to_numpy().argsort()[:_SAMPLE_ROWS])
+            for place, row in enumerate(to_rows(table)):
+                if len(rows) == _SAMPLE_ROWS or size >= _SAMPLE_BYTES:
+                    return rows
+                rows.append(table[place : place + 1])
+                size += row.size
+    return rows
+
+
+def _try(context: Context, rows: list[pa.Table]) -> _Trial:
+    """Makes the rows' records, and keeps only their sizes. The decoders' start is not timed."""
+    trial, pools, batches = _Trial(), context.workers.pools, list(batches_of(rows, context.spec))
+    if batches:
+        pool = pools.general(remote=batches[0].is_remote)
+        for started in [pool.submit(time.sleep, 0.05) for _ in range(pool.size)]:
+            started.result()
+    packer, packed, unpacked = zlib.compressobj(), 0, 0
     start = time.perf_counter()
-    outcomes = [
-        outcome if isinstance(outcome, Rejection) else make_record(row, spec, outcome)
-        for row, outcome in zip(rows, decode_in_order(rows, spec.image, crew), strict=True)
-    ]
-    return outcomes, time.perf_counter() - start
+    for chunk in Decoders(pools).chunks(batches):
+        for payload in chunk.payloads:
+            trial.records += 1
+            trial.record_bytes += len(payload) + OVERHEAD
+            if context.format.compression == "gzip" and trial.records <= _RECORDS_COMPRESSED:
+                packed, unpacked = packed + len(packer.compress(payload)), unpacked + len(payload)
+        trial.rows += chunk.rows
+        trial.reasons.update(str(rejection.reason) for rejection in chunk.rejections)
+    trial.seconds = time.perf_counter() - start
+    trial.packing = (packed + len(packer.flush())) / unpacked if unpacked else 1.0
+    return trial

@@ -12,8 +12,8 @@ from shardmill.model.text import count, listing
 from shardmill.options import GateOptions
 from shardmill.pipelines.context import Context
 from shardmill.versions import layout
-from shardmill.versions.attempt import Attempt
-from shardmill.versions.diff import changed_rows, class_totals, drift
+from shardmill.versions.work_folder import WorkFolder
+from shardmill.versions.diff import NEWLY_REJECTED, Changes, class_totals, drift
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version
 
@@ -28,12 +28,12 @@ def allowed_rejects(options: GateOptions, rows: int) -> int:
     return max(_DEFAULT_REJECTS, math.floor(rows * _DEFAULT_REJECT_SHARE))
 
 
-def check_plan(context: Context, attempt: Attempt) -> int:
+def check_plan(context: Context, work: WorkFolder) -> int:
     """Refuses a build that planning alone has doomed. Returns the rejections left to it."""
     plan = context.plan
     ledger = plan.ledger
     metadata = Metadata(
-        plan.spec.schema,
+        context.spec.schema,
         rows=plan.rows,
         written=plan.planned,
         rejected=ledger.rejected,
@@ -41,17 +41,18 @@ def check_plan(context: Context, attempt: Attempt) -> int:
     )
     budget = allowed_rejects(context.options.gates, plan.rows) - ledger.rejected
     if budget < 0 or not plan.planned:
-        ledger.write(attempt.version_folder)
-        _refuse(list(_rejects(context, Version(attempt.version_folder, metadata))))
+        ledger.write(work.version_folder, context.workers)
+        _refuse(list(_rejects(context, Version(work.version_folder, metadata))))
     return budget
 
 
-def check_version(context: Context, staged: Version) -> None:
+def check_version(context: Context, staged: Version, changes: Changes | DataError | None) -> None:
     """Raises one `DataError` that names every gate which the staged version fails."""
     failures = [*_rejects(context, staged), *_leaks(context, staged)]
     if context.previous is not None and staged.metadata.written:
-        for gate in (_shrink, _new_rejects, _drift):
-            failures += gate(context.options.gates, context.previous, staged)
+        options, old = context.options.gates, context.previous
+        failures += [*_shrink(options, old, staged), *_new_rejects(options, old, staged, changes)]
+        failures += _drift(options, old, staged)
     _refuse(failures)
 
 
@@ -127,17 +128,20 @@ def _shrink(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
         )
 
 
-def _new_rejects(options: GateOptions, old: Version, new: Version) -> Iterator[str]:
-    if options.max_new_rejects is None or not new.metadata.rejected:
+def _new_rejects(
+    options: GateOptions, old: Version, new: Version, changes: Changes | DataError | None
+) -> Iterator[str]:
+    if options.max_new_rejects is None or not new.metadata.rejected or changes is None:
         return
-    rejected = new.failed_rows()
-    ids = [i for kind, i in changed_rows(old, new) if kind == "removed" and i in rejected]
-    if len(ids) > options.max_new_rejects.of(old.metadata.written):
+    if isinstance(changes, DataError):
+        raise changes
+    rows = changes.counts[NEWLY_REJECTED]
+    if rows > options.max_new_rejects.of(old.metadata.written):
         yield (
-            f"{count(len(ids), 'row')} of {old.folder.name} would now be rejected "
-            f"({listing(ids, 3)}), where --max-new-rejects allows {options.max_new_rejects}. "
-            f"The reasons are in {new.folder / layout.REJECTS}\n"
-            f"To accept the change, pass --max-new-rejects {len(ids)}."
+            f"{count(rows, 'row')} of {old.folder.name} would now be rejected "
+            f"({listing(changes.ids[NEWLY_REJECTED], 3, rows)}), where --max-new-rejects allows "
+            f"{options.max_new_rejects}. The reasons are in {new.folder / layout.REJECTS}\n"
+            f"To accept the change, pass --max-new-rejects {rows}."
         )
 
 

@@ -2,50 +2,120 @@
 
 from __future__ import annotations
 
+import hashlib
+import heapq
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+
 from shardmill.model.errors import DataError
-from shardmill.model.rejections import Rejection
-from shardmill.pipelines.context import Context
-from shardmill.planning.reuse import Stock
+from shardmill.model.rejections import Reason
+from shardmill.pipelines.context import SUMMED, Context
+from shardmill.planning.plan import Plan
+from shardmill.processes.pools import PoolsKey
+from shardmill.processes.shuffle import PART_ROWS, ranges_of
+from shardmill.processes.workers import report_progress
+from shardmill.records.planned import RecordSpec
+from shardmill.storage import Location
+from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run
+from shardmill.versions import layout
+from shardmill.versions.ledger import as_line, line_digest
 from shardmill.versions.metadata import ShardInfo
 from shardmill.versions.version import Version
-from shardmill.writing.dispatch import decode_in_order
-from shardmill.writing.salvage import is_intact
+from shardmill.writing.batches import DIGEST, batches_of, needs_decoding
+from shardmill.writing.dispatch import Decoders
+from shardmill.writing.earlier import is_intact
+from shardmill.writing.job import ShardPlan
 
 
-def is_unchanged(context: Context, stock: Stock) -> bool:
+def is_unchanged(context: Context) -> bool:
     """Whether plan, images and shards are as they were, and the rejections still stand."""
-    previous, run = context.previous, context.options.run
-    if previous is None or run.full:
+    previous, plan, workers = context.previous, context.plan, context.workers
+    if previous is None or context.options.run.full:
         return False
-    if previous.metadata.plan_digest != context.planned_metadata.plan_digest:
+    last = previous.metadata
+    # Of the same plan, the rows that have no entry are those that failed, unless others are too.
+    failed = plan.planned - last.written - last.rejections.get(Reason.DUPLICATE, 0)
+    if plan.rows != last.rows or plan.unpublished != failed or not _is_same_plan(context, previous):
         return False
-    try:
-        rejected = previous.failed_rows()
-    except DataError:
+    if failed and plan.fresh < failed:  # an interrupted build has decoded one
         return False
-    any_again = False
-    for match in stock.match(context.plan, checksum=run.checksum):
-        if match.known is None or not match.known.published:
-            if match.row.id not in rejected or match.row.image is None:
-                return False
-            any_again = True
-    again = context.plan.rows_of(rejected.keys()) if any_again else ()
-    for outcome in decode_in_order(again, context.plan.spec.image, context.crew):
-        if not isinstance(outcome, Rejection) or outcome.reason != rejected[outcome.id]:
-            return False
-    for shard in previous.metadata.shards:
-        if not _is_sound(previous, shard, checksum=run.checksum):
-            context.reporter.warn(
-                f"{previous.shard_file(shard.name)} is missing or damaged. Building anew."
-            )
-            return False
+    if last.rejected and not _rejections_stand(context, previous, failed):
+        return False
+    checksum, count = context.options.run.checksum, workers.parts_for(last.written, PART_ROWS)
+    parts = [last.shards[start::count] for start in range(min(count, len(last.shards)))]
+    damaged = partial(find_damaged, previous.folder, checksum)
+    for name in sorted(workers.map("Checking the shards", damaged, parts, last.written))[:1]:
+        context.reporter.warn(f"{previous.shard_file(name)} is missing or damaged. Building anew.")
+        return False
     return True
 
 
-def _is_sound(version: Version, shard: ShardInfo, *, checksum: bool) -> bool:
-    """A store guards its objects' bytes, and downloading them all each night would cost much."""
-    file = version.shard_file(shard.name)
-    if file.is_local or checksum:
-        return is_intact(file, shard)
-    info = file.info()
-    return info is not None and info.size == shard.bytes
+def _is_same_plan(context: Context, previous: Version) -> bool:
+    digest, plan = previous.metadata.plan_digest, context.plan
+    if digest.startswith(SUMMED):
+        return digest == context.planned_metadata.plan_digest
+    rows = context.workers.map("Comparing the plan", hash_in_order, [plan], plan.planned)
+    return digest == context.digest(rows[0])
+
+
+def hash_in_order(plan: Plan) -> list[str]:
+    """Returns the digest of the rows as release 0.1 made it, which only one process can."""
+
+    def rows(shard: ShardPlan) -> Iterator[tuple[int, bytes]]:
+        for table in shard.tables():
+            digests = (shard.split.encode() + digest for digest in table[DIGEST].to_pylist())
+            yield from zip(table[KEY].to_pylist(), digests, strict=True)
+            report_progress(len(table))
+
+    total = hashlib.sha256()
+    for _, digest in heapq.merge(*map(rows, plan.shards(dict.fromkeys(plan.sizes, 1), "none"))):
+        total.update(digest)
+    total.update(b"%x" % (plan.ledger.rejections_digest + plan.ledger.problems_digest))
+    return [total.hexdigest()]
+
+
+def _rejections_stand(context: Context, previous: Version, failed: int) -> bool:
+    workers, plan = context.workers, context.plan
+    try:
+        had = workers.map("Reading the rejections", sum_rejections, [previous], previous.metadata.rejected)
+    except DataError:
+        return False
+    if failed:
+        retry = partial(retry_rows, plan.all_runs, context.spec, workers.key)
+        had -= workers.map("Trying rejected rows", retry, ranges_of(plan.all_runs, workers), failed)
+    return had == plan.ledger.rejections_digest
+
+
+def sum_rejections(version: Version) -> int:
+    lines = version.lines(layout.REJECTS)
+    return sum(line_digest(line) for line in lines if line["reason"] != Reason.DUPLICATE)
+
+
+def retry_rows(runs: list[SortedRun], spec: RecordSpec, key: PoolsKey, keys: KeyRange) -> int:
+    """Decodes the rows that have no record, and returns the digest of their rejections."""
+    tables = (pa.table(batch) for run in runs if run.meets(keys) for batch in stream_run(run, keys))
+    fresh = (table.filter(needs_decoding(table)) for table in tables)
+    digest = 0
+    with key.join() as pools:
+        for chunk in Decoders(pools).chunks(batches_of(filter(len, fresh), spec)):
+            digest += sum(line_digest(as_line(rejection)) for rejection in chunk.rejections)
+            report_progress(chunk.rows)
+            if chunk.entries:
+                break
+    return digest
+
+
+def find_damaged(folder: Location, checksum: bool, shards: tuple[ShardInfo, ...]) -> list[str]:
+    """An object store guards its bytes, and downloading them all each night would cost much."""
+    damaged = []
+    for shard in shards:
+        file = folder / shard.name
+        if file.is_local or checksum:
+            sound = is_intact(file, shard)
+        else:
+            sound = (info := file.info()) is not None and info.size == shard.bytes
+        damaged += [] if sound else [shard.name]
+        report_progress(shard.records)
+    return damaged

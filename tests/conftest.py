@@ -36,7 +36,7 @@ def data():
 @pytest.fixture(scope="session", autouse=True)
 def _one_tensorflow_process():
     """Keeps the validating process alive between builds, which saves 5 seconds for each."""
-    from shardmill.processes.crew import checker
+    from shardmill.processes.pools import validator
 
-    with checker():
+    with validator():
         yield

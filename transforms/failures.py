@@ -13,13 +13,14 @@ from contextlib import contextmanager
 from shardmill.model.errors import (
     DataError,
     EnvironmentFailure,
+    NotShared,
     ShardmillError,
     UsageError,
     explained_os_errors,
 )
 
-_KINDS = {kind.exit_code: kind for kind in (DataError, UsageError, EnvironmentFailure)}
-_MARK = re.compile(r"shardmill-failure-([123])-([0-9a-f]+)-end")
+_KINDS = {kind.__name__: kind for kind in (DataError, UsageError, EnvironmentFailure, NotShared)}
+_MARK = re.compile(rf"shardmill-failure-({'|'.join(_KINDS)})-([0-9a-f]+)-end")
 
 
 @contextmanager
@@ -30,10 +31,10 @@ def marked_failures() -> Iterator[None]:
             yield
     except ShardmillError as error:
         coded = str(error).encode(errors="backslashreplace").hex()
-        raise RuntimeError(f"{error} [shardmill-failure-{error.exit_code}-{coded}-end]") from error
+        raise RuntimeError(f"{error} [shardmill-failure-{type(error).__name__}-{coded}-end]") from error
 
 
 def recover_failure(text: str) -> ShardmillError | None:
     """Returns the error that `marked_failures` put into a runner's message, if there is one."""
     mark = _MARK.search(text)
-    return _KINDS[int(mark[1])](bytes.fromhex(mark[2]).decode()) if mark else None
+    return _KINDS[mark[1]](bytes.fromhex(mark[2]).decode()) if mark else None

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
 
 from shardmill.model.rejections import Rejection
 from shardmill.options import ImageOptions
-from shardmill.processes.crew import join_crew
+from shardmill.processes.pools import PoolsKey
 from shardmill.transforms.failures import marked_failures
-from shardmill.transforms.sample import Sample, options_for, prepare_samples
-from shardmill.versions.tasks import Job
+from shardmill.transforms.sample import Sample, options_for, sample_batches
+from shardmill.transforms.stage import PooledDoFn, Stage, count_rows
+from shardmill.writing.dispatch import Decoders
 
 _ROWS_AT_ONCE = 1024  # rows, not pixels: images are passed on as they are done
 
@@ -28,7 +29,13 @@ class PrepareImages(beam.PTransform):
     def __init__(self, **options: Any) -> None:
         super().__init__()
         given = options_for("PrepareImages", options, {*ImageOptions.declarations(), "workers"})
-        self._prepare = _Prepare(given.image, uuid.uuid4().hex, given.run.workers)
+        self._prepare = _Prepare(given.image, Stage(PoolsKey(given.run.workers)))
+
+    @classmethod
+    def in_build(cls, image: ImageOptions, stage: Stage) -> PrepareImages:
+        transform = cls()
+        transform._prepare = _Prepare(image, stage)
+        return transform
 
     def expand(self, samples: Any) -> Any:
         return (
@@ -38,21 +45,22 @@ class PrepareImages(beam.PTransform):
         )
 
 
-class PrepareJobImages(PrepareImages):
-    """`PrepareImages` for a build, with that build's options and processes."""
+class _Prepare(PooledDoFn):
+    def __init__(self, image: ImageOptions, stage: Stage) -> None:
+        super().__init__(stage)
+        self._image = image
 
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self._prepare = _Prepare(job.spec.image, job.crew, job.workers)
-
-
-class _Prepare(beam.DoFn):
-    def __init__(self, image: ImageOptions, crew: str, workers: int | None) -> None:
-        self._image, self._crew, self._workers = image, crew, workers
-
-    def process(self, elements: list[Any]) -> Iterator[Any]:
-        with marked_failures(), join_crew(self._crew, self._workers) as crew:
-            element: Sample | Rejection
-            for element in prepare_samples(elements, self._image, crew):
-                crew.advance(1)
-                yield element
+    def process(self, element: list[Sample | Rejection]) -> Iterator[Any]:
+        pending = (e for e in element if isinstance(e, Sample) and not e.is_ready)
+        chunks = Decoders(self.pools, "images").chunks(sample_batches(pending, self._image))
+        outcomes = (outcome for chunk in chunks for outcome in chunk.images)
+        with marked_failures():
+            for item in element:
+                self.pools.progress(self.stage.title, 1)
+                if isinstance(item, Rejection) or item.is_ready:
+                    yield item
+                elif isinstance(outcome := next(outcomes), Rejection):
+                    count_rows({"rows_rejected": 1})
+                    yield outcome
+                else:
+                    yield replace(item, spec=item.spec_with(self._image), decoded=outcome)

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
 
 from shardmill.model.progress import Reporter
-from shardmill.model.rejections import Reason, Rejection
+from shardmill.model.rejections import Rejection
 from shardmill.options import BuildOptions, SourceOptions, SplitOptions
+from shardmill.planning.decisions import decide, report_decisions
 from shardmill.planning.plan import make_plan
-from shardmill.planning.shard_count import SplitSize
+from shardmill.planning.read import read_source
+from shardmill.planning.reuse import EarlierWork
+from shardmill.processes.workers import Workers
 from shardmill.sources import open_source
+from shardmill.storage import locate
+from shardmill.storage.scratch import scratch_folder
 from shardmill.transforms.failures import marked_failures
-from shardmill.transforms.sample import Sample, options_for
-from shardmill.versions.tasks import Job, ShardPlan
-from shardmill.writing.fitness import check_worker
+from shardmill.transforms.sample import Sample, options_for, samples_of
+from shardmill.transforms.stage import count_rows
 
 _LOG = logging.getLogger("shardmill")
 _OPTIONS = {*SourceOptions.declarations(), *SplitOptions.declarations(), "rename"}
@@ -43,46 +46,29 @@ class ReadManifest(beam.PTransform):
         return (
             begin
             | "Start" >> beam.Create([None])
-            | "Plan" >> beam.ParDo(_PlanRows(self._source, self._options))
+            | "Plan" >> beam.ParDo(_ReadAndPlan(self._source, self._options))
             | "Spread" >> beam.Reshuffle()
         )
 
 
-class _PlanRows(beam.DoFn):
+class _ReadAndPlan(beam.DoFn):
     def __init__(self, source: object, options: BuildOptions) -> None:
         self._source = source
         self._options = options
 
     def process(self, _: None) -> Iterator[Sample | Rejection]:
-        source = open_source(self._source, self._options.source)
-        with closing(make_plan(source, self._options, None, Reporter(quiet=True))) as plan:
+        """Runs a build's first stages here, as a pipeline has no folder that its workers share."""
+        options, workers, reporter = self._options, Workers(), Reporter(quiet=True)
+        with marked_failures(), scratch_folder() as name:
+            source, folder = open_source(self._source, options.source), locate(name)
+            survey = read_source(source, options, workers, folder)
+            decided = decide(source, survey, options, None, workers, folder, reporter)
+            plan = make_plan(survey, decided, EarlierWork(), workers, folder / "planned")
+            report_decisions(source, survey, decided, plan.varying_columns, workers, folder, reporter)
+            count_rows({"rows_read": plan.rows, "rows_rejected": plan.ledger.rejected})
             for fault, times in plan.ledger.problems.items():
                 _LOG.warning("%d annotations were left out or mended: %s", times, fault)
-            for line in plan.ledger.rejection_lines():
-                yield Rejection(line["id"], line["row"], Reason(line["reason"]), line["detail"])
-            for key, row in plan:
-                yield Sample(row, plan.spec, key, plan.sizes[row.split])
-
-
-class ReadPlan(beam.PTransform):
-    """`ReadManifest` for a build, whose driver has planned the rows already."""
-
-    def __init__(
-        self, job: Job, shards: Sequence[ShardPlan], sizes: Mapping[str, SplitSize]
-    ) -> None:
-        super().__init__()
-        self._job, self._shards, self._sizes = job, shards, sizes
-
-    def expand(self, begin: Any) -> Any:
-        return (
-            begin
-            | "Shards" >> beam.Create(self._shards)
-            | "Rows" >> beam.FlatMap(_samples, self._job, self._sizes)
-        )
-
-
-def _samples(plan: ShardPlan, job: Job, sizes: Mapping[str, SplitSize]) -> Iterator[Sample]:
-    with marked_failures():
-        check_worker(plan, job)
-        for task in job.tasks(plan):
-            yield Sample(task.row, job.spec, b"", sizes[plan.split])
+            yield from plan.ledger.rejected_rows()
+            spec = decided.spec(plan.varying_columns)
+            for shard in plan.shards(dict.fromkeys(plan.sizes, 1), "none"):
+                yield from samples_of(shard.tables(), spec, plan.sizes[shard.split])

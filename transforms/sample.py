@@ -1,29 +1,32 @@
-"""The element that the public transforms pass on, and preparing its image."""
+"""The element that the public transforms pass on."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+import pyarrow as pa
+
 from shardmill.model.errors import UsageError
-from shardmill.model.rejections import Rejection
+from shardmill.model.rows import Row
 from shardmill.options import BuildOptions, ImageOptions
 from shardmill.planning.shard_count import SplitSize
-from shardmill.processes.crew import Crew
-from shardmill.records.planned import PlannedRow, RecordSpec
+from shardmill.records.columns import to_rows
+from shardmill.records.planned import RecordSpec
+from shardmill.storage.sorted_runs import KEY
+from shardmill.writing.batches import Batch, batches_of, planned_table
 from shardmill.writing.decode import Decoded
-from shardmill.writing.dispatch import decode_in_order
 
 
 @dataclass(frozen=True)
 class Sample:
     """A row of the source. Programs may rely on its properties; its fields are internal."""
 
-    row: PlannedRow
+    row: Row
     spec: RecordSpec
-    key: bytes
+    key: int
     split_size: SplitSize
     decoded: Decoded | None = None
 
@@ -33,7 +36,7 @@ class Sample:
 
     @property
     def split(self) -> str:
-        return self.row.split
+        return str(self.row.split)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -55,7 +58,9 @@ class Sample:
         return self.decoded is not None or self.row.image is None
 
     def spec_with(self, image: ImageOptions) -> RecordSpec:
-        """Returns the spec with other image options, and this source's defaults for the rest."""
+        """Returns the spec that it is prepared by: this source's defaults fill in for `image`."""
+        if self.is_ready:
+            return self.spec
         own = self.spec.image
         image = replace(image, fit=image.fit or own.fit, encoding=image.encoding or own.encoding)
         return replace(self.spec, image=image)
@@ -71,23 +76,15 @@ def options_for(transform: str, given: Mapping[str, Any], allowed: set[str]) -> 
     return options
 
 
-def prepare_samples(
-    elements: Sequence[Sample | Rejection], image: ImageOptions, crew: Crew
-) -> Iterator[Sample | Rejection]:
-    """Yields each element in order, with its image prepared or as a `Rejection`."""
+def samples_of(tables: Iterable[pa.Table], spec: RecordSpec, size: SplitSize) -> Iterator[Sample]:
+    """Yields the planned rows of one split."""
+    for table in tables:
+        for key, row in zip(table[KEY].to_pylist(), to_rows(table), strict=True):
+            yield Sample(row, spec, key, size)
 
-    def pending_spec(element: Sample | Rejection) -> RecordSpec | None:
-        return None if isinstance(element, Rejection) or element.is_ready else element.spec
 
-    for spec, run in groupby(elements, pending_spec):
-        if spec is None:
-            yield from run
-            continue
-        samples = [element for element in run if isinstance(element, Sample)]
-        spec = samples[0].spec_with(image)
-        outcomes = decode_in_order((sample.row for sample in samples), spec.image, crew)
-        for sample, outcome in zip(samples, outcomes, strict=True):
-            if isinstance(outcome, Rejection):
-                yield outcome
-            else:
-                yield replace(sample, spec=spec, decoded=outcome)
+def sample_batches(samples: Iterable[Sample], image: ImageOptions) -> Iterator[Batch]:
+    for _, same in groupby(samples, lambda sample: (sample.spec, sample.is_ready)):
+        some = list(same)
+        table = planned_table([s.key for s in some], [s.row for s in some], None)
+        yield from batches_of([table], some[0].spec_with(image), (s.decoded for s in some))

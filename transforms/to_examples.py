@@ -11,7 +11,6 @@ import apache_beam as beam
 from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Rejection
 from shardmill.transforms.sample import Sample
-from shardmill.writing.record import make_record
 
 _LOG = logging.getLogger("shardmill")
 
@@ -33,7 +32,8 @@ def to_example(element: Any) -> Iterator[bytes]:
         return
     if not (isinstance(element, Sample) and element.is_ready):
         raise UsageError("ToExamples takes prepared samples. Put PrepareImages before it.")
-    record = make_record(element.row, element.spec, element.decoded)
-    for problem in record.problems:
+    spec, image = element.spec, element.decoded and element.decoded.image
+    boxes, problems = spec.boxes(element.row, image and image.facts)
+    for problem in problems:
         _LOG.warning("In %r, %s: %r", problem.id, problem.problem, problem.detail)
-    yield record.payload
+    yield spec.form().serialize(spec.values(element.row, image, boxes))

@@ -1,69 +1,78 @@
-"""`ValidateShards`: reading staged shards back through tf.data, on the workers."""
+"""`ValidateShards`: reading shards back through tf.data, on the workers."""
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 
+from shardmill.model.errors import DataError, UsageError
+from shardmill.model.findings import listed
+from shardmill.model.rejections import Rejection
 from shardmill.model.splits import TRAIN
-from shardmill.processes.crew import join_crew
-from shardmill.transforms.failures import marked_failures
-from shardmill.validation.verdict import Expectations, Verdict, await_verdict, get_ready, judge
-from shardmill.versions.metadata import ShardInfo
-from shardmill.versions.tasks import Job
+from shardmill.storage import locate
+from shardmill.transforms.stage import PooledDoFn, Stage
+from shardmill.transforms.write_shards import WrittenShard
+from shardmill.validation.process import VALIDATING, await_validation, start_validation
+
+_SHARDS_AHEAD = 64
 
 
 class ValidateShards(beam.PTransform):
-    """Takes the names of complete shards, and leaves a verdict for each in the attempt's folder."""
+    """Reads every record of each `WrittenShard` back through tf.data, as a training job would.
 
-    def __init__(self, job: Job, expected: Expectations) -> None:
+    Give it the output of `WriteShards`, which it passes on. A finding fails the pipeline.
+    """
+
+    def __init__(self) -> None:
         super().__init__()
-        self._validate = _Validate(job, expected)
+        self._validate = _Validate(Stage(), strict=True)
 
-    def expand(self, names: Any) -> Any:
-        return names | "ReadBack" >> beam.ParDo(self._validate)
+    @classmethod
+    def in_build(cls, stage: Stage) -> ValidateShards:
+        """Returns one that passes findings on too, for the driver to act on."""
+        transform = cls()
+        transform._validate = _Validate(stage, strict=False)
+        return transform
+
+    def expand(self, shards: Any) -> Any:
+        return shards | "ReadBack" >> beam.ParDo(self._validate)
 
 
-class _Validate(beam.DoFn):
-    """Does not wait for a verdict until its bundle ends, so the next shard is written meanwhile."""
+class _Validate(PooledDoFn):
+    """Does not wait for a shard until its bundle ends, so the next is written meanwhile."""
 
-    def __init__(self, job: Job, expected: Expectations) -> None:
-        self._job, self._expected = job, expected
+    def __init__(self, stage: Stage, *, strict: bool) -> None:
+        super().__init__(stage)
+        self._strict = strict
 
-    def start_bundle(self) -> None:
-        self._pending: deque[tuple[ShardInfo, Future[Verdict]]] = deque()
-        self._held = ExitStack()
-        self._crew = self._held.enter_context(join_crew(self._job.crew, self._job.workers))
-        self._crew.checker.submit(get_ready, self._expected)
+    def at_once(self) -> int:
+        return _SHARDS_AHEAD
 
-    def process(self, name: str) -> Iterator[str]:
-        with marked_failures():
-            receipt = self._job.attempt.receipt(name)
-            if receipt is None:
-                raise FileNotFoundError(f"{name} is gone from {self._job.attempt.folder}")
-            shard, file = receipt.shard, self._job.attempt.shard_file(name)
-            future = self._crew.checker.submit(
-                judge, file, shard, self._expected, shard.split == TRAIN
+    def process(self, element: Any) -> Iterator[Any]:
+        yield from [element] if isinstance(element, Rejection) else super().process(element)
+
+    def start(self, element: Any) -> Future[Any]:
+        if not (isinstance(element, WrittenShard) and element.receipt and element.expected):
+            raise UsageError(
+                f"ValidateShards takes the output of WriteShards, not {type(element).__name__}. "
+                "For other files, use shardmill.validate."
             )
-            self._pending.append((shard, future))
-            while self._pending and self._pending[0][1].done():
-                self._record_oldest()
-        yield name
+        return start_validation(
+            self.pools.validator(),
+            locate(element.path),
+            element.receipt,
+            element.expected,
+            partial(self.pools.progress, VALIDATING),
+            measure=element.split == TRAIN and not self._strict,
+        )
 
-    def finish_bundle(self) -> None:
-        with marked_failures(), self._held:
-            while self._pending:
-                self._record_oldest()
-
-    def teardown(self) -> None:
-        if hasattr(self, "_held"):  # a bundle that failed was never finished
-            self._held.close()
-
-    def _record_oldest(self) -> None:
-        shard, future = self._pending.popleft()
-        await_verdict(future, shard).write(self._job.attempt.verdict_file(shard.name))
+    def outputs(self, element: Any, future: Future[Any]) -> Iterator[Any]:
+        validation = await_validation(future, element.receipt.shard)
+        if validation.findings and self._strict:
+            raise DataError(f"{element.path} failed validation:{listed(validation.findings)}")
+        yield replace(element, validation=validation)

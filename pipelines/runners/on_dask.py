@@ -58,11 +58,12 @@ def _connected(flags: BeamFlags) -> Iterator[Any]:
         yield client
 
 
-def count_workers(flags: BeamFlags) -> int:
-    """Returns how many workers the cluster has. Raises unless each has this Shardmill."""
+def worker_threads(flags: BeamFlags) -> list[int]:
+    """Returns the threads of each worker. Raises unless each has this Shardmill."""
     with _connected(flags) as client:
         # A function of the standard library, which a worker without Shardmill can unpickle.
         versions = client.run(metadata.version, "shardmill", on_error="return")
+        threads = list(client.nthreads().values())
     unfit = [
         f"{worker} has {version if isinstance(version, str) else 'none'}"
         for worker, version in sorted(versions.items())
@@ -72,7 +73,7 @@ def count_workers(flags: BeamFlags) -> int:
         raise EnvironmentFailure(
             f"This is Shardmill {VERSION}, but {listing(unfit, 3)}. {_INSTALL}."
         )
-    return len(versions)
+    return threads
 
 
 def require_one_chain(pipeline: Any) -> None:
@@ -84,7 +85,7 @@ def require_one_chain(pipeline: Any) -> None:
     steps: list[Any] = []
 
     def visit(node: Any) -> None:
-        if node.parts and type(node.transform) is not beam.Create:
+        if node.parts and type(node.transform) not in (beam.Create, beam.GroupByKey):
             for part in node.parts:
                 visit(part)
         else:
@@ -93,7 +94,8 @@ def require_one_chain(pipeline: Any) -> None:
     for root in pipeline.transforms_stack[0].parts:
         visit(root)
     for before, step in zip([None, *steps], steps, strict=False):
-        if type(step.transform) is not (beam.Create if before is None else beam.ParDo) or (
+        known = (beam.Create,) if before is None else (beam.ParDo, beam.GroupByKey)
+        if type(step.transform) not in known or (
             len(step.outputs) != 1
             or step.side_inputs
             or (before is not None and list(step.inputs) != list(before.outputs.values()))
@@ -107,7 +109,7 @@ def run_on_dask(
     expand: Callable[[Any], object], arguments: Sequence[str], flags: BeamFlags, job: ExitStack
 ) -> None:
     """Runs the pipeline to its end. Closing `job` withdraws whatever has not started."""
-    # Beam's default puts 128 shards into one task, and so most builds onto one worker.
+    # Beam's default puts 128 parts into one task, and so most builds onto one worker.
     chosen = flags.values["npartitions"] or flags.values["partition_size"]
     options = PipelineOptions([*arguments, *([] if chosen else ["--dask_partition_size=1"])])
     pipeline = blank_pipeline(DaskRunner(), options)
@@ -120,8 +122,8 @@ def run_on_dask(
             future.result()  # Beam's own wait takes a cancelled job for a finished one.
     except distributed.KilledWorker as error:
         raise EnvironmentFailure(
-            f"Dask gave up on a shard, because {error.allowed_failures + 1} workers died while "
-            "writing it. Look in their logs for a lack of memory, and run the same command again."
+            f"Dask gave up on a task, because {error.allowed_failures + 1} workers died while "
+            "running it. Look in their logs for a lack of memory, and run the same command again."
         ) from None
     except (OSError, CancelledError) as error:
         raise EnvironmentFailure(

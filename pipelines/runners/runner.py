@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from shardmill.model.errors import UsageError
+from shardmill.model.errors import EnvironmentFailure, UsageError
 from shardmill.model.progress import Reporter
 from shardmill.model.text import count
 from shardmill.options import BuildOptions
 from shardmill.pipelines.runners.flags import BeamFlags, Engine, read_flags
-from shardmill.processes.crew import Crew
+from shardmill.processes.pool import Pool, ProcessDied
 from shardmill.storage import Location, locate
 
 _SECONDS_TO_WIND_DOWN = 10
+_THREADS_ASSUMED = 32
 _IN_PROCESS = {"direct_running_mode": "in_memory", "direct_num_workers": 1}
 
 
@@ -30,19 +32,17 @@ class Runner:
         if self._arguments:
             with _quiet_runners():
                 self._flags = read_flags(self._arguments)
-        self._reporter = Reporter(quiet=True)
-        self._workers = 0  # where the runner tells
+        self.workers, self.threads = 1, _THREADS_ASSUMED  # unless the runner tells
 
     @property
     def is_embedded(self) -> bool:
-        """Whether DoFns run in this process."""
+        """Whether DoFns run on this machine, in Beam's embedded engine."""
         return self._flags.engine is Engine.EMBEDDED
 
     def check(
         self, options: BuildOptions, source: object, output: Location, reporter: Reporter
     ) -> None:
         """Refuses, or warns of, what this runner cannot do, before any work starts."""
-        self._reporter = reporter
         flags = self._flags
         if self.is_embedded:
             if any(flags.values.get(name, value) != value for name, value in _IN_PROCESS.items()):
@@ -53,7 +53,7 @@ class Runner:
             return
         with _quiet_runners():
             if flags.engine is Engine.DASK:
-                self._check_dask(options)
+                self._check_dask(options, reporter)
                 elsewhere = True
             else:
                 from shardmill.pipelines.runners.on_portable import (
@@ -76,40 +76,46 @@ class Runner:
                 "once they are written."
             )
 
-    def _check_dask(self, options: BuildOptions) -> None:
-        from shardmill.pipelines.runners.on_dask import count_workers
+    def _check_dask(self, options: BuildOptions, reporter: Reporter) -> None:
+        from shardmill.pipelines.runners.on_dask import worker_threads
 
         if options.shards.sharding == "runner":
             raise UsageError(
                 "--sharding runner needs Beam's stock WriteToTFRecord, which DaskRunner cannot "
                 "run. Leave it out: planned shards work there."
             )
-        self._workers = count_workers(self._flags)
-        if self._workers:
-            self._reporter.say(f"Runner: Dask, with {count(self._workers, 'worker')}")
+        if threads := worker_threads(self._flags):
+            self.workers, self.threads = len(threads), sum(threads)
+            reporter.say(f"Runner: Dask, with {count(self.workers, 'worker')}")
         else:
-            self._reporter.warn("The Dask cluster has no workers yet. The build waits for one.")
+            reporter.warn("The Dask cluster has no workers yet. The build waits for one.")
 
-    def run(self, expand: Callable[[Any], object], crew: Crew, parts: int) -> None:
-        """Runs the pipeline that `expand` builds, whose `Create` has `parts` elements."""
+    def run(self, expand: Callable[[Any], object], on_interrupt: Callable[[], object] = int) -> None:
+        """Runs the pipeline that `expand` builds."""
         from shardmill.transforms.failures import recover_failure
 
-        if parts < self._workers:
-            self._reporter.say(
-                f"With {count(parts, 'shard')}, not all {self._workers} workers have work. "
-                "--shards or --shard-mb makes more."
-            )
-            self._workers = 0  # once is enough
         job = ExitStack()
 
         def stop() -> None:
-            crew.stop()
+            on_interrupt()
             job.close()
 
         with _quiet_runners(), job:
             error = _run_interruptibly(lambda: self._run(expand, job), stop)
         if error is not None:
             raise recover_failure(str(error)) or error
+
+    def run_apart(self, expand: Callable[[Any], object], process: Pool) -> None:
+        """Like `run`, in another process."""
+        try:
+            process.submit(self.run, expand).result()
+        except KeyboardInterrupt:
+            process.close(grace=_SECONDS_TO_WIND_DOWN)
+            raise
+        except ProcessDied as died:
+            raise EnvironmentFailure(
+                f"The process that runs Beam ended ({died}). The same call resumes the build."
+            ) from None
 
     def _run(self, expand: Callable[[Any], object], job: ExitStack) -> None:
         if self._flags.engine is Engine.DASK:
@@ -122,6 +128,12 @@ class Runner:
             run_on_portable(expand, self._arguments, self._flags, job)
         else:
             _run_embedded(expand, self._arguments)
+
+
+def is_under_ipython() -> bool:
+    """There Beam imports its dataframe module, which fails with pandas 3, and refuses Dask."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and ipython.get_ipython() is not None
 
 
 def _run_embedded(expand: Callable[[Any], object], arguments: Sequence[str]) -> None:
@@ -139,7 +151,7 @@ def _run_embedded(expand: Callable[[Any], object], arguments: Sequence[str]) -> 
 def _local_paths(options: BuildOptions, source: object, output: Location) -> list[str]:
     """Names the paths that workers would open, and that are not in an object store."""
     paths = {"SOURCE": source, "--masks": options.source.masks, "OUTPUT": output.path}
-    if options.source.image_root:  # Then the driver alone reads SOURCE.
+    if options.source.image_root:  # Then the driver reads SOURCE if the workers cannot.
         paths = {"--image-root": options.source.image_root, **paths, "SOURCE": None}
     return [
         f"{name} ({os.fspath(path)})"

@@ -82,8 +82,3 @@ def check_size(size: Size, options: ImageOptions) -> Geometry:
             "give a --size, with a --fit other than shortest",
         )
     return geometry
-
-
-def check_limits(facts: ImageFacts, options: ImageOptions) -> None:
-    """Raises for a reused image the `Rejected` that `accept` would raise for its source."""
-    check_size((facts.source_width, facts.source_height), options)

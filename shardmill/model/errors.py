@@ -32,9 +32,13 @@ class UsageError(ShardmillError, ValueError):
 
 
 class EnvironmentFailure(ShardmillError):
-    """A disk, a store, a lock or a runner failed. A retry may help."""
+    """A disk, an object store, a lock or a runner failed. A retry may help."""
 
     exit_code = 3
+
+
+class NotShared(EnvironmentFailure):
+    """A runner's worker cannot see a path that the driver can."""
 
 
 @contextmanager

@@ -22,6 +22,11 @@ class Finding:
         return f"{self.file}{record}{offset}: {self.message}"
 
 
+def listed(findings: list[Finding]) -> str:
+    """Returns the first findings, each on a line of its own."""
+    return "".join(f"\n  {finding}" for finding in findings[:10])
+
+
 @dataclass(frozen=True)
 class ValidationResult:
     """The outcome of `shardmill.validate`. It is true when nothing was found."""

@@ -1,8 +1,8 @@
-"""What a source yields for one example, before anything is planned or decoded."""
+"""One example, from the source to its record."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -35,6 +35,11 @@ class Row:
         source_id: The source's own numeric image id, as COCO has.
         fingerprint: `FileInfo.stamp` of the image, where listing it gave that for free.
         keeps_repeats: Whether rows of this id are all kept, and numbered in the order of `row`.
+        size: Bytes of the image and mask. Reading fills in this, `fingerprint` and `missing`.
+        missing: Says which of its files is not there.
+        class_ids: Those of what is `named`. Planning fills in this and `annotation_hash`, settles
+            `split` and `labels`, and turns `columns` into the values that the record stores.
+        annotation_hash: Of the labels, boxes and columns.
     """
 
     id: str
@@ -50,3 +55,17 @@ class Row:
     source_id: int | None = None
     fingerprint: str | None = None
     keeps_repeats: bool = False
+    size: int = 0
+    missing: str | None = None
+    class_ids: tuple[int, ...] = ()
+    annotation_hash: bytes = b""
+
+    @property
+    def named(self) -> Sequence[str]:
+        """The class of each box, or else the image's own."""
+        return [box.label for box in self.objects.boxes] if self.objects else self.labels
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its image lies in an object store."""
+        return isinstance(self.image, str) and not self.image.startswith("/")

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import heapq
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import Self
 
 from shardmill.model.errors import UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.model.progress import Reporter
+from shardmill.model.summaries import Summary
 from shardmill.model.text import listing
 from shardmill.records.features import LabelKind
-from shardmill.sources.base import Source
+from shardmill.sources.base import OpenedSource
 from shardmill.versions.metadata import Metadata
 
 MAX_NUMBERED = 100_000
@@ -23,29 +26,41 @@ def is_number(label: str) -> bool:
     return _NUMBER.fullmatch(label) is not None
 
 
-class SeenLabels:
-    """The distinct labels of a source, short of the millions that a regression target has."""
+@dataclass
+class SeenLabels(Summary):
+    """The distinct labels of a source, short of the millions that a regression target has.
 
-    def __init__(self, *, certainly_classes: bool) -> None:
-        self.names: set[str] = set()
-        self.fractions = 0
-        self._certainly_classes = certainly_classes
+    `fractions` are kept apart where they would make the labels one.
+    """
 
-    def add(self, name: str) -> None:
-        if name in self.names:
-            return
-        if not self._certainly_classes and is_number(name) and not float(name).is_integer():
-            if self.fractions >= MAX_NUMBERED:
-                return
-            self.fractions += 1
-        self.names.add(name)
+    names: set[str] = field(default_factory=set)
+    fractions: set[str] = field(default_factory=set)
+
+    def add(self, labels: Iterable[str], label_type: str | None) -> None:
+        for name in labels:
+            if name in self.names:
+                continue
+            if label_type == "class" or not (label_type or _is_fraction(name)):
+                self.names.add(name)
+            elif len(self.fractions) < MAX_NUMBERED:
+                self.fractions.add(name)
+
+    def merge(self, other: Self) -> None:
+        super().merge(other)
+        if len(self.fractions) > MAX_NUMBERED:
+            self.fractions = set(heapq.nsmallest(MAX_NUMBERED, self.fractions))
+
+
+def _is_fraction(label: str) -> bool:
+    return is_number(label) and not float(label).is_integer()
 
 
 def label_kind(
-    source: Source, seen: SeenLabels, *, multi_label: bool, previous: Metadata | None
+    source: OpenedSource, seen: SeenLabels, *, multi_label: bool, previous: Metadata | None
 ) -> LabelKind:
     """Returns what a record's own label is. Boxes carry labels of their own."""
-    if source.has_boxes or (not seen.names and (source.has_masks or not source.has_images)):
+    unlabelled = not (seen.names or seen.fractions)
+    if source.has_boxes or (unlabelled and (source.has_masks or not source.has_images)):
         return "none"
     if multi_label:
         return "multi"
@@ -54,7 +69,7 @@ def label_kind(
     words = sorted(name for name in seen.names if not is_number(name))
     if not words:
         if seen.fractions and previous is not None and previous.classes:
-            fractions = sorted(name for name in seen.names if not float(name).is_integer())
+            fractions = sorted(seen.fractions)
             raise UsageError(
                 f"The labels of {previous.version} are classes, but now some have a fraction: "
                 f"{listing(fractions, 3)}. Correct them, or pass --column-type COLUMN=float if the "
@@ -62,7 +77,7 @@ def label_kind(
             )
         was_float = previous is not None and previous.features.label_kind == "float"
         return "float" if seen.fractions or (was_float and seen.names) else "class"
-    if seen.fractions > max(10, len(words)):
+    if len(seen.fractions) > max(10, len(words)):
         raise UsageError(
             f"Most labels are decimal numbers, but some are not: {listing(map(repr, words), 3)}. "
             "Pass --column-type COLUMN=float for a regression target, which rejects those rows, or "
@@ -87,7 +102,7 @@ class Classes:
 
 def choose_classes(
     seen: Collection[str],
-    source: Source,
+    source: OpenedSource,
     given: tuple[str, ...] | None,
     previous: Metadata | None,
     reporter: Reporter,
@@ -132,7 +147,7 @@ def choose_classes(
     return Classes(LabelMap.from_ids(ids, detection=detection), numbered)
 
 
-def _names_for_numbers(seen: Collection[str], source: Source, given: LabelMap) -> dict[str, str]:
+def _names_for_numbers(seen: Collection[str], source: OpenedSource, given: LabelMap) -> dict[str, str]:
     if not seen or not given.ids.keys().isdisjoint(seen):
         return {}
     if _all_numbered(seen):

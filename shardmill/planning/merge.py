@@ -10,7 +10,7 @@ from shardmill.model.annotations import Box, Fault, Objects, Problem
 from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.text import listing
-from shardmill.planning.stamps import identity
+from shardmill.sources.paths.fingerprints import identity
 
 
 class Merger:

@@ -1,166 +1,160 @@
-"""Matching planned rows with the images that earlier builds have decoded already."""
+"""Joining planned rows with the images that earlier builds have decoded already."""
 
 from __future__ import annotations
 
-import marshal
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import groupby, islice
-from operator import itemgetter
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+import numpy as np
+import pyarrow as pa
 
 from shardmill.imaging.prepare import content_hash
-from shardmill.imaging.recipe import check_limits
-from shardmill.model.errors import DataError
-from shardmill.model.hashes import order_key
-from shardmill.model.progress import Reporter
+from shardmill.imaging.recipe import check_size
 from shardmill.model.rejections import Rejected
+from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
-from shardmill.planning.plan import Plan
-from shardmill.records.planned import PlannedRow
+from shardmill.processes.workers import Workers
 from shardmill.storage import Location
-from shardmill.storage.spool import Spool
+from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
 from shardmill.versions import layout
-from shardmill.versions.attempt import Attempt, Origin
-from shardmill.versions.entry import FLAT_NAMES, Entry
-from shardmill.versions.index import read_flat
-from shardmill.versions.tasks import Donor
+from shardmill.versions.entry import FILE
+from shardmill.versions.sorted_index import IndexFile, sort_index
 from shardmill.versions.version import Version
+from shardmill.versions.metadata import ShardFormat
+from shardmill.versions.work_folder import WorkFolder
+from shardmill.writing.batches import EARLIER_COLUMNS
+from shardmill.writing.earlier import EarlierShard, unpack_shard
 from shardmill.writing.fetch import read_row
 
 _CHECKSUMS_AT_ONCE = 16
-_ID = FLAT_NAMES.index("id")
+_READERS_OF_A_STREAM = 4
 
 
-@dataclass(slots=True)
-class Known:
-    """An earlier entry. `donor` is the shard with its image; None for a dropped copy."""
+@dataclass
+class EarlierWork:
+    """The index files that a build can reuse, numbered in the order in which they are preferred.
 
-    entry: Entry
-    donor: Donor | None
-    published: bool
+    Attributes:
+        shards: The shard of each file. A file of copies that `--dedupe` left out has none.
+        published: How many of the first files are the last version's.
+        runs: Their entries, once they are sorted.
+        damaged: The last version's files that could not be read.
+    """
 
-
-@dataclass(slots=True)
-class Match:
-    """A planned row, and what is known of its image as it is now."""
-
-    key: bytes
-    row: PlannedRow
-    known: Known | None
-
-
-class Stock:
-    """The entries of the last version and of unpublished attempts that made the same pixels."""
-
-    def __init__(self, recipe: str, seed: int, reporter: Reporter) -> None:
-        self._recipe, self._seed, self._reporter = recipe, seed, reporter
-        self._spool = Spool()
-        self._sources: list[tuple[Donor | None, bool]] = []
+    files: list[IndexFile] = field(default_factory=list)
+    shards: dict[int, EarlierShard] = field(default_factory=dict)
+    published: int = 0
+    runs: list[SortedRun] = field(default_factory=list)
+    spans: dict[int, float] = field(default_factory=dict)
+    damaged: list[Location] = field(default_factory=list)
 
     def add_version(self, version: Version) -> None:
         metadata = version.metadata
-        if metadata.pixel_recipe != self._recipe:
-            self._reporter.say(
-                f"Image options or libraries differ from those of {metadata.version}, so every "
-                "image is decoded again."
-            )
-            return
-        origin = Origin.of(metadata.features, metadata.pixel_recipe, metadata.compression)
+        format = ShardFormat.of(metadata.features, metadata.pixel_recipe, metadata.compression)
         for shard in metadata.shards:
-            donor = Donor(version.shard_file(shard.name), shard, origin, published=True)
-            self._add(version.index_file(shard), donor, published=True)
-        if metadata.duplicates.get("dropped"):
-            self._add(version.folder / layout.DROPPED, None, published=True)
+            earlier = EarlierShard(version.shard_file(shard.name), shard, format, published=True)
+            self._add(version.index_file(shard), shard.records, earlier)
+        if copies := metadata.duplicates.get("dropped"):
+            self._add(version.folder / layout.DROPPED, copies)
+        self.published = len(self.files)
 
-    def add_attempt(self, attempt: Attempt, *, only_full: bool = False) -> None:
-        origin = attempt.origin()
-        if origin is None or origin.pixel_recipe != self._recipe or (only_full and not origin.full):
-            return
-        for receipt in attempt.receipts():
+    def add_work(self, work: WorkFolder, format: ShardFormat) -> None:
+        for receipt in work.receipts():
             name = receipt.shard.name
-            file = attempt.shard_file(name)
+            file = work.shard_file(name)
             if not file.is_file():  # the build ended as it was giving shards their names
-                file = attempt.version_folder / name
+                file = work.version_folder / name
             if file.is_file():
-                donor = Donor(file, receipt.shard, origin, published=False)
-                self._add(attempt.index_file(name), donor, published=False)
-            if receipt.dropped:
-                self._add(attempt.dropped_file(name), None, published=False)
+                earlier = EarlierShard(file, receipt.shard, format, published=False)
+                self._add(work.index_file(name), receipt.shard.records, earlier)
+            if receipt.copies:
+                self._add(work.dropped_file(name), receipt.copies)
 
-    def _add(self, index: Location, donor: Donor | None, *, published: bool) -> None:
-        number = len(self._sources)
-        self._sources.append((donor, published))
-        try:
-            for flat in read_flat(index):
-                self._spool.add(order_key(flat[_ID], self._seed), marshal.dumps((number, flat)))
-        except DataError:
-            if published:
-                self._reporter.warn(f"{index} is missing or damaged, so its images are not reused.")
+    def _add(self, index: Location, rows: int, shard: EarlierShard | None = None) -> None:
+        if shard is not None:
+            self.shards[len(self.files)] = shard
+        self.files.append(IndexFile(len(self.files), index, rows))
 
-    def match(self, plan: Plan, *, checksum: bool) -> Iterator[Match]:
-        """Yields each planned row in order. Of several entries that fit, the first added wins."""
-        candidates = self._candidates(plan)
-        options = plan.spec.image
-        if not checksum:
-            for key, row, known in candidates:
-                same = known and [k for k in known if k.entry.fingerprint == row.fingerprint]
-                yield Match(key, row, _first_allowed(same, row, options) if same else None)
-            return
+    def sort(self, seed: int, workers: Workers, folder: Location) -> None:
+        columns = ["id", "fingerprint", *EARLIER_COLUMNS]
+        index = sort_index(self.files, columns, seed, workers, folder)
+        self.runs, self.spans = index.runs, index.spans
+        self.damaged = [self.files[n].file for n in sorted(index.faults) if n < self.published]
 
-        def by_content(candidate: tuple[bytes, PlannedRow, list[Known]]) -> Match:
-            key, row, known = candidate
-            now = _content(row, options) if known else None
-            same = (k for k in known if _stored_content(k.entry) == now)
-            return Match(key, row, _first_allowed(same, row, options))
+    def unpack_shared(self, new_shards: int, workers: Workers, folder: Location) -> None:
+        """Unpacks, once, each compressed shard whose records go to many new ones."""
+        shared = [
+            (number, shard)
+            for number, shard in self.shards.items()
+            if not shard.is_seekable and self.spans[number] * new_shards > _READERS_OF_A_STREAM
+        ]
+        rows = sum(shard.info.records for _, shard in shared)
+        for number, file in workers.map("Unpacking", partial(unpack_shard, folder), shared, rows).items():
+            self.shards[number] = replace(self.shards[number], unpacked=file)
 
+
+class EarlierEntries:
+    """The earlier entries of one range."""
+
+    def __init__(
+        self, runs: list[SortedRun], keys: KeyRange, options: ImageOptions, *, checksum: bool
+    ) -> None:
+        self._options, self._checksum = options, checksum
+        self._is_allowed = cache(partial(_is_allowed, options))
+        self._table = table = read_range(runs, keys)
+        if table is not None:
+            # Those with a record first, and of those the first file's.
+            lacks_record = table["length"].to_numpy() == 0
+            order = np.lexsort((table[FILE].to_numpy(), lacks_record, table[KEY].to_numpy()))
+            self._table = table.take(order).combine_chunks()
+
+    def match(self, keys: Sequence[int], rows: Sequence[Row]) -> pa.Table | None:
+        """Returns for each row, in order, the entry of its image as it is now, or else nulls."""
+        if self._table is None:
+            return None
+        known = self._table[KEY].to_numpy()
+        start = known.searchsorted(np.uint64(keys[0]))
+        table = self._table[start : known.searchsorted(np.uint64(keys[-1]), "right")]
+        places = defaultdict(list)
+        for place, row_id in enumerate(table["id"].to_pylist()):
+            places[row_id].append(place)
+        signs = ["content_hash", "mask_hash"] if self._checksum else ["fingerprint"]
+        had = list(zip(*(table[name].to_pylist() for name in signs), strict=True))
+        sides = ("source_width", "source_height")
+        sizes = list(zip(*(table[side].to_pylist() for side in sides), strict=True))
+        chosen = []
+        for row, has in zip(rows, self._signs(rows, places), strict=True):
+            place = next((p for p in places.get(row.id, ()) if had[p] == has), None)
+            # Where today's limits might reject the image, a decoder will say.
+            too_large = isinstance(row.image, str) and row.size > self._options.max_file_mb * 1e6
+            usable = place is not None and not too_large and self._is_allowed(sizes[place])
+            chosen.append(place if usable else None)
+        return table.select([FILE, *EARLIER_COLUMNS]).take(pa.array(chosen, pa.int64()))
+
+    def _signs(self, rows: Sequence[Row], known: dict[str, list[int]]) -> Iterable[object]:
+        if not self._checksum:
+            return [(row.fingerprint,) for row in rows]
         with ThreadPoolExecutor(_CHECKSUMS_AT_ONCE) as threads:
-            while some := list(islice(candidates, 4 * _CHECKSUMS_AT_ONCE)):
-                yield from threads.map(by_content, some)
-
-    def match_all(self, plan: Plan) -> Iterator[Match]:
-        """Like `match`, for a stock that this very plan has just written, so all of it fits."""
-        for key, row, known in self._candidates(plan):
-            yield Match(key, row, known[0] if known else None)
-
-    def _candidates(self, plan: Plan) -> Iterator[tuple[bytes, PlannedRow, list[Known]]]:
-        groups = groupby(self._spool, itemgetter(0))
-        group = next(groups, None)
-        for key, row in plan:
-            while group is not None and group[0] < key:
-                group = next(groups, None)
-            known = []
-            for _, value in group[1] if group is not None and group[0] == key else ():
-                number, flat = marshal.loads(value)
-                known.append(Known(Entry.from_flat(flat), *self._sources[number]))
-            yield key, row, known
-
-    def close(self) -> None:
-        self._spool.close()
+            return list(threads.map(lambda r: r.id in known and _content(r, self._options), rows))
 
 
-def _first_allowed(known: Iterable[Known], row: PlannedRow, options: ImageOptions) -> Known | None:
-    """Returns None also where today's limits might reject the image: a decoder will say."""
-    best = min(known, key=lambda k: k.donor is None, default=None)
-    if best is None or (isinstance(row.image, str) and row.size > options.max_file_mb * 1e6):
-        return None
+def _is_allowed(options: ImageOptions, size: tuple[int, int]) -> bool:
     try:
-        if best.entry.facts is not None:
-            check_limits(best.entry.facts, options)
+        if size[0] is not None:
+            check_size(size, options)
     except Rejected:
-        return None
-    return best
+        return False
+    return True
 
 
-def _content(row: PlannedRow, options: ImageOptions) -> tuple[bytes, bytes] | None:
+def _content(row: Row, options: ImageOptions) -> tuple[bytes | None, bytes] | None:
     if row.image is None:
-        return b"", b""
+        return None, b""
     try:
         image, mask = read_row(row, options)
     except Rejected:
         return None
     return content_hash(image), b"" if mask is None else content_hash(mask)
-
-
-def _stored_content(entry: Entry) -> tuple[bytes, bytes]:
-    return entry.facts.content_hash if entry.facts else b"", entry.mask_hash

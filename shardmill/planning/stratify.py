@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from array import array
-from bisect import bisect_left
-from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,71 +10,81 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shardmill.model.errors import DataError
+from shardmill.processes.workers import report_progress
 from shardmill.storage import Location
+from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run, write_run
+from shardmill.versions import layout
 from shardmill.versions.index import read_table
 
 
-class Strata:
-    """Assigns units (the hash of a row's id, or of its group) to splits.
+class Strata(NamedTuple):
+    """Units with their labels, and the file of those that the last version gave a split."""
+
+    units: list[SortedRun]
+    shares: list[float]
+    remembered: Location | None
+    folder: Location
+
+    @property
+    def assignments(self) -> Location:
+        """Every unit ever assigned, so that a row that comes back finds its split."""
+        return self.folder / layout.ASSIGNMENTS
+
+
+def assign_units(strata: Strata) -> list[SortedRun]:
+    """Gives a split to each unit that has none, and returns each row's under the row's key.
 
     Units with the rarest class go first, large ones before small, each to the split that most
-    lacks that class. All is kept in arrays of numbers, which ten million rows fit in.
+    lacks that class. Each choice depends on those before it, so this is one part, in arrays.
     """
+    keys, units, classes, count = _members(strata.units)
+    old_units, old_splits = _remembered(strata.remembered)
+    totals = np.bincount(classes, minlength=count)
+    lacking = np.outer(totals, strata.shares).astype(np.float64)
+    old = np.isin(units, old_units)
+    np.subtract.at(lacking, (classes[old], old_splits[old_units.searchsorted(units[old])]), 1)
+    # The first unit of a class goes to the largest split, whatever the others are owed.
+    unseen = np.bincount(classes[old], minlength=count) == 0
+    first = [int(np.argmax(strata.shares)) if new else -1 for new in unseen]
+    new_units, new_splits = _fill(units[~old], classes[~old], totals, lacking, first)
+    every = np.concatenate([old_units, new_units])
+    order = every.argsort()
+    every, splits = every[order], np.concatenate([old_splits, new_splits])[order]
+    with strata.assignments.writing(durable=False) as path, open(path, "wb") as sink:
+        pq.write_table(pa.table({"unit": every, "split": splits}), sink, write_page_checksum=True)
+    own = {KEY: keys, "unit": units, "split": splits[every.searchsorted(units)]}
+    return write_run(strata.folder / "assigned", pa.table(own))
 
-    def __init__(self, shares: dict[str, float]) -> None:
-        self._names = list(shares)
-        self._shares = np.array(list(shares.values()))
-        self._classes: dict[str, int] = {}
-        self._seen_units, self._seen_classes = array("Q"), array("i")
-        self._units, self._splits = array("Q"), array("h")
 
-    def add(self, unit: int, labels: Iterable[str]) -> None:
-        for label in set(labels) or {""}:
-            self._seen_units.append(unit)
-            self._seen_classes.append(self._classes.setdefault(label, len(self._classes)))
+def _members(
+    runs: list[SortedRun],
+) -> tuple[NDArray[np.uint64], NDArray[np.uint64], NDArray[np.int32], int]:
+    """Returns the keys, units and classes of the runs, and how many classes there are."""
+    numbers: dict[str, int] = {}
+    keys, units, classes = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
+    for batch in (batch for run in runs for batch in stream_run(run, KeyRange())):
+        keys.append(batch[KEY].to_numpy().copy())
+        units.append(batch["unit"].to_numpy().copy())
+        own = [numbers.setdefault(label, len(numbers)) for label in batch["label"].to_pylist()]
+        classes.append(np.array(own, np.int32))
+        report_progress(len(batch))
+    # Numbered by name, so that ties do not depend on the order of the rows.
+    rank = {name: n for n, name in enumerate(sorted(numbers))}
+    by_name = np.array([rank[name] for name in numbers], np.int32)
+    return np.concatenate(keys), np.concatenate(units), by_name[np.concatenate(classes)], len(rank)
 
-    def assign(self, remembered: Location | None) -> None:
-        """Gives a split to each unit that the `remembered` file, written by `save`, lacks."""
-        old_units, old_splits = self._read(remembered)
-        # Numbered by name, so that ties do not depend on the order of the rows.
-        rank = {name: n for n, name in enumerate(sorted(self._classes))}
-        by_name = np.array([rank[name] for name in self._classes], np.int32)
-        classes = by_name[np.asarray(self._seen_classes)]
-        units = np.asarray(self._seen_units)
-        totals = np.bincount(classes, minlength=len(rank))
-        lacking = np.outer(totals, self._shares).astype(np.float64)
-        old = np.isin(units, old_units)
-        np.subtract.at(lacking, (classes[old], old_splits[old_units.searchsorted(units[old])]), 1)
-        # The first unit of a class goes to the largest split, whatever the others are owed.
-        unseen = np.bincount(classes[old], minlength=len(rank)) == 0
-        first = [int(self._shares.argmax()) if new else -1 for new in unseen]
-        new_units, new_splits = _fill(units[~old], classes[~old], totals, lacking, first)
-        units = np.concatenate([old_units, new_units])
-        order = units.argsort()
-        self._units = array("Q", units[order].tobytes())
-        self._splits = array("h", np.concatenate([old_splits, new_splits])[order].tobytes())
-        self._seen_units, self._seen_classes = array("Q"), array("i")
 
-    def _read(self, file: Location | None) -> tuple[NDArray[np.uint64], NDArray[np.int16]]:
-        if file is None:
-            return np.empty(0, np.uint64), np.empty(0, np.int16)
-        try:
-            table = read_table(file)
-        except DataError:
-            raise DataError(
-                f"{file} is missing or damaged, and --stratify needs it to keep rows in their "
-                "splits. Restore it, or pass another --seed to split all rows anew."
-            ) from None
-        return table["unit"].to_numpy(), table["split"].to_numpy()
-
-    def split_of(self, unit: int) -> str:
-        return self._names[self._splits[bisect_left(self._units, unit)]]
-
-    def save(self, file: Location) -> None:
-        """Writes every unit ever assigned, so that a row that comes back finds its split."""
-        table = pa.table({"unit": np.asarray(self._units), "split": np.asarray(self._splits)})
-        with file.writing() as path, open(path, "wb") as sink:
-            pq.write_table(table, sink, write_page_checksum=True)
+def _remembered(file: Location | None) -> tuple[NDArray[np.uint64], NDArray[np.int16]]:
+    if file is None:
+        return np.empty(0, np.uint64), np.empty(0, np.int16)
+    try:
+        table = read_table(file)
+    except DataError:
+        raise DataError(
+            f"{file} is missing or damaged, and --stratify needs it to keep rows in their "
+            "splits. Restore it, or pass another --seed to split all rows anew."
+        ) from None
+    return table["unit"].to_numpy(), table["split"].to_numpy()
 
 
 def _fill(

@@ -21,7 +21,8 @@ from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KeyRange, SortedRun, read_range
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
-from shardmill.versions.sorted_index import FILE, IndexFile, sort_index, with_keys
+from shardmill.versions.entry import FILE
+from shardmill.versions.sorted_index import IndexFile, sort_index, with_keys
 from shardmill.versions.version import Version
 
 KINDS = ("added", "removed", "edited", "relabelled", "moved")

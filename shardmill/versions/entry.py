@@ -12,6 +12,8 @@ from shardmill.model.pickling import pickled_by_position
 
 # An entry as the values of its `FLAT_NAMES`.
 Flat = list[Any]
+# Where entries of several index files are mixed, the column with the number of each one's file.
+FILE = "file"
 
 
 @pickled_by_position

@@ -33,6 +33,11 @@ def line_digest(line: dict[str, Any]) -> int:
     return int.from_bytes(hashlib.sha256(essence).digest())
 
 
+def most_common(counts: Counter[str]) -> dict[str, int]:
+    """Ties go by name, so that the order does not depend on which part finished first."""
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
 @dataclass
 class Ledger(Summary):
     """Counts the lines that lie in `files`. The digests are sums of `line_digest`."""

@@ -10,7 +10,7 @@ from typing import Any
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Reason
-from shardmill.records.features import Schema
+from shardmill.records.features import ENCODED, MASK, Schema
 from shardmill.storage import Location
 
 FORMAT_VERSION = 1
@@ -26,6 +26,22 @@ class ShardInfo:
     bytes: int
     sha256: str
     digest: str = ""
+
+
+@dataclass(frozen=True)
+class ShardFormat:
+    """What a later build must know of some shards in order to take images from them."""
+
+    pixel_recipe: str
+    compression: str
+    image_key: str | None
+    mask_key: str | None
+    full: bool = False
+
+    @staticmethod
+    def of(schema: Schema, recipe: str, compression: str, *, full: bool = False) -> ShardFormat:
+        image, mask = (schema[key].key if key in schema else None for key in (ENCODED, MASK))
+        return ShardFormat(recipe, compression, image, mask, full)
 
 
 @dataclass(frozen=True)

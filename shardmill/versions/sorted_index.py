@@ -17,9 +17,9 @@ from shardmill.processes.shuffle import PART_ROWS, RunWriter, narrowed
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, SortedRun
+from shardmill.versions.entry import FILE
 from shardmill.versions.index import read_batches
 
-FILE = "file"  # the column with the number of an entry's file
 
 
 class IndexFile(NamedTuple):

@@ -7,32 +7,15 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from shardmill.records.features import ENCODED, MASK, Schema
 from shardmill.storage import Location
 from shardmill.storage.plain_data import read_json, to_json
 from shardmill.storage.sorted_runs import SortedRun
 from shardmill.versions import layout
 from shardmill.versions.ledger import Ledger
-from shardmill.versions.metadata import ShardInfo
+from shardmill.versions.metadata import ShardFormat, ShardInfo
 
 _PREFIX = "work-"
 _FORMAT = "origin.json"
-
-
-@dataclass(frozen=True)
-class ShardFormat:
-    """What a later build must know of some shards in order to take images from them."""
-
-    pixel_recipe: str
-    compression: str
-    image_key: str | None
-    mask_key: str | None
-    full: bool = False
-
-    @staticmethod
-    def of(schema: Schema, recipe: str, compression: str, *, full: bool = False) -> ShardFormat:
-        image, mask = (schema[key].key if key in schema else None for key in (ENCODED, MASK))
-        return ShardFormat(recipe, compression, image, mask, full)
 
 
 @dataclass
@@ -64,6 +47,10 @@ class Receipt:
     @property
     def rows(self) -> int:
         return self.shard.records + self.ledger.rejected + self.copies
+
+    def metrics(self) -> dict[str, int]:
+        written, rejected = self.shard.records, self.ledger.rejected + self.copies
+        return {"rows_written": written, "rows_reused": self.reused, "rows_rejected": rejected}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from shardmill.imaging.prepare import Accepted, accept, content_hash, prepare_im
 from shardmill.imaging.prepared import PreparedImage
 from shardmill.model.rejections import Rejected, Rejection
 from shardmill.options import ImageOptions
-from shardmill.records.planned import PlannedRow
+from shardmill.model.rows import Row
 from shardmill.writing.fetch import read_ahead
 
 # A small file may become a large record, so a decoder hands back its rows once they are this much.
@@ -28,7 +28,7 @@ class Decoded:
     reused: bool = False
 
 
-def decode_images(rows: Sequence[PlannedRow], options: ImageOptions) -> list[Decoded | Rejection]:
+def decode_images(rows: Sequence[Row], options: ImageOptions) -> list[Decoded | Rejection]:
     """Returns the outcomes of the first rows: at least one, and all unless they are large.
 
     An image that takes too long ends the process.
@@ -49,7 +49,7 @@ def decode_images(rows: Sequence[PlannedRow], options: ImageOptions) -> list[Dec
 
 
 def _groups(
-    rows: Sequence[PlannedRow], options: ImageOptions
+    rows: Sequence[Row], options: ImageOptions
 ) -> Iterator[list[tuple[Accepted, bytes] | Rejection]]:
     """Yields each row's decoded source with its mask's hash: a photo alone, small ones together."""
     group: list[tuple[Accepted, bytes] | Rejection] = []

@@ -1,4 +1,4 @@
-"""Spreading rows over the decoders, in order, and blaming a crash on the one image at fault.
+"""Spreading batches over the decoders, in order, and blaming a crash on the one image at fault.
 
 When a process dies its rows are tried again one by one, so a row is rejected only if it has taken
 down two processes, the second time alone.
@@ -8,125 +8,72 @@ from __future__ import annotations
 
 import signal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from typing import TypeVar
+from dataclasses import dataclass, field
 
 from shardmill.model.rejections import Reason, Rejection
-from shardmill.options import ImageOptions
-from shardmill.processes.crew import Crew
 from shardmill.processes.pool import ProcessDied
-from shardmill.records.planned import PlannedRow, RecordSpec
-from shardmill.versions.tasks import BATCH_WEIGHT, Batch, Task, weigher
-from shardmill.writing.chunk import Chunk, Ready, chunk_of, is_pending, make_chunk
-from shardmill.writing.decode import Decoded, decode_images
-
-Part = TypeVar("Part")
-T = TypeVar("T")
+from shardmill.processes.pools import Pools
+from shardmill.records.columns import to_rows
+from shardmill.versions.entry import FILE
+from shardmill.writing.batches import Batch, values
+from shardmill.writing.chunk import Chunk, Wanted, make_chunk
+from shardmill.writing.earlier import EarlierShard
 
 _BATCHES_FOR_EACH_DECODER = 3
+# A decoder ends itself at --decode-timeout. One that is silent for longer has been stopped.
+_SPARE_SECONDS = 10
 
 
-def decode_in_order(
-    rows: Iterable[PlannedRow], options: ImageOptions, crew: Crew
-) -> Iterator[Decoded | Rejection]:
-    """Yields an outcome for each row. Only a few batches are in memory at any time."""
+@dataclass(frozen=True)
+class Decoders:
+    """Makes chunks in a pool's processes. `earlier` are the shards that records are taken from."""
 
-    def submit(batch: Sequence[PlannedRow]) -> Future[list[Decoded | Rejection]]:
-        return crew.decoders(remote=batch[0].is_remote).submit(decode_images, batch, options)
+    pools: Pools
+    wanted: Wanted = "records"
+    earlier: Mapping[int, EarlierShard] = field(default_factory=dict)
 
-    for batch, future in _ahead(_batches(rows, options), submit, crew):
-        while batch:
-            try:
-                outcomes = future.result()
-            except ProcessDied:
-                yield from _one_by_one(batch, options, crew)
-                break
-            if batch := batch[len(outcomes) :]:
-                future = submit(batch)
-            yield from outcomes
-
-
-def chunks_in_order(
-    batches: Iterable[tuple[Batch, Ready]], spec: RecordSpec, crew: Crew
-) -> Iterator[Chunk]:
-    """Yields the chunks of each batch. One that has nothing to decode is made in this process."""
-
-    def submit(part: tuple[Batch, Ready], start: int = 0) -> Future[Chunk] | None:
-        batch, ready = part
-        if batch.images == len(ready):
-            return None
-        return crew.decoders(remote=batch.remote).submit(make_chunk, batch, start, spec, ready)
-
-    for (batch, ready), future in _ahead(batches, submit, crew):
-        done = 0
-        while done < batch.rows:
-            try:
-                chunk = future.result() if future else make_chunk(batch, done, spec, ready)
-            except ProcessDied:
-                yield from _chunk_for_each(batch.tasks()[done:], spec, ready, crew)
-                break
-            done += chunk.rows
-            if future and done < batch.rows:
-                future = submit((batch, ready), done)
-            yield chunk
-
-
-def _chunk_for_each(
-    tasks: list[Task], spec: RecordSpec, ready: Ready, crew: Crew
-) -> Iterator[Chunk]:
-    outcomes = _one_by_one([t.row for t in tasks if is_pending(t, ready)], spec.image, crew)
-    for task in tasks:
-        own = {task.row.id: next(outcomes)} if is_pending(task, ready) else ready
-        yield chunk_of([task], spec, own)
-
-
-def _one_by_one(
-    rows: Sequence[PlannedRow], options: ImageOptions, crew: Crew
-) -> Iterator[Decoded | Rejection]:
-    def submit(row: PlannedRow) -> Future[list[Decoded | Rejection]]:
-        return crew.decoders(remote=row.is_remote).submit(decode_images, [row], options)
-
-    for row, future in _ahead(rows, submit, crew):
+    def chunks(self, batches: Iterable[Batch], *, again: bool = False) -> Iterator[Chunk]:
+        """Yields the chunks of the batches, in order. Only a few are in memory at any time."""
+        pending: deque[tuple[Batch, Future[Chunk]]] = deque()
         try:
-            yield from future.result()
-        except ProcessDied as died:
-            yield _blame(row, died, options)
-
-
-def _ahead(
-    parts: Iterable[Part], submit: Callable[[Part], T], crew: Crew
-) -> Iterator[tuple[Part, T]]:
-    """Yields each part with its future, once enough later ones are under way to busy every core."""
-    pending: deque[tuple[Part, T]] = deque()
-    try:
-        for part in parts:
-            pending.append((part, submit(part)))
-            if len(pending) > _BATCHES_FOR_EACH_DECODER * crew.size:
-                yield pending.popleft()
-        while pending:
-            yield pending.popleft()
-    finally:
-        for _, future in pending:
-            if isinstance(future, Future):
+            for batch in batches:
+                pending.append((batch, self._submit(batch)))
+                size = self.pools.general(remote=batch.is_remote).size
+                if len(pending) > _BATCHES_FOR_EACH_DECODER * size:
+                    yield from self._finish(*pending.popleft(), again)
+            while pending:
+                yield from self._finish(*pending.popleft(), again)
+        finally:
+            for _, future in pending:
                 future.cancel()
 
+    def _submit(self, batch: Batch) -> Future[Chunk]:
+        shards = {n: self.earlier[n] for n in set(values(batch.table, FILE)) if n in self.earlier}
+        patience = batch.spec.image.decode_timeout + _SPARE_SECONDS
+        pool = self.pools.general(remote=batch.is_remote)
+        return pool.submit(make_chunk, batch, shards, self.wanted, patience=patience)
 
-def _batches(rows: Iterable[PlannedRow], options: ImageOptions) -> Iterator[Sequence[PlannedRow]]:
-    batch: list[PlannedRow] = []
-    weigh, weight = weigher(options), 0
-    for row in rows:
-        batch.append(row)
-        weight += weigh(row)
-        if weight >= BATCH_WEIGHT:
-            yield batch
-            batch, weight = [], 0
-    if batch:
-        yield batch
+    def _finish(self, batch: Batch, future: Future[Chunk], again: bool) -> Iterator[Chunk]:
+        while batch:
+            try:
+                chunk = future.result()
+            except ProcessDied as died:
+                if again:
+                    yield self._blame(batch, died)
+                else:
+                    yield from self.chunks((batch[n : n + 1] for n in range(len(batch))), again=True)
+                return
+            if batch := batch[chunk.rows :]:
+                future = self._submit(batch)
+            yield chunk
 
-
-def _blame(row: PlannedRow, died: ProcessDied, options: ImageOptions) -> Rejection:
-    if died.status == -signal.SIGALRM:
-        detail = f"decoding took more than {options.decode_timeout:g} seconds"
-        return Rejection(row.id, row.row, Reason.DECODER_TIMEOUT, detail)
-    return Rejection(row.id, row.row, Reason.DECODER_CRASHED, f"the decoder ended: {died}")
+    def _blame(self, alone: Batch, died: ProcessDied) -> Chunk:
+        (row,) = to_rows(alone.table)
+        reason, detail = Reason.DECODER_CRASHED, f"the decoder ended: {died}"
+        if died.status == -signal.SIGALRM:
+            reason = Reason.DECODER_TIMEOUT
+            detail = f"decoding took more than {alone.spec.image.decode_timeout:g} seconds"
+        rejection = Rejection(row.id, row.row, reason, detail)
+        return Chunk(rows=1, images=[rejection], rejections=[rejection])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.rows import ImageRef
 from shardmill.options import ImageOptions
-from shardmill.records.planned import PlannedRow
+from shardmill.model.rows import Row
 from shardmill.storage import locate
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _READS_AT_ONCE = 32
 _SLOW_READ_SECONDS = 0.002
 _CACHED_BYTES_A_SECOND = 1e9
 
-_threads = ThreadPoolExecutor(_READS_AT_ONCE)  # starts none until it is used
+threads = ThreadPoolExecutor(_READS_AT_ONCE)  # starts none until it is used
 
 
 def read_image(image: ImageRef, options: ImageOptions) -> Content:
@@ -44,21 +44,21 @@ def read_image(image: ImageRef, options: ImageOptions) -> Content:
         raise Rejected(Reason.UNREADABLE, f"{image}: {error.strerror or error}") from None
 
 
-def read_row(row: PlannedRow, options: ImageOptions) -> Contents:
+def read_row(row: Row, options: ImageOptions) -> Contents:
     """Returns a row's image and mask."""
     assert row.image is not None
     image = read_image(row.image, options)
     return image, None if row.mask is None else read_image(row.mask, options)
 
 
-def read_ahead(rows: Sequence[PlannedRow], options: ImageOptions) -> Iterator[Contents | Rejected]:
+def read_ahead(rows: Sequence[Row], options: ImageOptions) -> Iterator[Contents | Rejected]:
     """Returns what `read_row` gives or raises for each row of a batch.
 
     Files are read in turn while that is quick, since threads cost more than a cached read. From an
     object store, or once a mount has been slow twice running, the rest are read at once.
     """
 
-    def attempt(row: PlannedRow) -> Contents | Rejected:
+    def attempt(row: Row) -> Contents | Rejected:
         try:
             return read_row(row, options)
         except Rejected as why:
@@ -73,4 +73,4 @@ def read_ahead(rows: Sequence[PlannedRow], options: ImageOptions) -> Iterator[Co
         done.append(attempt(row))
         waited = time.perf_counter() - started - row.size / _CACHED_BYTES_A_SECOND
         slow_reads = slow_reads + 1 if waited > _SLOW_READ_SECONDS else 0
-    return chain(done, _threads.map(attempt, rows[len(done) :]))
+    return chain(done, threads.map(attempt, rows[len(done) :]))

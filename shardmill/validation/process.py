@@ -1,0 +1,84 @@
+"""Having a shard validated in TensorFlow's process, so that the caller never imports it."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from shardmill.model.errors import EnvironmentFailure
+from shardmill.model.progress import Advance
+from shardmill.model.summaries import Summary
+from shardmill.versions.ledger import Ledger
+from shardmill.processes.pool import Pool, ProcessDied
+from shardmill.records.features import ENCODED, MASK
+from shardmill.records.planned import RecordSpec
+from shardmill.storage import Location
+from shardmill.validation.expectations import Expectations, ShardValidation
+from shardmill.versions.metadata import ShardInfo, StoredImage
+from shardmill.versions.work_folder import Receipt
+
+VALIDATING = "Validating"
+_SECONDS_OF_SILENCE = 30
+
+
+@dataclass
+class Written(Summary):
+    """Some complete shards. `ledger` has the rejections that belong to none."""
+
+    receipts: list[Receipt] = field(default_factory=list)
+    validations: list[ShardValidation] = field(default_factory=list)
+    ledger: Ledger = field(default_factory=Ledger)
+
+
+def expectations_of(spec: RecordSpec, compression: str) -> Expectations:
+    stored, image = None, spec.image
+    if ENCODED in spec.schema:
+        fixed = image.target if image.fit in ("crop", "pad", "stretch") else None
+        width, height = fixed or (None, None)
+        ignore = image.mask_ignore if MASK in spec.schema else None
+        stored = StoredImage(str(image.encoding), image.channels, height, width, ignore)
+    return Expectations(spec.schema, stored, spec.class_count, compression)
+
+
+def get_ready(pool: Pool, expected: Expectations) -> None:
+    """Starts what the first shard would otherwise have to wait for."""
+    pool.submit(_trace, expected, patience=_SECONDS_OF_SILENCE)
+
+
+def start_validation(
+    pool: Pool,
+    file: Location,
+    receipt: Receipt,
+    expected: Expectations,
+    advance: Advance,
+    *,
+    measure: bool,
+) -> Future[ShardValidation]:
+    arguments = file, receipt, expected, measure
+    return pool.submit(_validate, *arguments, patience=_SECONDS_OF_SILENCE, advance=advance)
+
+
+def await_validation(future: Future[ShardValidation], shard: ShardInfo) -> ShardValidation:
+    try:
+        return future.result()
+    except ProcessDied as died:
+        raise EnvironmentFailure(
+            f"TensorFlow's process ended while it read {shard.name} ({died}). Memory may have run "
+            "out: run the same command again, with fewer --workers if it recurs."
+        ) from None
+
+
+def _trace(expected: Expectations) -> None:
+    from shardmill.validation.shard import trace
+
+    trace(expected)
+
+
+def _validate(
+    file: Location, receipt: Receipt, expected: Expectations, measure: bool
+) -> ShardValidation:
+    from shardmill.validation.shard import validate_shard
+
+    sizes = {"longest": receipt.longest, "most_pixels": receipt.most_pixels}
+    with file.local_copy() as path:
+        return validate_shard(path, receipt.shard, expected, measure=measure, **sizes)

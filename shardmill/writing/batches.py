@@ -1,0 +1,145 @@
+"""Planned rows in Arrow columns, and the batches in which they reach a decoder.
+
+Beside a `Row`'s own columns and its key, a planned row has its `record_digest`, its weight, whether
+`--dedupe` drops it and, if an earlier build has decoded its image, that build's entry.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardmill.imaging.prepared import ImageFacts
+from shardmill.model.rejections import Rejection
+from shardmill.model.rows import Row
+from shardmill.records.columns import to_table
+from shardmill.records.planned import RecordSpec, column_bytes, record_digest
+from shardmill.storage.sorted_runs import KEY
+from shardmill.versions.entry import FILE
+from shardmill.writing.decode import Decoded
+
+DIGEST, DROP, _WEIGHT, _REMOTE = "digest", "drop", "weight", "remote"
+_FACTS = [field.name for field in fields(ImageFacts)]
+EARLIER_COLUMNS = ["offset", "length", "mask_hash", *_FACTS]
+
+# A batch is about a tenth of a second of work: long enough that sending it costs little, short
+# enough that no core waits long for the last one. Work and memory are judged by bytes.
+BATCH_WEIGHT = 2_000_000
+_WEIGHT_OF_A_ROW = 5_000
+
+Outcome = Decoded | Rejection
+
+
+def planned_table(keys: Sequence[int], rows: Sequence[Row], earlier: pa.Table | None) -> pa.Table:
+    table = to_table(rows)
+    more = {
+        KEY: pa.array(keys, pa.uint64()),
+        DIGEST: pa.array(list(map(record_digest, rows)), pa.large_binary()),
+        _WEIGHT: pa.array([row.size + column_bytes(row) for row in rows], pa.int64()),
+        _REMOTE: pa.array([row.is_remote for row in rows], pa.bool_()),
+    }
+    for some in (table, earlier) if earlier is not None else (table,):
+        more |= dict(zip(some.column_names, some.columns, strict=True))
+    return pa.table(more)
+
+
+def values(table: pa.Table, name: str) -> list[Any]:
+    """Returns a column, which is all None if it is absent."""
+    return table[name].to_pylist() if name in table.schema.names else [None] * len(table)
+
+
+def numbers(table: pa.Table, name: str) -> NDArray[np.int64]:
+    """Returns a column of numbers, with -1 for none."""
+    if name not in table.schema.names:
+        return np.full(len(table), -1)
+    found: NDArray[np.int64] = table[name].cast(pa.int64()).fill_null(-1).to_numpy()
+    return found
+
+
+def needs_decoding(table: pa.Table) -> NDArray[np.bool_]:
+    """Says of each row whether it has no earlier record, and is not dropped."""
+    return (numbers(table, "length") <= 0) & (numbers(table, DROP) <= 0)
+
+
+class EarlierEntry(NamedTuple):
+    """Where a row's earlier record lies. `length` is 0 for a copy that was left out."""
+
+    file: int
+    offset: int
+    length: int
+    mask_hash: bytes
+    facts: ImageFacts | None
+
+
+def earlier_entries(table: pa.Table) -> list[EarlierEntry | None]:
+    if FILE not in table.schema.names:
+        return [None] * len(table)
+    places = zip(*(values(table, n) for n in (FILE, "offset", "length", "mask_hash")), strict=True)
+    facts = map(ImageFacts, *(values(table, name) for name in _FACTS))
+    return [
+        None if file is None else EarlierEntry(file, at, length, mask, known if known.width else None)
+        for (file, at, length, mask), known in zip(places, facts, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive planned rows, and for each the outcome of its image if that is at hand."""
+
+    table: pa.Table
+    spec: RecordSpec
+    ready: Sequence[Outcome | None]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: slice) -> Batch:
+        return Batch(self.table[rows], self.spec, self.ready[rows])
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.table[_REMOTE][0].as_py())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling a slice of a table would take along the whole of its buffers."""
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self.table.schema) as writer:
+            writer.write_table(self.table)
+        return _received, (sink.getvalue().to_pybytes(), self.spec, self.ready)
+
+
+def _received(stream: bytes, spec: RecordSpec, ready: Sequence[Outcome | None]) -> Batch:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    return Batch(pa.ipc.open_stream(stream, options=options).read_all(), spec, ready)
+
+
+def batches_of(
+    tables: Iterable[pa.Table], spec: RecordSpec, ready: Iterator[Outcome | None] | None = None
+) -> Iterator[Batch]:
+    """Cuts planned rows into batches. `ready` has an item for each row."""
+    # Encoding a large stored image is work too, however small its source.
+    least = _WEIGHT_OF_A_ROW + math.prod(spec.image.target or (0,)) // 3
+    at_hand, held, weight = ready or repeat(None), list[pa.Table](), 0
+
+    def batch() -> Batch:
+        table = pa.concat_tables(held, promote_options="permissive")
+        held.clear()
+        return Batch(table, spec, [next(at_hand) for _ in range(len(table))])
+
+    for table in tables:
+        ends = (least + np.maximum(numbers(table, _WEIGHT), numbers(table, "length"))).cumsum()
+        start, before = 0, -weight
+        while (last := int(ends.searchsorted(before + BATCH_WEIGHT))) < len(table):
+            held.append(table[start : last + 1])
+            yield batch()
+            start, before = last + 1, int(ends[last])
+        held += [table[start:]] if start < len(table) else []
+        weight = int(ends[-1]) - before
+    if held:
+        yield batch()

@@ -1,0 +1,112 @@
+"""Taking stored images out of earlier shards, checked, so that they need no decoding."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import cast
+
+from shardmill.imaging.prepared import PreparedImage
+from shardmill.processes.workers import report_progress
+from shardmill.records.example import parse_example
+from shardmill.records.framing import DamagedRecord, open_shard, read_record
+from shardmill.storage import Location
+from shardmill.versions.metadata import ShardInfo
+from shardmill.versions.metadata import ShardFormat
+from shardmill.writing.batches import EarlierEntry
+from shardmill.writing.decode import Decoded
+from shardmill.writing.fetch import threads
+
+_WIDEST_GAP = 32 << 10  # between two records that one read still fetches
+_PIECE = 1 << 16
+
+
+@dataclass(frozen=True)
+class EarlierShard:
+    """A complete shard of the last version or of a work folder. `unpacked` is a copy of it."""
+
+    file: Location
+    info: ShardInfo
+    format: ShardFormat
+    published: bool
+    unpacked: Location | None = None
+
+    @property
+    def is_seekable(self) -> bool:
+        return self.format.compression == "none" or self.unpacked is not None
+
+
+def file_sha256(file: Location) -> str:
+    with file.open() as stream:
+        return hashlib.file_digest(cast(io.BufferedIOBase, stream), "sha256").hexdigest()
+
+
+def is_intact(file: Location, shard: ShardInfo) -> bool:
+    """Whether a shard's bytes are still those that were written."""
+    try:
+        return file_sha256(file) == shard.sha256
+    except OSError:
+        return False
+
+
+def unpack_shard(folder: Location, numbered: tuple[int, EarlierShard]) -> dict[int, Location]:
+    """Returns an uncompressed copy of a shard, as far as any damage, under the shard's number."""
+    number, shard = numbered
+    target = folder / f"{number:06d}"
+    with target.writing(durable=False) as path, open(path, "wb") as copy:
+        copy.writelines(_pieces(shard))
+    report_progress(shard.info.records)
+    return {number: target}
+
+
+def _pieces(shard: EarlierShard) -> Iterator[bytes]:
+    with (
+        suppress(OSError, EOFError, zlib.error),
+        open_shard(shard.file, shard.format.compression) as file,
+    ):
+        yield from iter(lambda: file.read(_PIECE), b"")
+
+
+def read_earlier(
+    entries: Sequence[EarlierEntry], shards: Mapping[int, EarlierShard]
+) -> dict[tuple[int, int], Decoded]:
+    """Returns, by file and offset, each image whose record's checksum and own SHA-256 hold."""
+    stretches: list[list[EarlierEntry]] = []
+    for entry in sorted(entries, key=lambda entry: (entry.file, entry.offset)):
+        last = stretches[-1][-1] if stretches else None
+        if last and last.file == entry.file and entry.offset - last.offset - last.length < _WIDEST_GAP:
+            stretches[-1].append(entry)
+        else:
+            stretches.append([entry])
+
+    def read(stretch: list[EarlierEntry]) -> dict[tuple[int, int], Decoded]:
+        return dict(_images(stretch, shards[stretch[0].file]))
+
+    remote = any(not shard.file.is_local for shard in shards.values())
+    found = (threads.map if remote else map)(read, stretches)
+    return {place: image for images in found for place, image in images.items()}
+
+
+def _images(
+    stretch: list[EarlierEntry], shard: EarlierShard
+) -> Iterator[tuple[tuple[int, int], Decoded]]:
+    start, stop = stretch[0].offset, stretch[-1].offset + stretch[-1].length
+    try:
+        data = io.BytesIO((shard.unpacked or shard.file).read_range(start, stop - start))
+    except OSError:
+        return
+    image_key, mask_key = str(shard.format.image_key), shard.format.mask_key
+    for entry in stretch:
+        data.seek(entry.offset - start)
+        try:
+            features = parse_example(read_record(data, entry.offset) or b"")
+            (image,), (mask,) = features[image_key], features[mask_key] if mask_key else (None,)
+        except (DamagedRecord, ValueError, KeyError):
+            continue
+        if entry.facts and hashlib.sha256(image).digest() == entry.facts.sha256:
+            prepared = PreparedImage(image, entry.facts, mask)
+            yield (entry.file, entry.offset), Decoded(prepared, entry.mask_hash, reused=True)

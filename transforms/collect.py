@@ -1,0 +1,59 @@
+"""`Collect`: the summaries of a stage's parts, merged, in a file for the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+import apache_beam as beam
+
+from shardmill.model.summaries import merged
+from shardmill.processes.remote_progress import worker_name
+from shardmill.storage import Location
+from shardmill.storage.plain_data import to_json
+from shardmill.transforms.failures import marked_failures
+from shardmill.transforms.stage import count_rows
+
+
+class Collect(beam.PTransform):
+    """Takes summaries of one `kind`, and saves their number, their workers and their sum.
+
+    `counts` are for Beam's counters, of work that was done outside Beam.
+    """
+
+    def __init__(self, kind: Any, file: Location, counts: Mapping[str, int]) -> None:
+        super().__init__()
+        self._kind, self._file, self._counts = kind, file, counts
+
+    def expand(self, summaries: Any) -> Any:
+        return (
+            summaries
+            | "Sign" >> beam.Map(_signed)
+            | "Merge" >> beam.CombineGlobally(_Merge()).without_defaults()
+            | "Save" >> beam.Map(_save, self._kind, self._file, self._counts)
+        )
+
+
+def _signed(summary: Any) -> Any:
+    return 1, {worker_name()}, summary
+
+
+class _Merge(beam.CombineFn):
+    def create_accumulator(self) -> Any:
+        return 0, set(), None
+
+    def add_input(self, accumulator: Any, element: Any) -> Any:
+        return tuple(map(merged, accumulator, element))
+
+    def merge_accumulators(self, accumulators: Iterable[Any]) -> Any:
+        return reduce(self.add_input, accumulators)
+
+    def extract_output(self, accumulator: Any) -> Any:
+        return accumulator
+
+
+def _save(total: Any, kind: Any, file: Location, counts: Mapping[str, int]) -> None:
+    count_rows(counts)
+    with marked_failures(), file.writing(durable=False) as path, open(path, "wb") as sink:
+        sink.write(to_json(total, tuple[int, set[str], kind]))
