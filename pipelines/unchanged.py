@@ -83,7 +83,7 @@ def _rejections_stand(context: Context, previous: Version, failed: int) -> bool:
     except DataError:
         return False
     if failed:
-        retry = partial(retry_rows, plan.all_runs, context.spec, workers.key)
+        retry = partial(retry_rows, plan.all_runs, context.spec)
         had -= workers.map("Trying rejected rows", retry, ranges_of(plan.all_runs, workers), failed)
     return had == plan.ledger.rejections_digest
 
@@ -93,12 +93,12 @@ def sum_rejections(version: Version) -> int:
     return sum(line_digest(line) for line in lines if line["reason"] != Reason.DUPLICATE)
 
 
-def retry_rows(runs: list[SortedRun], spec: RecordSpec, key: PoolsKey, keys: KeyRange) -> int:
+def retry_rows(runs: list[SortedRun], spec: RecordSpec, keys: KeyRange) -> int:
     """Decodes the rows that have no record, and returns the digest of their rejections."""
     tables = (pa.table(batch) for run in runs if run.meets(keys) for batch in stream_run(run, keys))
     fresh = (table.filter(needs_decoding(table)) for table in tables)
     digest = 0
-    with key.join() as pools:
+    with PoolsKey(workers=1).own() as pools:  # a process of its own, which an image may crash
         for chunk in Decoders(pools).chunks(batches_of(filter(len, fresh), spec)):
             digest += sum(line_digest(as_line(rejection)) for rejection in chunk.rejections)
             report_progress(chunk.rows)
