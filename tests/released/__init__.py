@@ -1,0 +1,1 @@
+"""What holds this tree to the last release: a comparison of builds, and datasets that it wrote."""
