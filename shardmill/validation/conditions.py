@@ -1,114 +1,126 @@
-"""What a sound record is, as a TensorFlow graph over a batch of serialized Examples."""
+"""What a sound record is. TensorFlow parses and decodes a batch, and NumPy looks at the values."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as keys
-from shardmill.validation.stored_images import decode_all
-from shardmill.validation.verdict import Expectations
+from shardmill.validation.expectations import Expectations
+from shardmill.validation.stored_images import decoded, pixel_sums
+from shardmill.versions.metadata import StoredImage
 
 tf = import_tensorflow()
 
 _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 
 
-class RecordRules:
-    """`apply` says which records break which rule. One that cannot be parsed or decoded raises."""
+class ParsedBatch:
+    """Serialized Examples, parsed. One that cannot be parsed or decoded raises `tf.errors.OpError`.
 
-    def __init__(self, expected: Expectations) -> None:
+    Attributes:
+        sums: The `pixel_sums` of the images that `faults` has decoded.
+    """
+
+    def __init__(self, serialized: Any, expected: Expectations) -> None:
         self._expected = expected
-        self._schema = expected.schema
-        self.channels = expected.image.channels if expected.image else 1
-        signature = [tf.TensorSpec([None], tf.string), *[tf.TensorSpec([], tf.int32)] * 2]
-        self.compiled = tf.function(self.apply, input_signature=signature, autograph=False)
-
-    def apply(self, serialized: Any, stride: Any, first: Any) -> tuple[dict[str, Any], Any]:
-        """Returns a boolean vector for each rule, and the pixels' sums from `decode_all`."""
-        spec = {
-            f.key: tf.io.FixedLenFeature([], _DTYPES[f.dtype])
-            if f.arity == "scalar"
-            else tf.io.RaggedFeature(_DTYPES[f.dtype])
-            for f in self._schema
-        }
-        parsed = tf.io.parse_example(serialized, spec)
-        values = {name: parsed[f.key] for name, f in self._schema.standard.items()}
-        broken = {"its id is empty": tf.equal(values[keys.ID], "")}
-        for feature in self._schema:
-            if feature.arity == "optional":
-                broken[f"{feature.key} has several values"] = parsed[feature.key].row_lengths() > 1
-        broken |= self._label_rules(values)
-        if keys.XMIN in values:
-            broken |= self._box_rules(values)
-        if self._expected.image is None:
-            return broken, tf.zeros([3, 1], tf.float64)
-        image_rules, moments = self._image_rules(values, stride, first)
-        return broken | image_rules, moments
-
-    def _label_rules(self, values: dict[str, Any]) -> dict[str, Any]:
-        kind, count = self._schema.label_kind, self._expected.class_count
-        rule = f"its label is not among the {count} classes"
-        if kind == "class":
-            return {rule: (values[keys.LABEL] < keys.NO_LABEL) | (values[keys.LABEL] >= count)}
-        if kind == "multi":
-            labels, names = values[keys.LABEL], values[keys.LABEL_TEXT]
-            return {
-                rule: _any((labels < 0) | (labels >= count)),
-                "its labels and their names differ in number": tf.not_equal(
-                    labels.row_lengths(), names.row_lengths()
-                ),
-            }
-        return {}
-
-    def _box_rules(self, values: dict[str, Any]) -> dict[str, Any]:
-        lists = [v for name, v in values.items() if name.startswith("image/object/")]
-        lengths = tf.stack([values_of_one.row_lengths() for values_of_one in lists])
-        sides = [values[name] for name in (keys.XMIN, keys.YMIN, keys.XMAX, keys.YMAX)]
-        shape = [tf.shape(lengths)[1], tf.cast(tf.reduce_max(lengths), tf.int32)]
-        xmin, ymin, xmax, ymax = (
-            side.to_tensor(padding, shape=shape)
-            for side, padding in zip(sides, (0.0, 0.0, 1.0, 1.0), strict=True)
+        single = [feature for feature in expected.schema if feature.arity == "scalar"]
+        lists = [feature for feature in expected.schema if feature.arity != "scalar"]
+        nothing = {name: tf.constant([], dtype) for name, dtype in _DTYPES.items()}
+        # The operation behind tf.io.parse_example, which takes milliseconds to wrap its results.
+        parsed = tf.raw_ops.ParseExampleV2(
+            serialized=serialized,
+            names=nothing["bytes"],
+            sparse_keys=nothing["bytes"],
+            num_sparse=0,
+            sparse_types=[],
+            dense_keys=tf.constant([feature.key for feature in single], tf.string),
+            dense_defaults=[nothing[feature.dtype] for feature in single],
+            dense_shapes=[[]] * len(single),
+            ragged_keys=tf.constant([feature.key for feature in lists], tf.string),
+            ragged_value_types=[_DTYPES[feature.dtype] for feature in lists],
+            ragged_split_types=[tf.int64] * len(lists),
         )
-        # Written so that NaN fails.
-        inside = (xmin >= 0) & (ymin >= 0) & (xmax <= 1) & (ymax <= 1)
-        labels, count = values[keys.BOX_LABEL], self._expected.class_count
+        values = [*parsed.dense_values, *parsed.ragged_values]
+        self._tensors = dict(zip(single + lists, values, strict=True))
+        splits = zip(lists, parsed.ragged_row_splits, strict=True)
+        self._lengths = {feature: np.diff(ends.numpy()) for feature, ends in splits}
+        self.sums = np.zeros((3, expected.image.channels if expected.image else 1))
+
+    def _tensor(self, name: str) -> Any:
+        return self._tensors[self._expected.schema[name]]
+
+    def _values(self, name: str) -> NDArray[Any]:
+        return np.asarray(self._tensor(name))
+
+    def faults(self, stride: int = 0, first: int = 0) -> list[str]:
+        """Returns what is wrong with any of the records. With a `stride`, it sums their pixels."""
+        schema, image = self._expected.schema, self._expected.image
+        found = {"its id is empty": self._values(keys.ID) == b""}
+        for feature, lengths in self._lengths.items():
+            if feature.arity == "optional":
+                found[f"{feature.key} has several values"] = lengths > 1
+        found |= self._label_faults()
+        if keys.XMIN in schema:
+            found |= self._box_faults()
+        if image is not None:
+            found |= self._image_faults(image, stride, first)
+        return [fault for fault, where in found.items() if np.any(where)]
+
+    def _label_faults(self) -> dict[str, Any]:
+        schema, count = self._expected.schema, self._expected.class_count
+        if schema.label_kind not in ("class", "multi"):
+            return {}
+        labels = self._values(keys.LABEL)
+        least = keys.NO_LABEL if schema.label_kind == "class" else 0
+        found = {
+            f"its label is not among the {count} classes": (labels < least) | (labels >= count)
+        }
+        if schema.label_kind == "multi":
+            ids, names = (self._lengths[schema[name]] for name in (keys.LABEL, keys.LABEL_TEXT))
+            found["its labels and their names differ in number"] = ids != names
+        return found
+
+    def _box_faults(self) -> dict[str, Any]:
+        schema, count = self._expected.schema, self._expected.class_count
+        lists = [f for name, f in schema.standard.items() if name.startswith("image/object/")]
+        lengths = np.stack([self._lengths[feature] for feature in lists])
+        if (lengths != lengths[0]).any():
+            return {"its box lists differ in length": True}
+        xmin, ymin, xmax, ymax = map(self._values, (keys.XMIN, keys.YMIN, keys.XMAX, keys.YMAX))
+        labels = self._values(keys.BOX_LABEL)
         return {
-            "its box lists differ in length": tf.reduce_any(tf.not_equal(lengths, lengths[0]), 0),
-            "a box lies outside 0 to 1": _any(~inside),
-            "a box is empty or inverted": _any((xmin >= xmax) | (ymin >= ymax)),
-            f"a box's class is not from 1 to {count - 1}": _any((labels < 1) | (labels >= count)),
+            # Written so that NaN fails.
+            "a box lies outside 0 to 1": ~((xmin >= 0) & (ymin >= 0) & (xmax <= 1) & (ymax <= 1)),
+            "a box is empty or inverted": (xmin >= xmax) | (ymin >= ymax),
+            f"a box's class is not from 1 to {count - 1}": (labels < 1) | (labels >= count),
         }
 
-    def _image_rules(
-        self, values: dict[str, Any], stride: Any, first: Any
-    ) -> tuple[dict[str, Any], Any]:
-        image = self._expected.image
-        assert image is not None
-        sides = [values[name] for name in (keys.HEIGHT, keys.WIDTH, keys.CHANNELS)]
-        stated = tf.cast(tf.stack(sides, axis=1), tf.int32)
-        shapes, moments = decode_all(image, values[keys.ENCODED], stated, stride, first)
+    def _image_faults(self, image: StoredImage, stride: int, first: int) -> dict[str, Any]:
+        sides = [self._values(name) for name in (keys.HEIGHT, keys.WIDTH, keys.CHANNELS)]
+        stated, shapes = np.stack(sides, axis=1), list[tuple[int, ...]]()
+        for stack in decoded(image.encoding, self._tensor(keys.ENCODED), stated):
+            if stride and stack.shape[3] == image.channels:
+                self.sums += pixel_sums(stack, stride, first + len(shapes))
+            shapes += [stack.shape[1:]] * len(stack)
         wanted = (image.height, image.width, image.channels)
-        other = [tf.not_equal(s, w) for s, w in zip(sides, wanted, strict=True) if w is not None]
-        rules = {
-            f"its format is not {image.encoding}": tf.not_equal(
-                values[keys.FORMAT], image.encoding
+        found = {
+            f"its format is not {image.encoding}": (
+                self._values(keys.FORMAT) != image.encoding.encode()
             ),
-            "its image has another shape than it states": _any(tf.not_equal(shapes, stated)),
-            "its image has another shape than the dataset's": tf.reduce_any(other, axis=0),
+            "its image has another shape than it states": (stated != shapes) | (stated < 1),
+            "its image has another shape than the dataset's": [
+                side != length for side, length in zip(sides, wanted, strict=True) if length
+            ],
         }
-        if keys.MASK in values:
-            masks = tf.map_fn(
-                lambda mask: tf.shape(tf.io.decode_png(mask)),
-                values[keys.MASK],
-                fn_output_signature=tf.TensorSpec([3], tf.int32),
-                parallel_iterations=1,
-            )
-            rules["its mask is not one channel of its image's size"] = _any(
-                tf.not_equal(masks[:, :2], stated[:, :2])
-            ) | tf.not_equal(masks[:, 2], 1)
-        return rules, moments
-
-
-def _any(values: Any) -> Any:
-    return tf.reduce_any(values, axis=1)
+        if keys.MASK in self._expected.schema:
+            flat = stated.copy()
+            flat[:, 2] = 1
+            masks = decoded("png", self._tensor(keys.MASK), flat)
+            found["its mask is not one channel of its image's size"] = flat != [
+                stack.shape[1:] for stack in masks for _ in range(len(stack))
+            ]
+        return found

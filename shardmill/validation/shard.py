@@ -4,111 +4,206 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+import time
+from collections import deque
+from collections.abc import Container, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardmill.model.findings import Finding
 from shardmill.processes.cores import usable_cores
 from shardmill.processes.tensorflow_import import import_tensorflow
+from shardmill.processes.workers import report_progress
+from shardmill.records import features as keys
+from shardmill.records.example import parse_example
 from shardmill.records.framing import DamagedRecord, open_shard, read_records
 from shardmill.storage import locate
-from shardmill.validation.conditions import RecordRules
-from shardmill.validation.verdict import Expectations, Verdict
+from shardmill.validation.conditions import ParsedBatch
+from shardmill.validation.expectations import Expectations, ShardValidation
+from shardmill.validation.stored_images import group_decoder
 from shardmill.versions.metadata import ShardInfo
 
 tf = import_tensorflow()
 
-_BATCH_BYTES = 1 << 20
-_MOST_IN_BATCH = 256
+# A batch aims at so many stored bytes. Whatever its records are, it stays below the other limits.
+_BATCH_BYTES = 1 << 21
+_MOST_IN_BATCH = 1024
+_MOST_BYTES_IN_BATCH = 1 << 24
+_MOST_PIXELS_IN_BATCH = 1 << 25  # which take about a second to decode
+# Batches are validated side by side, but not more than hold so many bytes between them.
+_MOST_THREADS, _MOST_BYTES_AT_ONCE = 16, 1 << 28
 _MOST_FINDINGS = 5  # for each shard
 # In a shard of this many records, every fourth row of pixels gives the statistics as well as all.
 _MANY, _STRIDE = 1000, 4
 
 
-def check_shard(path: str, shard: ShardInfo, expected: Expectations, *, measure: bool) -> Verdict:
-    """Checks checksums, schema, images, labels and the count. `measure` also sums the pixels."""
-    rules, read_all = _compiled(expected)
-    batch = _BATCH_BYTES * shard.records // max(shard.bytes, 1)
-    batch = max(1, min(batch, _MOST_IN_BATCH))
+class _BatchValidation(NamedTuple):
+    """`fault` says what is wrong with some record of the batch. `sums` are its `pixel_sums`."""
+
+    records: int
+    fault: str = ""
+    sums: Any = 0
+
+
+def validate_shard(
+    path: str,
+    shard: ShardInfo,
+    expected: Expectations,
+    *,
+    measure: bool,
+    longest: int = 0,
+    most_pixels: int = 0,
+) -> ShardValidation:
+    """Validates checksums, schema, images, labels and the count, and reports its progress.
+
+    Args:
+        path: The shard, on this machine.
+        shard: What was written.
+        expected: What each record must agree with.
+        measure: Whether to sum the pixels.
+        longest: The bytes of the longest record, as serialized.
+        most_pixels: The width times the height of the largest stored image. These two size the
+            batches. Where one is not known, it is found by reading the shard once more.
+    """
+    image = expected.image
+    if image is None or (image.height and image.width):
+        most_pixels = 1 if image is None else (image.height or 0) * (image.width or 0)
+    if not longest or not most_pixels:
+        longest, most_pixels = _largest(path, expected)
+    size = _BATCH_BYTES * shard.records // max(shard.bytes, 1)
+    size = min(size, _MOST_BYTES_IN_BATCH // longest, _MOST_PIXELS_IN_BATCH // most_pixels)
+    size = max(1, min(size, _MOST_IN_BATCH))
+    threads = _MOST_BYTES_AT_ONCE // (3 * size * longest + 4 * most_pixels)
+    threads = max(1, min(threads, usable_cores(), _MOST_THREADS))
     stride = 0 if not measure else _STRIDE if shard.records >= _MANY else 1
-    try:
-        records, faults, moments = read_all(os.fsencode(path), batch, stride)
-        failure = "a record breaks the schema" if faults else None
-    except tf.errors.OpError as error:
-        failure = _cause(error)
-    if failure is not None:
-        # tf.data does not say which record it stumbled on, so go through them again.
-        findings = list(islice(_find_faults(path, shard, expected, rules), _MOST_FINDINGS))
-        return Verdict(0, findings or [Finding(shard.name, None, None, failure)])
+
+    records, sums, faults = 0, 0, {}
+    for number, batch in enumerate(_validate_batches(path, expected, size, threads, stride)):
+        records, sums = records + batch.records, sums + batch.sums
+        report_progress(batch.records)
+        if batch.fault:
+            faults[number] = batch.fault
+            if len(faults) == _MOST_FINDINGS:
+                break
+    if faults:
+        # TensorFlow does not say which record it stumbled on, so go through those batches again.
+        findings = list(islice(_findings(path, shard, expected, size, faults), _MOST_FINDINGS))
+        return ShardValidation(
+            0, findings or [Finding(shard.name, None, None, faults[min(faults)])]
+        )
     findings = []
-    if int(records) != shard.records:
-        message = f"it holds {int(records):,} records, and {shard.records:,} were written"
-        findings.append(Finding(shard.name, min(int(records), shard.records), None, message))
-    pixels, sums, squares = moments.numpy().tolist()
-    return Verdict(int(records), findings, int(pixels[0]), sums, squares)
+    if records != shard.records:
+        message = f"it holds {records:,} records, and {shard.records:,} were written"
+        findings.append(Finding(shard.name, min(records, shard.records), None, message))
+    if isinstance(sums, int):
+        return ShardValidation(records, findings)
+    pixels, totals, squares = sums.tolist()
+    return ShardValidation(records, findings, int(pixels[0]), totals, squares)
 
 
 def trace(expected: Expectations) -> None:
-    """Makes the graph ahead of the first shard."""
-    _compiled(expected)[1].get_concrete_function()
+    """Makes the graphs ahead of the first shard."""
+    _reader(expected.compression)
+    if expected.image is not None and expected.image.encoding != "raw":
+        group_decoder(expected.image.encoding)
 
 
-@lru_cache(maxsize=8)
-def _compiled(expected: Expectations) -> tuple[RecordRules, Any]:
-    """Traces the graph once for a dataset, rather than for each shard."""
-    rules = RecordRules(expected)
-    compression = "GZIP" if expected.compression == "gzip" else ""
+@cache
+def _reader(compression: str) -> Any:
+    """Returns a graph that opens a shard as batches.
+
+    The dataset holds no function of ours, because tf.data optimizes and instantiates those anew for
+    each iterator, which takes a quarter of a second.
+    """
     options = tf.data.Options()
-    options.threading.max_intra_op_parallelism = 1  # batches run side by side instead
     options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
 
-    def read_all(path: Any, batch: Any, stride: Any) -> Any:
-        def totals(number: Any, serialized: Any) -> Any:
-            broken, moments = rules.apply(serialized, stride, tf.cast(number * batch, tf.int32))
-            faults = tf.math.count_nonzero(tf.stack(list(broken.values())))
-            return tf.size(serialized, tf.int64), faults, moments
+    def open_batches(path: Any, size: Any) -> Any:
+        kind = "GZIP" if compression == "gzip" else ""
+        records = tf.data.TFRecordDataset(path, kind, buffer_size=1 << 20)
+        return iter(records.batch(size).with_options(options))
 
-        zero = tf.zeros([], tf.int64)
-        return (
-            tf.data.TFRecordDataset(path, compression, buffer_size=1 << 20)
-            .batch(batch)
-            .enumerate()
-            .map(totals, num_parallel_calls=min(usable_cores(), 16))
-            .with_options(options)
-            .reduce(
-                (zero, zero, tf.zeros([3, rules.channels], tf.float64)),
-                lambda so_far, more: tf.nest.map_structure(tf.add, so_far, more),
-            )
-        )
-
-    signature = [tf.TensorSpec([], dtype) for dtype in (tf.string, tf.int64, tf.int32)]
-    return rules, tf.function(read_all, input_signature=signature, autograph=False)
+    graph = tf.function(open_batches, autograph=False)
+    return graph.get_concrete_function(tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int64))
 
 
-def _find_faults(
-    path: str, shard: ShardInfo, expected: Expectations, rules: RecordRules
-) -> Iterator[Finding]:
-    number = -1
-    with open_shard(locate(path), expected.compression) as file:
+def _validate_batches(
+    path: str, expected: Expectations, size: int, threads: int, stride: int
+) -> Iterator[_BatchValidation]:
+    """Yields in the shard's order. A batch that cannot be read is the last."""
+    pending: deque[Future[_BatchValidation]] = deque()
+    unread = []
+    with ThreadPoolExecutor(threads) as pool:
         try:
-            for number, (offset, record) in enumerate(read_records(file)):
-                try:
-                    broken, _ = rules.compiled([record], 0, 0)
-                    faults = [rule for rule, is_broken in broken.items() if is_broken.numpy()[0]]
-                except tf.errors.OpError as error:
-                    faults = [_cause(error)]
-                if faults:
-                    yield Finding(shard.name, number, offset, "; ".join(faults))
-        except DamagedRecord as damage:
-            yield Finding(shard.name, number + 1, damage.offset, damage.cause)
+            for number, batch in enumerate(_reader(expected.compression)(os.fsencode(path), size)):
+                pending.append(pool.submit(_validate, batch, expected, stride, number * size))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+        except tf.errors.OpError as error:
+            unread.append(_BatchValidation(0, _cause(error)))
+        yield from (future.result() for future in pending)
+    yield from unread
+
+
+def _validate(serialized: Any, expected: Expectations, stride: int, first: int) -> _BatchValidation:
+    try:
+        batch = ParsedBatch(serialized, expected)
+        return _BatchValidation(len(serialized), "; ".join(batch.faults(stride, first)), batch.sums)
+    except tf.errors.OpError as error:
+        return _BatchValidation(len(serialized), _cause(error))
+
+
+def _records(path: str, expected: Expectations) -> Iterator[tuple[int, bytes]]:
+    """Yields each record after its offset, without TensorFlow, and shows that it is still alive."""
+    shown = time.monotonic()
+    with open_shard(locate(path), expected.compression) as file:
+        for placed in read_records(file):
+            yield placed
+            if time.monotonic() > shown + 1:
+                report_progress(0)
+                shown = time.monotonic()
+
+
+def _largest(path: str, expected: Expectations) -> tuple[int, int]:
+    """Returns the most bytes and pixels of a record. What is damaged is left for validation."""
+    image, longest, most_pixels = expected.image, 1, 1
+    with suppress(DamagedRecord):
+        for _, record in _records(path, expected):
+            longest = max(longest, len(record))
+            if image is not None and image.height and image.width:
+                most_pixels = image.height * image.width
+            elif image is not None:
+                with suppress(ValueError, KeyError, TypeError):
+                    values = parse_example(record)
+                    sides = (
+                        values[expected.schema[side].key] for side in (keys.HEIGHT, keys.WIDTH)
+                    )
+                    (height,), (width,) = sides
+                    most_pixels = max(most_pixels, int(height) * int(width))
+    return longest, most_pixels
+
+
+def _findings(
+    path: str, shard: ShardInfo, expected: Expectations, size: int, batches: Container[int]
+) -> Iterator[Finding]:
+    """Names the faulty records of some batches, and the place where the file is damaged."""
+    number = -1
+    try:
+        for number, (offset, record) in enumerate(_records(path, expected)):
+            if number // size not in batches:
+                continue
+            if fault := _validate(tf.constant([record]), expected, 0, 0).fault:
+                yield Finding(shard.name, number, offset, fault)
+    except DamagedRecord as damage:
+        yield Finding(shard.name, number + 1, damage.offset, damage.cause)
 
 
 def _cause(error: Any) -> str:
     """Returns TensorFlow's own sentence, without the stack and node names around it."""
-    sentence = re.sub(r"\s*\[\[.*", "", error.message, flags=re.DOTALL).strip().splitlines()[-1]
-    return (
-        "TensorFlow cannot read it: "
-        + re.sub(r"\{\{.*?\}\}|Name: <unknown>,", "", sentence).strip()
-    )
+    message = re.sub(r"\s*\[(\[|Op:).*", "", error.message, flags=re.DOTALL)
+    sentence = re.sub(r"\{\{.*?\}\}|Name: <unknown>,", "", message.strip().splitlines()[-1])
+    return f"TensorFlow cannot read it: {sentence.strip()}"

@@ -9,9 +9,11 @@ import tensorflow as tf
 
 import shardmill
 from shardmill.cli.main import main
+from shardmill.processes.workers import on_progress
 from shardmill.records.features import make_schema
-from shardmill.validation.shard import check_shard
-from shardmill.validation.verdict import Expectations
+from shardmill.validation.expectations import Expectations
+from shardmill.validation.shard import validate_shard
+from shardmill.validation.stored_images import pixel_sums
 from shardmill.versions.metadata import ShardInfo, StoredImage
 from tests.support import build, class_folders, payloads, serialize_example, with_startup_code
 
@@ -139,16 +141,88 @@ GOOD = {
         ({"age": [1, 2]}, "age has several values"),
     ],
 )
-@pytest.mark.parametrize("around", [1, 10])  # many records of one shape are decoded in stacks
-def test_a_record_that_breaks_a_rule_is_named(tmp_path, change, words, around):
-    with tf.io.TFRecordWriter(str(tmp_path / "shard")) as writer:
-        for values in (*[GOOD] * around, GOOD | change, *[GOOD] * around):
-            writer.write(serialize_example((f.key, f.dtype, values[f.key]) for f in SCHEMA))
-    expected = Expectations(SCHEMA, StoredImage("png", 3, 4, 6), 2, "none")
-    shard = ShardInfo("shard", "train", 2 * around + 1, 1000, "")
-    (finding,) = check_shard(str(tmp_path / "shard"), shard, expected, measure=True).findings
+@pytest.mark.parametrize("around", [1, 10])  # many records are decoded in groups
+def test_a_faulty_record_is_named(tmp_path, change, words, around):
+    examples = [*[GOOD] * around, GOOD | change, *[GOOD] * around]
+    (finding,) = validated(tmp_path, examples, StoredImage("png", 3, 4, 6))[0].findings
     assert finding.record == around
     assert words in finding.message
+    assert "Op:" not in finding.message
+
+
+def validated(tmp_path, examples, image, compression="none", **known):
+    """Returns the validation of a shard of these, and the records that it reported at each step."""
+    path, steps = tmp_path / "shard", []
+    with tf.io.TFRecordWriter(str(path), "GZIP" if compression == "gzip" else "") as writer:
+        for values in examples:
+            writer.write(serialize_example((f.key, f.dtype, values[f.key]) for f in SCHEMA))
+    shard = ShardInfo("shard", "train", len(examples), path.stat().st_size, "")
+    expected = Expectations(SCHEMA, image, 2, compression)
+    token = on_progress.set(steps.append)
+    try:
+        return validate_shard(str(path), shard, expected, measure=True, **known), steps
+    finally:
+        on_progress.reset(token)
+
+
+def grey(height, width, encoding="png"):
+    pixels = bytes([7]) * (height * width * 3) if encoding == "raw" else png(height, width, 3)
+    return GOOD | {
+        "image/encoded": [pixels],
+        "image/format": [encoding.encode()],
+        "image/height": [height],
+        "image/width": [width],
+        "image/segmentation/class/encoded": [png(height, width, 1)],
+    }
+
+
+def test_an_empty_shard_is_sound(tmp_path):
+    validation, _ = validated(tmp_path, [], StoredImage("png", 3))
+    assert (validation.records, validation.findings, validation.pixels) == (0, [], 0)
+
+
+def test_faults_in_several_batches_are_named_up_to_five(tmp_path):
+    faulty = (3, 1023, 1024, 2100, 2101, 2102)
+    examples = [GOOD | {"age": [1, 2]} if n in faulty else GOOD for n in range(2200)]
+    validation, _ = validated(tmp_path, examples, StoredImage("png", 3, 4, 6))
+    assert tuple(finding.record for finding in validation.findings) == faulty[:5]
+
+
+@pytest.mark.parametrize("change", [{"image/encoded": [bytes(71)]}, {"image/height": [-4]}])
+@pytest.mark.parametrize("around", [1, 10])
+def test_raw_pixels_that_do_not_fill_their_shape(tmp_path, change, around):
+    sound = [grey(4, 6, "raw")] * around
+    validation, _ = validated(tmp_path, [*sound, sound[0] | change, *sound], StoredImage("raw", 3))
+    (finding,) = validation.findings
+    assert finding.record == around
+    assert "another shape than it states" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("encoding", "known", "most"),
+    [
+        ("raw", {"longest": 6_800_000, "most_pixels": 1500**2}, 2),
+        ("raw", {}, 2),
+        ("png", {"longest": 20_000, "most_pixels": 1500**2}, 14),
+        ("png", {}, 14),
+    ],
+)
+def test_batches_are_sized_by_what_is_read_and_decoded(tmp_path, encoding, known, most):
+    examples = [grey(4, 6, encoding)] * 20 + [grey(1500, 1500, encoding)] * 3
+    validation, steps = validated(tmp_path, examples, StoredImage(encoding, 3), "gzip", **known)
+    assert (validation.records, sum(steps), max(steps)) == (23, 23, most)
+    assert validation.pixels == 20 * 4 * 6 + 3 * 1500**2
+    assert validation.squares == [49 * validation.pixels] * 3
+
+
+@pytest.mark.parametrize("stride", [1, 4])
+@pytest.mark.parametrize("shape", [(9, 3, 5, 3), (2, 700, 200, 3), (300, 2, 2, 1), (1, 1, 1, 3)])
+def test_pixel_sums_are_those_of_the_chosen_rows(shape, stride):
+    stack = np.random.default_rng(0).integers(200, 256, shape, np.uint8)
+    rows = [image[(6 + n) % stride :: stride] for n, image in enumerate(stack.astype(np.int64))]
+    chosen = np.concatenate(rows).reshape(-1, shape[3])
+    exact = [(stride * (chosen**power).sum(0)).tolist() for power in range(3)]
+    assert pixel_sums(stack, stride, 6).tolist() == exact
 
 
 def test_large_images_are_measured_exactly(tmp_path):
