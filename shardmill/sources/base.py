@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, TypeVar
 
 from shardmill.model.annotations import Problem
 from shardmill.model.labels import LabelMap
@@ -15,6 +15,7 @@ from shardmill.model.summaries import Summary
 from shardmill.processes.workers import Workers
 from shardmill.storage import Location
 
+T = TypeVar("T")
 # A `Problem` is an annotation that belongs to no row, or was dropped from one.
 Item: TypeAlias = Row | Rejection | Problem
 
@@ -65,6 +66,19 @@ class SourcePart:
 def one_part(rows: Callable[[], Iterator[Item]]) -> Callable[[Workers, Location], list[SourcePart]]:
     """Returns the `parts` of a source that cannot be cut or sent away."""
     return lambda workers, folder: [SourcePart(lambda remarks: rows())]
+
+
+def batched(items: list[T], rows: Callable[[T], int], share: int) -> list[list[T]]:
+    """Groups neighbours, so that each group comes near to `share` rows."""
+    batches: list[list[T]] = []
+    held = 0
+    for item in items:
+        if not batches or 2 * held + rows(item) > 2 * share:
+            batches.append([])
+            held = 0
+        batches[-1].append(item)
+        held += rows(item)
+    return batches
 
 
 @dataclass

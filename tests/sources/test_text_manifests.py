@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardmill.model.errors import UsageError
-from shardmill.sources.tables.formats.lines import MAX_LINE
+from shardmill.sources.tables.lines import MAX_LINE
 
 HEADER = "path,label,split,weight\n"
 BODY = "in/a b.jpg,café,train,1.5\nin/007.jpg,NA,val,2\nin/c.jpg,None,VALIDATE,\n"

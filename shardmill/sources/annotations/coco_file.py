@@ -21,7 +21,7 @@ from shardmill.sources.tables.boxes.values import (
     number,
     stated_size,
 )
-from shardmill.sources.tables.formats.lines import first_bytes, open_bytes
+from shardmill.sources.tables.lines import first_bytes, open_bytes
 from shardmill.storage import Location
 
 _HEAD = 1 << 18

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TypeAlias
 
 from shardmill.model.rejections import Reason, Rejected
@@ -13,8 +14,6 @@ from shardmill.storage import locate
 # A path, and its stamp where a listing gave one.
 Found: TypeAlias = tuple[str, str | None]
 
-# One request lists 1,000 objects, so a folder is worth listing once it has this many rows.
-_ROWS_TO_LIST = 200
 _MOST_STAMPS = 2_000_000
 _MOST_FOLDERS = 50_000
 
@@ -35,15 +34,19 @@ class Finder:
 
     def __init__(self) -> None:
         self._listings: dict[str, _Names] = {}
-        self._rows: dict[str, int] = {}
         self._stamps = 0
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leaves behind the listings that are large. A worker lists those again if it must."""
+        small = ((f, n) for f, n in self._listings.items() if not (n.stamps or n.spellings))
+        return {"_listings": dict(islice(small, 100)), "_stamps": 0}
 
     def guess(self, root: str, name: str) -> Found:
         """Returns where `root + name` is, or should be. A plain local name costs no system call."""
         path = root + name
         if name.isascii():
             if is_image_name(name):
-                return path, None if path[0] == "/" else self._stamp(path)
+                return path, self._stamp(path) if self._stamps else None
             listing = self._listing(path.rpartition("/")[0])
             if len(listing.suffixes) == 1 and not listing.has_bare_names and "." not in name:
                 path += next(iter(listing.suffixes))
@@ -93,17 +96,9 @@ class Finder:
 
     def _stamp(self, url: str) -> str | None:
         folder, _, name = url.rpartition("/")
-        listing = self._listings.get(folder)
-        if listing is None:
-            if len(self._rows) > _MOST_FOLDERS:
-                self._rows.clear()
-            self._rows[folder] = self._rows.get(folder, 0) + 1
-            if self._rows[folder] < _ROWS_TO_LIST or self._stamps >= _MOST_STAMPS:
-                return None
-            listing = self._listing(folder, only_for_stamps=True)
-        return listing.stamps.get(name)
+        return self._listings[folder].stamps.get(name) if folder in self._listings else None
 
-    def _listing(self, folder: str, *, only_for_stamps: bool = False) -> _Names:
+    def _listing(self, folder: str) -> _Names:
         listing = self._listings.get(folder)
         if listing is not None:
             return listing
@@ -125,8 +120,6 @@ class Finder:
                 if child.info and self._stamps < _MOST_STAMPS:
                     listing.stamps[name] = child.info.stamp
                     self._stamps += 1
-                elif only_for_stamps:
-                    break
             listing.has_all_stamps = self._stamps < _MOST_STAMPS
         except (OSError, ValueError):  # ValueError: a NUL in the path
             pass  # Files may be readable in a folder that cannot be listed.

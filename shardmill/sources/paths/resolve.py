@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import re
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
 
 from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
@@ -17,7 +15,6 @@ from shardmill.sources.paths.finder import Finder, Found
 from shardmill.sources.paths.names import row_id, split_in, words
 from shardmill.sources.paths.search import Search, holds_masks
 from shardmill.sources.paths.walk import Walker
-from shardmill.sources.tables.cells import text_of
 from shardmill.storage import Location, locate
 
 _PROBES = 24
@@ -25,23 +22,6 @@ _MOST_PARENTS = 6
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]*://")
 _STORES = ("s3://", "gs://")
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "photos", "pictures", "data", *STANDARD_SPLITS}
-
-
-def path_of(cell: Any) -> str:
-    """Returns a cell as a path with `/`, so that `.\\a\\b.jpg` and `a/b.jpg` are one."""
-    if type(cell) is str:
-        path = cell.strip()
-    else:
-        path = text_of(cell.get("path") if isinstance(cell, dict) else cell)
-    if "\0" in path or "\n" in path:
-        detail = f"the path {path[:80]!r} holds a line break or a NUL; look for a stray quote"
-        raise Rejected(Reason.BAD_ROW, detail)
-    if "\\" in path:
-        path = path.replace("\\", "/")
-    if "./" in path or "//" in path:
-        path = path.removeprefix("file://")
-        return path if "://" in path else posixpath.normpath(path)
-    return path
 
 
 def _slashed(folder: Location) -> str:
@@ -52,7 +32,7 @@ class Resolver:
     """Turns the paths of one column into absolute ones.
 
     Args:
-        cells: The column's first cells.
+        paths: The column's first paths.
         manifest: None for a table in memory, whose paths start at the working directory.
         root: The folder that the user named.
 
@@ -64,7 +44,7 @@ class Resolver:
 
     def __init__(
         self,
-        cells: list[Any],
+        paths: list[str],
         manifest: Location | None,
         root: Location | None,
         exclude: Location | None,
@@ -78,7 +58,7 @@ class Resolver:
         self._base = root or (manifest.parent if manifest else locate(os.getcwd()))
         self.root = _slashed(self._base)
         self.described = ""
-        paths = list(dict.fromkeys(_paths(cells)))
+        paths = list(dict.fromkeys(filter(None, paths)))
         absolute = [path for path in paths if _ABSOLUTE.match(path)]
         self.found = bool(absolute) and self._detect_prefix(absolute)
         relative = [path for path in paths if not _ABSOLUTE.match(path)]
@@ -106,6 +86,11 @@ class Resolver:
         """Whether the paths are relative, and start in or below the manifest's own folder."""
         folder = _slashed(self._manifest.parent) if self._manifest else None
         return self._is_relative and folder is not None and self.root.startswith(folder)
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether it is small. One that searches holds the name of every image."""
+        return self._search is None
 
     def has(self, resolved: str) -> bool:
         """Whether there is a file at a path that this resolver returned."""
@@ -218,16 +203,6 @@ class Resolver:
         if self._masks and holds_masks(folder):
             return True
         return bool(found := set(words(folder)) - {"jpeg", "jpg", "png"}) and found <= _IMAGE_WORDS
-
-
-def _paths(cells: list[Any]) -> Iterator[str]:
-    for cell in cells:
-        try:
-            path = path_of(cell)
-        except Rejected:
-            continue
-        if path:
-            yield path
 
 
 def _common_folders(paths: list[str]) -> list[str]:

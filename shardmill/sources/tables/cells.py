@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import json
 import math
+import posixpath
 import re
 import warnings
 from typing import Any
@@ -23,6 +24,11 @@ NOT_AVAILABLE = frozenset({
     "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?",
 })  # fmt: skip
 TRUTH = {"true": 1, "false": 0}
+# A one-hot cell. -1 is how CelebA says no.
+HOT = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "-1", "-1.0", "false"), False),
+}
 # How pandas writes the whole number in its first group, once the column has an empty cell.
 WHOLE_FLOAT = re.compile(r"(0|-?[1-9]\d*)\.0+")
 
@@ -160,6 +166,23 @@ def text_of(value: Any) -> str:
         elif isinstance(value, float) and value.is_integer():
             value = int(value)
     return str(value).strip()
+
+
+def path_of(cell: Any) -> str:
+    """Returns a cell as a path with `/`, so that `.\\a\\b.jpg` and `a/b.jpg` are one."""
+    if type(cell) is str:
+        path = cell.strip()
+    else:
+        path = text_of(cell.get("path") if isinstance(cell, dict) else cell)
+    if "\0" in path or "\n" in path:
+        detail = f"the path {path[:80]!r} holds a line break or a NUL; look for a stray quote"
+        raise Rejected(Reason.BAD_ROW, detail)
+    if "\\" in path:
+        path = path.replace("\\", "/")
+    if "./" in path or "//" in path:
+        path = path.removeprefix("file://")
+        return path if "://" in path else posixpath.normpath(path)
+    return path
 
 
 def fold(name: str) -> str:

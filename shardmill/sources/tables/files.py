@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from urllib.parse import unquote
 
 from shardmill.model.errors import UsageError
@@ -14,6 +15,7 @@ from shardmill.sources.paths.names import row_id, split_in
 from shardmill.sources.paths.walk import Walker
 from shardmill.sources.tables.cells import fold
 from shardmill.sources.tables.formats import read_table
+from shardmill.sources.tables.lines import Span
 from shardmill.sources.tables.table import SAMPLE_ROWS, Cells, Numbered, Table
 from shardmill.storage import Location, locate
 
@@ -115,23 +117,25 @@ def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list
 
 
 def _changed(table: Table, renames: dict[str, str], extra: dict[str, str]) -> Table:
-    def change(record: Cells) -> Cells:
-        return {renames.get(key, key): value for key, value in record.items()} | extra
+    records = partial(_changed_records, replace(table, sample=[]), renames, extra)
+    columns = (*(renames.get(column, column) for column in table.columns), *extra)
+    sample = [_change(record, renames, extra) for record in table.sample]
+    return replace(table, columns=columns, records=records, sample=sample)
 
-    def records() -> Iterator[Numbered]:
-        for line, record in table.records():
-            yield line, change(record) if isinstance(record, dict) else record
 
-    return replace(
-        table,
-        columns=(*(renames.get(column, column) for column in table.columns), *extra),
-        records=records,
-        sample=list(map(change, table.sample)),
-    )
+def _change(record: Cells, renames: dict[str, str], extra: dict[str, str]) -> Cells:
+    return {renames.get(key, key): value for key, value in record.items()} | extra
+
+
+def _changed_records(
+    table: Table, renames: dict[str, str], extra: dict[str, str], span: Span
+) -> Iterator[Numbered]:
+    for line, record in table.records(span):
+        yield line, _change(record, renames, extra) if isinstance(record, dict) else record
 
 
 def joined(parts: list[ManifestFile]) -> Table:
-    """Returns one table with the columns and the records of all the parts."""
+    """Returns one table with the columns and the samples of all the files."""
     tables = [part.table for part in parts]
     for table in tables:
         if any(key not in table.columns for record in table.sample for key in record):
@@ -147,7 +151,6 @@ def joined(parts: list[ManifestFile]) -> Table:
         first,
         name=first.name if len(tables) == 1 else f"{first.name} (with the other parts)",
         columns=tuple(dict.fromkeys(column for table in tables for column in table.columns)),
-        records=lambda: (item for table in tables for item in table.records()),
         sample=[record for table in tables for record in table.sample],
         open_ended=any(table.open_ended for table in tables),
         hidden=frozenset(column for table in tables for column in table.hidden),

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -15,25 +15,22 @@ from shardmill.model.errors import UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.text import listing
-from shardmill.options.source import SourceOptions
+from shardmill.sources.base import MOST_LABELS, OpenedSource, Remarks
 from shardmill.sources.paths.names import row_id
 from shardmill.sources.tables.cells import (
+    HOT,
     NOT_AVAILABLE,
     WHOLE_FLOAT,
     fold,
     has_decimal_comma,
+    is_number,
     number,
     plain,
     text_of,
     written_list,
 )
-from shardmill.sources.tables.table import Cells, Table
-
-# -1 is how CelebA says no.
-HOT = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "-1", "-1.0", "false"), False),
-}
+from shardmill.sources.tables.roles import Roles
+from shardmill.sources.tables.table import Cells
 
 _REMEMBERED = 100_000
 _WITH_COMMA = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
@@ -51,23 +48,19 @@ class LabelReader:
     """Reads the labels of `columns`. What one cell cannot tell is taken from the whole column.
 
     Attributes:
-        label_type: As in `OpenedSource`, and so are `classes` and `detected`.
+        label_type: As in `OpenedSource`, and so is `classes`.
+        remarks: What the labels that were read so far have shown.
     """
 
-    def __init__(
-        self,
-        table: Table,
-        columns: tuple[str, ...],
-        path: str | None,
-        options: SourceOptions,
-        *,
-        one_hot: bool,
-    ) -> None:
-        self._table, self._columns, self._path, self._options = table, columns, path, options
-        self._one_hot, self._column = one_hot, columns[0]
+    def __init__(self, roles: Roles, examples: Callable[[], Iterator[Cells]]) -> None:
+        table, columns, options, one_hot = roles.table, roles.labels, roles.options, roles.one_hot
+        self._table, self._columns, self._path, self._options = table, columns, roles.path, options
+        self._one_hot, self._column, self._examples = one_hot, columns[0], examples
         self._known: dict[str | int, tuple[str, ...]] = {}
         self._names = table.class_names.get(self._column)
-        self._saw_whole_floats = False
+        self._settled: list[str] | None = None
+        self._decimal_comma = self._other_decimal_comma()
+        self.remarks = Remarks()
         forced = {fold(name): kind for name, kind in options.column_type}.get(fold(self._column))
         self._verbatim = forced == "bytes"
         if forced == "float" and (options.multi_label or len(columns) > 1):
@@ -77,13 +70,30 @@ class LabelReader:
         self.classes = None
         if self._names and len(set(self._names)) == len(self._names):
             self.classes = LabelMap(tuple(row_id(name.strip()) for name in self._names))
-        self.detected = {"one-hot columns" if one_hot else "label column": listing(columns)}
-        self._separator = options.label_separator
-        if options.multi_label and len(columns) == 1 and not self._separator:
-            self._separator = self._find_separator()
-        if self._separator and options.multi_label:
-            self.detected["label separator"] = repr(self._separator)
-        self._vector_length = self._find_vector_length()
+
+    @property
+    def detected(self) -> dict[str, str]:
+        found = {"one-hot columns" if self._one_hot else "label column": listing(self._columns)}
+        if self._options.multi_label and (separator := vars(self).get("separator")):
+            found["label separator"] = repr(separator)
+        return found
+
+    def needs_more_than(self, texts: list[str]) -> bool:
+        """Whether labels after these, the first of the column, could change how it is read."""
+        cells, table = self._table.values(self._column), self._table
+        if cells and table.row_groups and not any(isinstance(cell, str) for cell in cells):
+            return False
+        if self._seeks_separator or self.label_type:
+            return self._seeks_separator or self.label_type == "float"
+        return all(is_number(text) for text in texts if text and text.lower() not in NOT_AVAILABLE)
+
+    def settle(self, texts: list[str] | None) -> None:
+        """Is done with the sample. `texts` stand for the whole column, which is not read then."""
+        firsts: dict[object, str] = {}
+        for text in texts or ():
+            firsts.setdefault(shape_of(text), text)
+        self._settled = None if texts is None else list(firsts.values())
+        _ = self.separator, self._vector_length
 
     def __call__(self, record: Cells) -> tuple[str, ...]:
         if self._one_hot:
@@ -98,7 +108,16 @@ class LabelReader:
             labels = self._checked(self._read(cell))
             if len(self._known) < _REMEMBERED:
                 self._known[cell] = labels
+            self._remark(labels)
         return labels
+
+    def _remark(self, labels: tuple[str, ...]) -> None:
+        for name in labels:
+            self.remarks.has_points |= "." in name
+            if not name.replace(".", "", 1).lstrip("-").isdigit() or "." not in name:
+                self.remarks.labels.add(name)
+        if len(self.remarks.labels) > 2 * MOST_LABELS:
+            self.remarks.merge(Remarks())  # which keeps the least
 
     def _checked(self, names: list[str]) -> tuple[str, ...]:
         labels = tuple(sorted(set(names)))
@@ -114,9 +133,9 @@ class LabelReader:
         written = None if self._verbatim else written_list(cell.strip())
         if written is not None:
             return written
-        if self._separator == " ":
+        if self.separator == " ":
             return cell.split()
-        return cell.split(self._separator) if self._separator else [cell]
+        return cell.split(self.separator) if self.separator else [cell]
 
     def _read(self, cell: Any) -> list[str]:
         items = self._items(cell)
@@ -154,7 +173,7 @@ class LabelReader:
         elif isinstance(item, float) and math.isfinite(item):
             text = _decimal(item)
         if whole := WHOLE_FLOAT.fullmatch(text):
-            self._saw_whole_floats = True
+            self.remarks.has_whole_floats = True
             return whole[1]
         return row_id(text)
 
@@ -167,11 +186,17 @@ class LabelReader:
             raise Rejected(Reason.BAD_ROW, f"the label {text[:60]!r} is not a finite number")
         return _decimal(value)
 
-    def _records(self) -> Iterator[Cells]:
-        """Streams the whole table where it can be read twice, else the sample."""
-        if self._table.once:
-            return iter(self._table.sample)
-        return (record for _, record in self._table.records() if isinstance(record, dict))
+    def _texts(self) -> Iterable[str]:
+        if self._settled is not None:
+            return self._settled
+        return (label_text(record.get(self._column)) for record in self._examples())
+
+    def _other_decimal_comma(self) -> str | None:
+        """Returns a number of the sample with a decimal comma, if the labels could have one too."""
+        own = [str(cell).strip() for cell in self._table.values(self._column)]
+        texts = (v for record in self._table.sample for v in record.values() if type(v) is str)
+        fit = all(number(text, comma=True) is not None for text in own if "." in text)
+        return next(filter(has_decimal_comma, texts), None) if fit else None
 
     @cached_property
     def _points_mark_thousands(self) -> bool:
@@ -180,11 +205,7 @@ class LabelReader:
             return self.label_type != "class" and self._options.decimal_mark == "comma"
         if self._notation != "point":
             return self._notation == "comma"
-        own = [str(cell).strip() for cell in self._table.values(self._column)]
-        texts = (v for record in self._table.sample for v in record.values() if type(v) is str)
-        if all(number(text, comma=True) is not None for text in own if "." in text) and (
-            other := next(filter(has_decimal_comma, texts), None)
-        ):
+        if other := self._decimal_comma:
             raise UsageError(
                 f"{self._table.name} has labels such as 1.234, and elsewhere numbers such as "
                 f"{other}. If the points separate thousands, pass --decimal-mark comma; if they "
@@ -196,9 +217,7 @@ class LabelReader:
     def _notation(self) -> str | None:
         """The decimal mark if the whole column is a regression target, else None."""
         marks, example, fraction = {"point", "comma"}, "", False
-        for record in self._records():
-            cell = record.get(self._column)
-            text = str(cell).strip() if isinstance(cell, str | int | float) else ""
+        for text in self._texts():
             if not text or text.lower() in NOT_AVAILABLE:
                 continue
             values = {mark: number(text, comma=mark == "comma") for mark in marks}
@@ -207,7 +226,7 @@ class LabelReader:
                 marks = set(values)  # the row is rejected
             elif not marks:
                 return None
-            example = text if "," in text else example
+            example = example or (text if "," in text else "")
             fraction = fraction or any(value and value % 1 for value in values.values())
         if not example or self._options.decimal_mark:
             return (self._options.decimal_mark or "point") if fraction or example else None
@@ -222,21 +241,28 @@ class LabelReader:
             )
         return marks.pop()
 
-    def _find_separator(self) -> str | None:
-        """Returns what stands between labels. Commas and spaces may also be part of one."""
+    @property
+    def _seeks_separator(self) -> bool:
+        options = self._options
+        return options.multi_label and len(self._columns) == 1 and not options.label_separator
+
+    @cached_property
+    def separator(self) -> str | None:
+        """What stands between labels. Commas and spaces may also be part of one."""
+        if not self._seeks_separator:
+            return self._options.label_separator
         seen: set[str] = set()
-        for record in self._records():
-            cell = record.get(self._column)
-            if isinstance(cell, str) and not cell.lstrip().startswith("["):
-                if "|" in cell:
+        for text in self._texts():
+            if not text.startswith("["):
+                if "|" in text:
                     return "|"
-                seen.update(mark for mark in ";, " if mark in cell.strip())
+                seen.update(mark for mark in ";, " if mark in text)
         separator = next((mark for mark in ";, " if mark in seen), None)
         if separator is None or separator == ";":
             return separator or ("|" if self._table.once else None)
         first: dict[str, str] = {}
         cells, row_for_each_label = set(), False
-        for record in islice(self._records(), _REMEMBERED):
+        for record in islice(self._examples(), _REMEMBERED):
             cell, path = record.get(self._column), record.get(self._path or "")
             if isinstance(cell, str) and isinstance(path, str | int):
                 cells.add(cell.strip())
@@ -251,8 +277,9 @@ class LabelReader:
             )
         return None
 
-    def _find_vector_length(self) -> int | None:
-        """Returns the length of the lists, if they are one-hot and not lists of class ids."""
+    @cached_property
+    def _vector_length(self) -> int | None:
+        """The length of the lists, if they are one-hot and not lists of class ids."""
         if len(self._columns) > 1 or self._names or self._verbatim:
             return None
         vectors = set()
@@ -270,23 +297,32 @@ class LabelReader:
             return None
         return None if self._options.multi_label and vectors == {("0", "1")} else lengths.pop()
 
-    def remarks(self) -> tuple[list[str], list[str]]:
-        """Returns the notes and the warnings, once every row is read."""
-        notes, warnings = [], []
-        names = {name for labels in self._known.values() for name in labels}
-        if self._saw_whole_floats and not self.label_type and not any("." in n for n in names):
-            notes.append(
+    def tell(self, remarks: Remarks, source: OpenedSource) -> None:
+        """Adds the notes and the warnings, once every row is read."""
+        if remarks.has_whole_floats and not self.label_type and not remarks.has_points:
+            source.notes.append(
                 "Labels such as 3.0 are taken as class ids. For a regression target, pass "
                 f"--column-type {self._column}=float."
             )
-        if not self._options.multi_label:
-            joined = next(filter(None, (_joined(names, mark) for mark in "|;, ")), None)
-            if joined:
-                warnings.append(
-                    f"The label {joined!r} is taken as one class, though it looks like several. "
-                    "If it is several, pass --multi-label."
-                )
-        return notes, warnings
+        joined = filter(None, (_joined(remarks.labels, mark) for mark in "|;, "))
+        if not self._options.multi_label and (label := next(joined, None)):
+            source.warnings.append(
+                f"The label {label!r} is taken as one class, though it looks like several. "
+                "If it is several, pass --multi-label."
+            )
+
+
+def label_text(cell: Any) -> str:
+    return str(cell).strip() if isinstance(cell, str | int | float) else ""
+
+
+@lru_cache(maxsize=1 << 14)
+def shape_of(text: str) -> tuple[object, ...]:
+    """Returns all that a label can show of its column. The first of each shape tells the rest."""
+    values = number(text), number(text, comma=True)
+    fractions = (value if value is None else bool(value % 1) for value in values)
+    is_empty = not text or text.lower() in NOT_AVAILABLE
+    return is_empty, text.startswith("["), *fractions, *(mark in text for mark in "|;, ")
 
 
 def _joined(cells: set[str], separator: str) -> str | None:

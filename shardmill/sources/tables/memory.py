@@ -12,6 +12,7 @@ from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.options.source import SourceOptions
 from shardmill.sources.tables.formats.arrays import arrays_table
+from shardmill.sources.tables.lines import Span
 from shardmill.sources.tables.pixels import is_embedded
 from shardmill.sources.tables.table import Cells, Numbered, Table, columns_of, sample_of, take_head
 
@@ -85,11 +86,11 @@ def _frame_table(frame: Any) -> Table:
         twice = next(name for name in columns if columns.count(name) > 1)
         raise UsageError(f"The DataFrame has two columns named {twice!r}. Rename one.")
 
-    def records() -> Iterator[Numbered]:
+    def records(_: Span) -> Iterator[Numbered]:
         for number, values in enumerate(frame.itertuples(index=False, name=None), 1):
             yield number, dict(zip(columns, values, strict=True))
 
-    sample = sample_of(take_head(records()))
+    sample = sample_of(records(Span()))
     hidden = frozenset({"Unnamed: 0"})
     return Table("dataframe", "The DataFrame", columns, records, sample, typed=True, hidden=hidden)
 
@@ -116,10 +117,10 @@ def _kept(value: Any) -> Any:
 
 
 def _dicts_table(items: Callable[[], Iterable[Any]], *, once: bool = False) -> Table:
-    def fresh() -> Iterator[Numbered]:
+    def fresh(_: Span) -> Iterator[Numbered]:
         return enumerate(map(_record, items()), 1)
 
-    rest = fresh()
+    rest = fresh(Span())
     head = take_head(rest)
     sample = sample_of(head)
     if head and not sample:
@@ -127,7 +128,7 @@ def _dicts_table(items: Callable[[], Iterable[Any]], *, once: bool = False) -> T
             f"The source gives {getattr(head[0][1], 'detail', '')}, such as "
             "{'path': 'a.jpg', 'label': 'cat'}."
         )
-    records = (lambda: chain(head, rest)) if once else fresh
+    records = (lambda _: chain(head, rest)) if once else fresh
     columns = columns_of(sample)
     return Table(
         "dicts", "The source", columns, records, sample, None, True, open_ended=True, once=once

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +13,7 @@ from shardmill.model.text import did_you_mean, listing
 from shardmill.options.declare import flag, names
 from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
-from shardmill.sources.tables.cells import fold, number, text_of
-from shardmill.sources.tables.label_cells import HOT
+from shardmill.sources.tables.cells import HOT, fold, number, text_of
 from shardmill.sources.tables.pixels import is_embedded
 from shardmill.sources.tables.table import Cells, Claim, Table
 
@@ -149,6 +148,13 @@ class Roles:
             f"{flag(option)}: {self.table.name} has no column {name!r}."
             f"{did_you_mean(name, columns)} {has}"
         )
+
+    def check_splits(self, splits: Sized) -> None:
+        if len(splits) > 100:
+            raise UsageError(
+                f"Column {self.split!r} of {self.table.name} names over 100 splits. "
+                "Choose another with --split-column, or pass --split-column none."
+            )
 
     def _given_labels(self) -> None:
         given = self.options.label_column

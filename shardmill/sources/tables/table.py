@@ -11,6 +11,7 @@ from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Rejected
 from shardmill.model.rows import Row
 from shardmill.sources.tables.cells import fold
+from shardmill.sources.tables.lines import Span, TextFile
 from shardmill.storage import Location
 
 Cells: TypeAlias = dict[str, Any]
@@ -29,8 +30,8 @@ class Table:
         format: Its name for `--source-format`.
         name: What messages call it.
         columns: The names, without outer spaces. Without a header they are `column_1` and so on.
-        records: Streams the records from the start. A record may lack a column.
-        sample: The first records.
+        records: Streams the records of a span. A record may lack a column.
+        sample: The first records. They stay behind when the table is pickled.
         location: The file, unless the table is in memory.
         typed: Whether a `str` is known to be text. In a CSV file every cell is a `str`.
         has_header: Whether the file gave the names.
@@ -38,13 +39,15 @@ class Table:
         once: Whether `records` works only once, as with a generator.
         hidden: Columns that are stored only on request, such as the row numbers of pandas.
         class_names: For a column of class ids, the names that the file gives them.
+        text: The file, if it has lines. With this or `row_groups`, the table can be pickled.
+        row_groups: The number of rows in each of a Parquet file's.
         detected: As in `OpenedSource`, and so are `notes`.
     """
 
     format: str
     name: str
     columns: tuple[str, ...]
-    records: Callable[[], Iterator[Numbered]]
+    records: Callable[[Span], Iterator[Numbered]]
     sample: list[Cells]
     location: Location | None = None
     typed: bool = False
@@ -55,6 +58,15 @@ class Table:
     class_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     detected: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    text: TextFile | None = None
+    row_groups: tuple[int, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"sample": []}
+
+    @property
+    def expected_rows(self) -> int | None:
+        return self.text.expected_lines if self.text else sum(self.row_groups) or None
 
     def column(self, *names: str) -> str | None:
         """Returns the column that the first of `names` means, whatever its case and spacing."""
@@ -110,6 +122,13 @@ class Claim:
     warnings: list[str] = field(default_factory=list)
 
 
+def text_table(
+    kind: str, file: TextFile, columns: Iterable[str], records: Callable[[Span], Iterator[Numbered]]
+) -> Table:
+    name, sample = str(file.location), sample_of(records(Span()))
+    return Table(kind, name, tuple(columns), records, sample, file.location, text=file)
+
+
 def take_head(records: Iterator[Numbered]) -> list[Numbered]:
     """Takes the first records: enough to detect from, and fewer where they hold images."""
     head, weight = [], 0
@@ -132,8 +151,8 @@ def _weight(value: Any) -> int:
     return int(getattr(value, "nbytes", 0))
 
 
-def sample_of(head: Iterable[Numbered]) -> list[Cells]:
-    return [record for _, record in head if isinstance(record, dict)]
+def sample_of(records: Iterable[Numbered]) -> list[Cells]:
+    return [record for _, record in take_head(iter(records)) if isinstance(record, dict)]
 
 
 def columns_of(sample: Iterable[Cells]) -> tuple[str, ...]:

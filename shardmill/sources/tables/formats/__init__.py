@@ -9,11 +9,11 @@ from shardmill.model.errors import UsageError
 from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import is_image_name, suffix_of
 from shardmill.sources.tables.formats.arrays import read_npz
-from shardmill.sources.tables.formats.delimited import read_delimited, read_text
+from shardmill.sources.tables.formats.delimited import read_delimited
 from shardmill.sources.tables.formats.jsonl import read_json
-from shardmill.sources.tables.formats.lines import first_bytes
 from shardmill.sources.tables.formats.parquet import read_parquet
 from shardmill.sources.tables.formats.path_list import read_list
+from shardmill.sources.tables.lines import first_bytes
 from shardmill.sources.tables.table import Table
 from shardmill.storage import Location
 
@@ -65,4 +65,6 @@ def read_table(file: Location, options: SourceOptions) -> Table:
     start = first_bytes(file)
     by_content = (key for key, kind in FORMATS.items() if start.startswith(kind.starts))
     name = next(by_content, None) or format_named(file.name)
-    return FORMATS[name].read(file, options) if name else read_text(file, options)
+    if name is None:
+        return read_delimited(file, options, may_be_list=True)
+    return FORMATS[name].read(file, options)

@@ -14,8 +14,8 @@ from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import split_in, words
 from shardmill.sources.tables import pixels
-from shardmill.sources.tables.formats.lines import open_bytes
-from shardmill.sources.tables.table import Numbered, Table, sample_of, take_head
+from shardmill.sources.tables.lines import Span, open_bytes
+from shardmill.sources.tables.table import Numbered, Table, sample_of
 from shardmill.storage import Location
 
 _ROLES = {
@@ -62,7 +62,7 @@ def arrays_table(arrays: Mapping[str, Any], options: SourceOptions, name: str) -
     for columns in by_split.values():
         left_out += _check(columns, options, name)
 
-    def records() -> Iterator[Numbered]:
+    def records(_: Span) -> Iterator[Numbered]:
         number = 0
         for split, columns in by_split.items():
             extra = {"split": split} if split else {}
@@ -72,7 +72,7 @@ def arrays_table(arrays: Mapping[str, Any], options: SourceOptions, name: str) -
 
     found = dict.fromkeys(column for columns in by_split.values() for column in columns)
     names = tuple(found if None in by_split else found | {"split": None})
-    table = Table("arrays", name, names, records, sample_of(take_head(records())), typed=True)
+    table = Table("arrays", name, names, records, sample_of(records(Span())), typed=True)
     if left_out:
         table.notes.append(
             f"Left out arrays that have no value for each image: {listing(left_out)}"

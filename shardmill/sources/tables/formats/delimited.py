@@ -13,8 +13,8 @@ from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.source import SourceOptions
 from shardmill.sources.tables.formats import vertex
 from shardmill.sources.tables.formats.grid import grid_table, names_image
-from shardmill.sources.tables.formats.lines import MAX_LINE, TextFile
 from shardmill.sources.tables.formats.path_list import is_list, list_table
+from shardmill.sources.tables.lines import MAX_LINE, Span, TextFile
 from shardmill.sources.tables.table import Table
 from shardmill.storage import Location
 
@@ -22,18 +22,9 @@ _DELIMITERS = "\t;,|"  # of two that fit as well, the first is the less likely t
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?')
 
 
-def read_delimited(file: Location, options: SourceOptions) -> Table:
-    return _read(file, options, may_be_list=False)
-
-
-def read_text(file: Location, options: SourceOptions) -> Table:
-    """Reads a file whose name does not say whether it is delimited or a "path label" list."""
-    return _read(file, options, may_be_list=True)
-
-
-def _read(location: Location, options: SourceOptions, *, may_be_list: bool) -> Table:
-    # The module's own limit holds for the whole process, and is far below ours.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+def read_delimited(location: Location, options: SourceOptions, may_be_list: bool = False) -> Table:
+    """`may_be_list` is for a name that does not say whether the file is a "path label" list."""
+    _allow_long_cells()
     file = TextFile.detect(location, options)
     head = file.head()
     hint = _EXCEL_HINT.fullmatch(head[0])
@@ -42,7 +33,8 @@ def _read(location: Location, options: SourceOptions, *, may_be_list: bool) -> T
         return list_table(file, options)
     if delimiter is None:  # one column, whose values may hold what delimits other files
         delimiter = next((d for d in ",\t;|" if not any(d in line for line in head)), ",")
-    grid = partial(_rows, file, delimiter, _is_spaced(head, delimiter), bool(hint))
+    file.delimiter, file.spaced = delimiter, _is_spaced(head, delimiter)
+    grid = partial(_rows, file, delimiter, bool(hint))
     table = vertex.vertex_table(file, grid, options) or grid_table(
         "tsv" if delimiter == "\t" else "csv", file, grid, options
     )
@@ -51,14 +43,16 @@ def _read(location: Location, options: SourceOptions, *, may_be_list: bool) -> T
     return table
 
 
+def _allow_long_cells() -> None:
+    # The module's own limit holds for the whole process, and is far below ours.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+
+
 def _find_delimiter(head: list[str]) -> str | None:
     """Returns the delimiter that cuts out image names, and the most rows of one width."""
     scores: dict[str, tuple[bool, float]] = {}
     for delimiter in _DELIMITERS:
-        rows = []
-        for row in _parsed(head, delimiter):
-            if "".join(row).strip():
-                rows.append(row)
+        rows = [row for row in _parsed(head, delimiter) if "".join(row).strip()]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         images = [row for row in rows if names_image(row)]
         cuts_images = 2 * sum(len(row) > 1 for row in images) > len(images)
@@ -89,32 +83,33 @@ def _is_spaced(head: list[str], delimiter: str) -> bool:
 
 
 def _rows(
-    file: TextFile, delimiter: str, spaced: bool, has_hint: bool
+    file: TextFile, delimiter: str, has_hint: bool, span: Span
 ) -> Iterator[tuple[int, list[str] | Rejected]]:
-    last = ""
+    _allow_long_cells()
+    last, spaced, before = "", file.spaced, span.before
 
     def lines() -> Iterator[str]:
         nonlocal last
-        for last in file.lines():  # noqa: UP028
+        for last in file.lines(span):  # noqa: UP028
             yield last
 
     # Strict, or a quote that is never closed would swallow the rest of the file in silence.
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    if has_hint:
+    if has_hint and not before:
         next(reader)
-    line = reader.line_num + 1
+    line = before + reader.line_num + 1
     while True:
         try:
             for cells in reader:
                 if cells and (cells[0].strip() or "".join(cells).strip()):
                     yield line, [cell.rstrip(" ") for cell in cells] if spaced else cells
-                line = reader.line_num + 1
+                line = before + reader.line_num + 1
             return
         except csv.Error as error:
-            if reader.line_num > line or "limit" in str(error):
+            if (end := before + reader.line_num) > line or "limit" in str(error):
                 raise UsageError(
                     f"{file.location}, line {line:,}: a quote opens a cell that is not closed "
-                    f"properly by line {reader.line_num:,}, or within {MAX_LINE:,} characters. "
+                    f"properly by line {end:,}, or within {MAX_LINE:,} characters. "
                     'Close it, and write a quote inside a quoted cell as "".'
                 ) from None
             yield line, _loosely_quoted(last, delimiter)

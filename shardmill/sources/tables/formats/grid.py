@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import TypeAlias
 
@@ -14,11 +15,11 @@ from shardmill.model.text import count
 from shardmill.options.source import SourceOptions
 from shardmill.sources.paths import names
 from shardmill.sources.tables.cells import fold, is_number
-from shardmill.sources.tables.formats.lines import TextFile
-from shardmill.sources.tables.table import SAMPLE_ROWS, Numbered, Table, sample_of, take_head
+from shardmill.sources.tables.lines import Span, TextFile
+from shardmill.sources.tables.table import SAMPLE_ROWS, Numbered, Table, text_table
 
 # Streams the rows that are not empty, with their line numbers.
-Grid: TypeAlias = "Callable[[], Iterator[tuple[int, list[str] | Rejected]]]"
+Grid: TypeAlias = "Callable[[Span], Iterator[tuple[int, list[str] | Rejected]]]"
 
 _KNOWN = frozenset(chain(*names.PATH_COLUMNS, *names.LABEL_COLUMNS, names.SPLIT_COLUMNS))
 _MOST_TITLES = 30
@@ -36,7 +37,7 @@ def extent(cells: list[str]) -> int:
 
 def first_rows(grid: Grid) -> list[tuple[int, list[str]]]:
     head, size = [], 0
-    for line, cells in islice(grid(), SAMPLE_ROWS):
+    for line, cells in islice(grid(Span()), SAMPLE_ROWS):
         if isinstance(cells, list):
             head.append((line, cells))
             size += sum(map(len, cells))
@@ -110,6 +111,26 @@ def _column_names(
     return columns, hidden
 
 
+def _records(
+    grid: Grid, columns: list[str], header: list[str] | None, first_line: int, span: Span
+) -> Iterator[Numbered]:
+    width = len(columns)
+    for line, cells in grid(span):
+        # Files that were joined with `cat` repeat their header.
+        if line < first_line or cells == header:
+            continue
+        if isinstance(cells, Rejected):
+            yield line, cells
+        elif len(cells) == width or extent(cells) <= width:
+            yield line, dict(zip(columns, cells, strict=False))
+        else:
+            detail = (
+                f"{extent(cells)} cells where the table has {count(width, 'column')}; "
+                "put quotes around a value that holds the delimiter"
+            )
+            yield line, Rejected(Reason.BAD_ROW, detail)
+
+
 def grid_table(kind: str, file: TextFile, grid: Grid, options: SourceOptions) -> Table:
     """Returns the table that the rows of a text file make."""
     head = first_rows(grid)
@@ -126,36 +147,11 @@ def grid_table(kind: str, file: TextFile, grid: Grid, options: SourceOptions) ->
         hidden &= {name for n, name in enumerate(columns) if n or not rows[start][0].strip()}
     else:
         columns, hidden = _column_names(file, header, rows[start + 1 :])
-    width = len(columns)
     first_line = head[start][0] if start or has_header else 0
-
-    def records() -> Iterator[Numbered]:
-        for line, cells in grid():
-            # Files that were joined with `cat` repeat their header.
-            if line < first_line or cells == header:
-                continue
-            if isinstance(cells, Rejected):
-                yield line, cells
-            elif len(cells) == width or extent(cells) <= width:
-                yield line, dict(zip(columns, cells, strict=False))
-            else:
-                yield line, Rejected(
-                    Reason.BAD_ROW,
-                    f"{extent(cells)} cells where the table has {count(width, 'column')}; "
-                    "put quotes around a value that holds the delimiter",
-                )  # fmt: skip
-
-    table = Table(
-        kind,
-        str(file.location),
-        tuple(columns),
-        records,
-        sample_of(take_head(records())),
-        file.location,
-        has_header=has_header,
-        hidden=frozenset(hidden),
-        detected=file.detected | ({} if has_header else {"header": "none"}),
-    )
+    table = text_table(kind, file, columns, partial(_records, grid, columns, header, first_line))
+    table.has_header, table.hidden = has_header, frozenset(hidden)
+    if not has_header:
+        table.detected["header"] = "none"
     if start:
         table.notes.append(
             f"Skipped {count(start, 'title row')} above line {head[start][0]} of "

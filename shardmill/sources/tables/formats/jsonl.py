@@ -12,8 +12,8 @@ from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.source import SourceOptions
 from shardmill.sources.tables.cells import MAX_NESTING
-from shardmill.sources.tables.formats.lines import MAX_LINE, TextFile
-from shardmill.sources.tables.table import Cells, Numbered, Table, columns_of, sample_of, take_head
+from shardmill.sources.tables.lines import MAX_LINE, Span, TextFile
+from shardmill.sources.tables.table import Cells, Numbered, Table, columns_of, text_table
 from shardmill.storage import Location
 
 _BLOCK = 1 << 16
@@ -26,35 +26,27 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 def read_json(location: Location, options: SourceOptions) -> Table:
     file = TextFile.detect(location, options)
     with file.open() as text:
-        start = text.read(_BLOCK)
-    records = partial(_by_value if _NOT_BY_LINE.match(start) else _by_line, file)
-    head = take_head(records())
-    sample = sample_of(head)
-    if head and not sample:
+        by_value = _NOT_BY_LINE.match(text.read(_BLOCK))
+    if by_value:
+        file.size = file.expected_lines = None
+        file.settle(0)
+    table = text_table("jsonl", file, (), partial(_by_value if by_value else _by_line, file))
+    if not table.sample and (first := next(table.records(Span()), None)):
         raise UsageError(
-            f"{location}, line {head[0][0]:,}: {getattr(head[0][1], 'detail', '')}. JSON Lines has "
+            f"{location}, line {first[0]:,}: {getattr(first[1], 'detail', '')}. JSON Lines has "
             'an object such as {"path": "a.jpg", "label": "cat"} on each line. '
             "For another kind of file, pass --source-format."
         )
-    return Table(
-        "jsonl",
-        str(location),
-        columns_of(sample),
-        records,
-        sample,
-        location,
-        typed=True,
-        open_ended=True,
-        detected=file.detected,
-    )
+    table.columns, table.typed, table.open_ended = columns_of(table.sample), True, True
+    return table
 
 
 def _record(value: Any) -> Cells | Rejected:
     return value if type(value) is dict else Rejected(Reason.BAD_ROW, "not a JSON object")
 
 
-def _by_line(file: TextFile) -> Iterator[Numbered]:
-    for number, line in enumerate(file.lines(), 1):
+def _by_line(file: TextFile, span: Span) -> Iterator[Numbered]:
+    for number, line in enumerate(file.lines(span), span.before + 1):
         text = line.strip().lstrip("\ufeff")
         if not text:
             continue
@@ -72,7 +64,7 @@ def _by_line(file: TextFile) -> Iterator[Numbered]:
                 yield number, _record(value)
 
 
-def _by_value(file: TextFile) -> Iterator[Numbered]:
+def _by_value(file: TextFile, _: Span) -> Iterator[Numbered]:
     """Rows are numbered by position, since an array may be all on one line."""
     with file.open() as text:
         buffer, position, number, depth = "", 0, 1, 0

@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from shardmill.model.errors import UsageError
 from shardmill.options.source import SourceOptions
-from shardmill.sources.tables.formats.lines import open_bytes
-from shardmill.sources.tables.table import Numbered, Table, sample_of, take_head
+from shardmill.sources.tables.lines import Span, open_bytes
+from shardmill.sources.tables.table import Numbered, Table, sample_of
 from shardmill.storage import Location
 
 _BATCH_BYTES = 8_000_000
@@ -32,26 +34,30 @@ def _opened(location: Location) -> Iterator[Any]:
             ) from None
 
 
-def read_parquet(location: Location, options: SourceOptions) -> Table:
-    def records() -> Iterator[Numbered]:
-        with _opened(location) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            size = sum(group.total_byte_size for group in groups)
-            rows = min(max(_BATCH_BYTES * file.metadata.num_rows // max(size, 1), 1), 4096)
-            batches = file.iter_batches(batch_size=rows, use_threads=False)
-            yield from enumerate((record for b in batches for record in b.to_pylist()), 1)
-
+def _records(location: Location, span: Span) -> Iterator[Numbered]:
     with _opened(location) as file:
-        schema = file.schema_arrow
+        groups = range(span.start, file.num_row_groups)
+        size = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
+        rows = min(max(_BATCH_BYTES * file.metadata.num_rows // max(size, 1), 1), 4096)
+        batches = file.iter_batches(rows, groups, use_threads=False)
+        records = (record for batch in batches for record in batch.to_pylist())
+        yield from enumerate(islice(records, span.length), span.before + 1)
+
+
+def read_parquet(location: Location, options: SourceOptions) -> Table:
+    with _opened(location) as file:
+        schema, groups = file.schema_arrow, range(file.num_row_groups)
+        sizes = tuple(file.metadata.row_group(number).num_rows for number in groups)
     columns = tuple(name.strip() for name in schema.names)
     return Table(
         "parquet",
         str(location),
         columns,
-        records,
-        sample_of(take_head(records())),
+        partial(_records, location),
+        sample_of(_records(location, Span())),
         location,
         typed=True,
+        row_groups=sizes or (0,),
         hidden=frozenset(name for name in columns if name.startswith("__index_level_")),
         class_names=_class_names((schema.metadata or {}).get(b"huggingface")),
     )

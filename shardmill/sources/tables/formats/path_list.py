@@ -10,7 +10,7 @@ from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import IMAGE_SUFFIXES, is_image_name
 from shardmill.sources.tables.cells import number
 from shardmill.sources.tables.formats.grid import grid_table
-from shardmill.sources.tables.formats.lines import TextFile
+from shardmill.sources.tables.lines import Span, TextFile
 from shardmill.sources.tables.table import Table
 from shardmill.storage import Location
 
@@ -31,23 +31,29 @@ def read_list(file: Location, options: SourceOptions) -> Table:
 def list_table(file: TextFile, options: SourceOptions) -> Table:
     head = file.head()
     named = is_list(head) or any(is_image_name(line.strip()) for line in head)
-    return grid_table("list", file, partial(_rows, file, named, options.multi_label), options)
+    # Titles end at the first path.
+    paths = (n for n, line in enumerate(head, 1) if _names_image(line.strip()))
+    titles = next(paths, len(head)) if named else 0
+    return grid_table("list", file, partial(_rows, file, titles, options.multi_label), options)
 
 
-def _rows(file: TextFile, named: bool, multi_label: bool) -> Iterator[tuple[int, list[str]]]:
-    above_paths = named
-    for line_number, line in enumerate(file.lines(), 1):
+def _names_image(text: str) -> bool:
+    if text[:1] == "#":
+        return bool(_PATH_END.search(text + " "))
+    return bool(_PATH_END.search(text)) or is_image_name(text.rstrip('"'))
+
+
+def _rows(
+    file: TextFile, titles: int, multi_label: bool, span: Span
+) -> Iterator[tuple[int, list[str]]]:
+    for line_number, line in enumerate(file.lines(span), span.before + 1):
         text = line.strip()
         if not text or (text[0] == "#" and not _PATH_END.search(text + " ")):
             continue
         if end := _PATH_END.search(text):
             path, rest = text[: end.end()], text[end.end() :].strip()
-            above_paths = False
-        elif is_image_name(text.rstrip('"')):
+        elif is_image_name(text.rstrip('"')) or (line_number < titles and len(text.split()) > 2):
             path, rest = text, ""
-            above_paths = False
-        elif above_paths and len(text.split()) > 2:
-            path, rest = text, ""  # a title
         else:
             path, rest = [*text.split(None, 1), ""][:2]
         cells = [rest.strip('"')]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.splits import STANDARD_SPLITS
@@ -10,8 +12,8 @@ from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import is_image_name
 from shardmill.sources.tables.cells import number
 from shardmill.sources.tables.formats.grid import Grid, extent, first_rows
-from shardmill.sources.tables.formats.lines import TextFile
-from shardmill.sources.tables.table import Numbered, Table, sample_of, take_head
+from shardmill.sources.tables.lines import Span, TextFile
+from shardmill.sources.tables.table import Numbered, Table, text_table
 
 _ML_USES = frozenset({*STANDARD_SPLITS, "unassigned", ""})
 _CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
@@ -59,28 +61,26 @@ def vertex_table(file: TextFile, grid: Grid, options: SourceOptions) -> Table | 
         titles = 0
     if not _is_vertex(rows[titles:], options):
         return None
-    boxes = any(map(_has_box, rows))
-    columns = ("split", "path", "label", *(_CORNERS if boxes else ()))
-
-    def records() -> Iterator[Numbered]:
-        for position, (line, cells) in enumerate(grid()):
-            if position < titles:
-                continue
-            if isinstance(cells, Rejected):
-                yield line, cells
-                continue
-            cells = _with_ml_use(cells)
-            if not boxes and not _has_box(cells):
-                labels = [cell for cell in cells[2:] if cell]
-                yield line, {"split": cells[0], "path": cells[1], "label": labels}
-            elif extent(cells) > len(columns):
-                yield line, Rejected(Reason.BAD_ROW, "more cells than the rows above it have")
-            else:
-                yield line, dict(zip(columns, cells + [""] * len(columns), strict=False))
-
-    name, sample = str(file.location), sample_of(take_head(records()))
-    table = Table("vertex", name, columns, records, sample, file.location, has_header=False)
-    table.detected = file.detected
+    columns = ("split", "path", "label", *(_CORNERS if any(map(_has_box, rows)) else ()))
+    skipped = max((line for line, _ in islice(grid(Span()), titles)), default=0)
+    table = text_table("vertex", file, columns, partial(_records, grid, columns, skipped))
+    table.has_header = False
     if titles:
         table.notes.append(f"Skipped the title above the rows of {file.location.name}.")
     return table
+
+
+def _records(grid: Grid, columns: tuple[str, ...], skipped: int, span: Span) -> Iterator[Numbered]:
+    for line, cells in grid(span):
+        if line <= skipped:
+            continue
+        if isinstance(cells, Rejected):
+            yield line, cells
+            continue
+        cells = _with_ml_use(cells)
+        if columns[-1] == "label" and not _has_box(cells):
+            yield line, {"split": cells[0], "path": cells[1], "label": [c for c in cells[2:] if c]}
+        elif extent(cells) > len(columns):
+            yield line, Rejected(Reason.BAD_ROW, "more cells than the rows above it have")
+        else:
+            yield line, dict(zip(columns, cells + [""] * len(columns), strict=False))
