@@ -54,7 +54,7 @@ class Layout:
         if branch.classes is None or not folder.startswith(branch.classes):
             return branch.split, ()
         label = folder[len(branch.classes) :].partition("/")[0]
-        return branch.split, (label,) if label else ()
+        return branch.split, (row_id(label),) if label else ()
 
 
 class _Prober:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
-from shardmill.model.annotations import Problem
 from shardmill.model.errors import UsageError
-from shardmill.model.rejections import Rejection
-from shardmill.model.rows import Row
-from shardmill.model.splits import STANDARD_SPLITS, TEST
-from shardmill.model.text import count, listing
+from shardmill.model.splits import STANDARD_SPLITS
+from shardmill.model.text import listing
 from shardmill.options.declare import flag
 from shardmill.options.source import SourceOptions
-from shardmill.sources.base import OpenedSource, Remarks, SourcePart, one_part
+from shardmill.sources.base import OpenedSource, Remarks, SourcePart
+from shardmill.sources.folders.completion import completed
 from shardmill.sources.folders.layout import LAYOUTS, Layout, detect_layout
-from shardmill.sources.folders.oversights import Oversights
+from shardmill.sources.folders.listing import Tree
+from shardmill.sources.folders.oversights import unread_annotations
 from shardmill.sources.paths.names import may_hold_labels, row_id, split_in, words
 from shardmill.sources.paths.walk import OUTPUT_MARK, Walker
 from shardmill.sources.tables.cells import fold
@@ -44,15 +42,17 @@ def open_folder(root: Location, options: SourceOptions, exclude: Location | None
     forced = options.source_format
     unlabelled = (options.label_column or "").lower() == "none"
     named = forced if forced in LAYOUTS else "unlabelled" if unlabelled else None
-    layout = detect_layout(_walker(root, options, exclude), named)
+    walker = Walker(root, exclude, locate(options.masks) if options.masks else None)
+    layout = detect_layout(walker, named)
+    tree = Tree(walker.anew(), layout)
     if forced not in LAYOUTS:
-        source = _open_hugging_face(root, layout, options, exclude)
+        source = _open_hugging_face(tree, options, exclude)
         if forced == HUGGING_FACE and source is None:
             raise UsageError(
                 f"{root} has no metadata.csv or metadata.jsonl with a file_name column, in it or "
                 "in its split folders. Add one, or leave out --source-format."
             )
-        if source := source or _open_manifests(root, layout, options, exclude):
+        if source := source or _open_manifests(tree, options, exclude):
             return source
     if not layout.branches:
         raise UsageError(
@@ -60,28 +60,22 @@ def open_folder(root: Location, options: SourceOptions, exclude: Location | None
             "or a manifest such as a CSV file."
         )
     _refuse_table_options(root, options)
-    walker = _walker(root, options, exclude)
+    tree.by_folder = bool(options.group_by)
 
-    def rows() -> Iterator[Row]:
-        oversights = Oversights(walker, layout, options)
-        for row in _image_rows(walker, layout, "", 0, by_folder=bool(options.group_by)):
-            oversights.see(row.id)
-            yield row
-        opened.notes += walker.notes()
-        opened.warnings += oversights.warnings()
+    def finish(remarks: Remarks, *_: object) -> list[SourcePart]:
+        left_out = tree.walker.left_out
+        opened.notes += left_out.notes()
+        # An option may confirm how the folder is to be read.
+        if not (options.source_format or options.label_column or options.masks):
+            opened.warnings += unread_annotations([*left_out.annotations.values()], layout, options)
+            opened.warnings += (tree.suspects.warning(image, layout) for image in remarks.masked)
+        return []
 
-    opened = OpenedSource(
-        layout.format, one_part(rows), label_type="class", warnings=layout.warnings
-    )
-    if not layout.is_labelled:
-        opened.label_type = None
+    opened = OpenedSource(layout.format, tree.parts, finish, warnings=layout.warnings)
+    opened.label_type = "class" if layout.is_labelled else None
     if top := next((b.classes for b in layout.branches.values() if not b.split), None):
         opened.detected["class folders in"] = row_id(top)
     return opened
-
-
-def _walker(root: Location, options: SourceOptions, exclude: Location | None) -> Walker:
-    return Walker(root, exclude, locate(options.masks) if options.masks else None)
 
 
 def _refuse_table_options(root: Location, options: SourceOptions) -> None:
@@ -102,25 +96,11 @@ def _refuse_table_options(root: Location, options: SourceOptions) -> None:
         )
 
 
-def _image_rows(
-    walker: Walker, layout: Layout, top: str, before: int, *, by_folder: bool = False
-) -> Iterator[Row]:
-    root = walker.root.path.rstrip("/") + "/"
-    current, group = None, None
-    for number, (path, stamp) in enumerate(walker.images(top), before + 1):
-        folder = path[: path.rfind("/") + 1]
-        if folder != current:
-            current, (split, names) = folder, layout.place(folder)
-            labels = tuple(map(row_id, names))
-            group = row_id(folder) or "./" if by_folder else None
-        name = row_id(path)
-        yield Row(name, number, root + path, name, labels, split, group, fingerprint=stamp)
-
-
 def _open_hugging_face(
-    root: Location, layout: Layout, options: SourceOptions, exclude: Location | None
+    tree: Tree, options: SourceOptions, exclude: Location | None
 ) -> OpenedSource | None:
     """Opens a folder that has a metadata file at its top, or in the folder of a split."""
+    root, layout = tree.walker.root, tree.layout
     folders = ["", *(folder for folder, branch in layout.branches.items() if branch.split)][:101]
     paths = [f + name for f in folders for name in _METADATA if (root / (f + name)).is_file()]
     if not paths or options.source_format in FORMATS:
@@ -142,13 +122,14 @@ def _open_hugging_face(
     source.detected["manifest"] = listing(paths)
     covered = [part.folder for part in parts]
     bare = [] if "" in covered else [f for f in folders[1:] if row_id(f) not in covered]
-    return _completed(source, _walker(root, options, exclude), layout, bare, options)
+    return completed(source, tree, bare, options)
 
 
 def _open_manifests(
-    root: Location, layout: Layout, options: SourceOptions, exclude: Location | None
+    tree: Tree, options: SourceOptions, exclude: Location | None
 ) -> OpenedSource | None:
     """Opens the tables in a folder whose own layout gives no labels."""
+    root, layout = tree.walker.root, tree.layout
     wanted = options.source_format in FORMATS or any(getattr(options, n) for n in _TABLE_OPTIONS)
     if options.label_column or options.group_by not in (None, "folder"):
         wanted = wanted or (options.label_column or "").lower() != "none"
@@ -180,7 +161,7 @@ def _open_manifests(
         layout.warnings.append(f"The images are read without labels, and no manifest: {error}")
         return None
     source.detected["manifest"] = listing(paths, 3)
-    return _completed(source, _walker(root, options, exclude), layout, [], options)
+    return completed(source, tree, [], options)
 
 
 def _tables(paths: Iterable[str]) -> list[str]:
@@ -206,54 +187,3 @@ def _tucked_away(walker: Walker, layout: Layout) -> list[str]:
     ]
     lists = (f for f in files if f.endswith((".txt", ".json")) and is_telling(f.split("/")[-1]))
     return _tables(files) or sorted(lists)
-
-
-def _completed(
-    source: OpenedSource, walker: Walker, layout: Layout, bare: list[str], options: SourceOptions
-) -> OpenedSource:
-    """Adds what the folders say to a manifest's rows, and accounts for images that it leaves out.
-
-    Args:
-        bare: The folders of splits that have no manifest, which are read like any folder.
-    """
-    cut, root = source.parts, walker.root.path.rstrip("/") + "/"
-    has_labels = any(key in source.detected for key in ("label column", "one-hot columns"))
-    takes_labels = not (has_labels or source.has_boxes or source.has_masks or options.label_column)
-
-    def rows(listed: SourcePart, remarks: Remarks) -> Iterator[Row | Rejection | Problem]:
-        number = unnamed = 0
-        files: set[int] = set()
-        splits: set[str | None] = set()
-        for item in listed.rows(remarks):
-            if isinstance(item, Rejection):
-                number, unnamed = item.row, unnamed + 1
-            elif isinstance(item, Row):
-                number = item.row
-                files.update(hash(f) for f in (item.image, item.mask) if isinstance(f, str))
-                if isinstance(item.image, str) and item.image.startswith(root):
-                    split, labels = layout.place(item.image[len(root) :].rpartition("/")[0] + "/")
-                    item.split = item.split or split
-                    splits.add(split)
-                    item.labels = tuple(map(row_id, labels)) if takes_labels else item.labels
-                splits.add(item.split)
-            yield item
-        # Competitions label their train images and say nothing of those in test/.
-        tests = [f for f, branch in layout.branches.items() if branch.split == TEST]
-        unlisted = bare or (tests if files and TEST not in splits else [])
-        for folder in [] if source.has_boxes or source.has_masks else unlisted:
-            for row in _image_rows(walker, layout, folder, number):
-                number = row.row
-                files.add(hash(row.image))
-                yield row
-        left = (path for path, _ in walker.images() if hash(root + path) not in files)
-        first = next(left, None) if files else None
-        # A rejected row may well have named one of them.
-        if first and (total := 1 + sum(1 for _ in left)) > unnamed:
-            source.warnings.append(
-                f"Left out {count(total, 'image')} that no good row of the manifest names, such "
-                f"as {row_id(first)}. To read the folders alone, pass "
-                f"--source-format {layout.format}."
-            )
-
-    source.parts = lambda *given: [SourcePart(partial(rows, cut(*given)[0]))]
-    return source

@@ -42,7 +42,7 @@ class Search:
         *,
         masks: bool,
     ) -> None:
-        self.root = walker.root.path.rstrip("/") + "/"
+        self.root = walker.prefix
         self._places: dict[str, tuple[_Place, ...]] = {}
         shared: dict[_Place, tuple[_Place]] = {}
         for top in folders:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
 
@@ -43,6 +45,42 @@ def _real(location: Location) -> str:
     return os.path.realpath(location.path) if location.is_local else location.path.rstrip("/")
 
 
+@dataclass
+class LeftOut:
+    """What a walk has passed over so far.
+
+    `annotations` has files that may hold labels: the first of each extension below each top folder.
+    """
+
+    files: int = 0
+    examples: list[str] = field(default_factory=list)
+    loops: list[str] = field(default_factory=list)
+    annotations: dict[str, str] = field(default_factory=dict)
+
+    def add(self, path: str) -> None:
+        self.files += 1
+        kind = row_id(path[: path.find("/") + 1] + suffix_of(path))
+        if kind not in self.annotations and may_hold_labels(path.rpartition("/")[2]):
+            self.annotations[kind] = row_id(path)
+        if len(self.examples) < 3:
+            self.examples.append(row_id(path))
+
+    def extend(self, later: LeftOut) -> None:
+        self.files += later.files
+        self.examples = [*self.examples, *later.examples][:3]
+        self.loops += later.loops
+        for kind, path in later.annotations.items():
+            self.annotations.setdefault(kind, path)
+
+    def notes(self) -> Iterator[str]:
+        if self.files:
+            names = ", ".join(self.examples) + ", ..." * (self.files > len(self.examples))
+            yield f"Passed over {count(self.files, 'hidden or non-image file')}: {names}"
+        if self.loops:
+            links = listing(sorted(self.loops), 3)
+            yield f"Did not follow links that lead back into the source: {links}"
+
+
 class Walker:
     """Lists below `root`. Paths are relative to it; a folder's is empty or ends with `/`.
 
@@ -52,8 +90,7 @@ class Walker:
         strict: Whether a folder that cannot be listed is an error, or is taken as empty.
 
     Attributes:
-        annotations: Files passed over so far that may hold labels: the first of each extension
-            below each top folder.
+        prefix: What makes a path absolute.
     """
 
     def __init__(
@@ -64,10 +101,14 @@ class Walker:
         self._real_root = _real(root)
         self._exclude = [_real(folder) for folder in exclude if folder]
         self._exclude = [f for f in self._exclude if not _within(self._real_root, f)]
-        self._passed_over = 0
-        self._examples: list[str] = []
-        self._loops: list[str] = []
-        self.annotations: dict[tuple[str, str], str] = {}
+        self.prefix = root.path.rstrip("/") + "/"
+        self.left_out = LeftOut()
+
+    def anew(self) -> Walker:
+        """Returns a walker like this one that has passed over nothing yet."""
+        walker = copy(self)
+        walker.left_out = LeftOut()
+        return walker
 
     def at(self, relative: str) -> Location:
         return self.root / relative.rstrip("/") if relative else self.root
@@ -78,7 +119,7 @@ class Walker:
             for child in self.at(folder).children():
                 if is_junk(child.name):
                     if is_image_name(child.name) and not child.name.startswith("._"):
-                        self._pass_over(folder + child.name)
+                        self.left_out.add(folder + child.name)
                 elif not child.is_dir or self._may_enter(folder, child.name):
                     yield child
         except OSError as error:
@@ -95,7 +136,7 @@ class Walker:
         if any(_within(real, folder) for folder in self._exclude):
             return False
         if location.is_local and os.path.islink(location.path) and self._leads_back(folder, real):
-            self._loops.append(folder + name)
+            self.left_out.loops.append(row_id(folder + name))
             return False
         return not (location / OUTPUT_MARK).is_dir()
 
@@ -145,31 +186,9 @@ class Walker:
                 elif self.is_image(folder, child.name):
                     yield folder + child.name, child.info.stamp if child.info else None
                 else:
-                    self._pass_over(folder + child.name)
+                    self.left_out.add(folder + child.name)
             if level != depth:
                 pending += [(path, level + 1) for path in sorted(below, reverse=True)]
-
-    def _pass_over(self, path: str) -> None:
-        self._passed_over += 1
-        kind = path[: path.find("/") + 1], suffix_of(path)
-        if kind not in self.annotations and may_hold_labels(path.rpartition("/")[2]):
-            self.annotations[kind] = row_id(path)
-        if len(self._examples) < 3:
-            self._examples.append(row_id(path))
-
-    def notes(self) -> list[str]:
-        """Says what was left out so far."""
-        notes = []
-        if self._passed_over:
-            more = ", ..." if self._passed_over > len(self._examples) else ""
-            notes.append(
-                f"Passed over {count(self._passed_over, 'hidden or non-image file')}: "
-                f"{', '.join(self._examples)}{more}"
-            )
-        if self._loops:
-            links = listing(sorted(map(row_id, self._loops)), 3)
-            notes.append(f"Did not follow links that lead back into the source: {links}")
-        return notes
 
 
 def _roughly_sorted(children: Iterator[Child]) -> Iterator[Child]:
