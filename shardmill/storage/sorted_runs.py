@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from shardmill.model.errors import EnvironmentFailure
 from shardmill.storage.location import Location
 
 KEY = "key"
@@ -23,6 +25,8 @@ _KEYS = 2**64
 _BATCHES = 256
 _BATCH_BYTES = 32 << 10, 1 << 20
 _READS_AT_ONCE = 16
+# Sorting joins a column's chunks, and Arrow's offsets end at 2 GiB.
+_MOST_BYTES = 1 << 30
 
 
 class KeyRange(NamedTuple):
@@ -48,16 +52,34 @@ class SortedRun:
     last: int
 
     def meets(self, keys: KeyRange) -> bool:
-        return self.first < keys.stop and keys.start <= self.last
+        return max(self.first, keys.start) < min(self.last + 1, keys.stop)
+
+
+def stable_order(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """Returns the order of a stable sort. With few ties it takes half the time of NumPy's."""
+    order = keys.argsort()
+    ordered = keys[order]
+    tied = np.append(ordered[1:] == ordered[:-1], False)[: len(keys)]
+    places = np.flatnonzero(tied | np.roll(tied, 1))
+    order[places] = order[places][np.lexsort((order[places], ordered[places]))]
+    return order
 
 
 def write_run(file: Location, table: pa.Table) -> list[SortedRun]:
-    """Sorts and writes the rows, and returns their run; none for no rows. Ties keep their order."""
+    """Sorts and writes the rows, and returns their run: none for no rows, several for gigabytes.
+
+    Ties keep their order, which is also that of the runs' file names.
+    """
     if not table.num_rows:
         return []
-    keys = table[KEY].to_numpy()
+    if table[KEY].type != pa.uint64() or table[KEY].null_count:
+        raise TypeError("the key of a run must be a uint64 that is never null")
+    if table.nbytes > _MOST_BYTES and (half := table.num_rows // 2):
+        first, second = (file.parent / f"{file.name}.{number}" for number in range(2))
+        return write_run(first, table[:half]) + write_run(second, table[half:])
+    table, keys = table.unify_dictionaries(), table[KEY].to_numpy()
     if (keys[1:] < keys[:-1]).any():
-        order = keys.argsort(kind="stable")
+        order = stable_order(keys)
         table, keys = table.take(order), keys[order]
     batch_bytes = np.clip(table.nbytes / _BATCHES, *_BATCH_BYTES)
     step = math.ceil(table.num_rows * batch_bytes / table.nbytes)
@@ -74,8 +96,17 @@ def write_run(file: Location, table: pa.Table) -> list[SortedRun]:
 
 def stream_run(run: SortedRun, keys: KeyRange) -> Iterator[pa.RecordBatch]:
     """Yields the rows of one run that lie in `keys`, in order, and reads little else."""
+    if not run.meets(keys):
+        return
     start, last = np.uint64(keys.start), np.uint64(keys.stop - 1)
-    with run.file.open() as file:
+    try:
+        file = run.file.open()
+    except FileNotFoundError:
+        raise EnvironmentFailure(
+            f"{run.file} is missing, though an earlier stage wrote it. Check that every worker "
+            "sees the same OUTPUT, and run the same command again."
+        ) from None
+    with file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
         firsts = np.frombuffer(reader.schema.metadata[b"first keys"], "<u8")
         before = max(int(firsts.searchsorted(start)) - 1, 0)
