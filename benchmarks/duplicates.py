@@ -1,29 +1,32 @@
 """Times the duplicate search on made-up hashes, and checks what it finds.
 
-    python benchmarks/duplicates.py [--images 1000000] [--dedupe near]
+    python -m benchmarks.duplicates [--images 20000000] [--dedupe near]
 
 Of the images, 5% are altered copies of others, 1% blank, 1% one identical file, 1% near copies of
-one picture, and 10% different small things on white. The search runs in a process of its own, so
-the peak memory is its alone, imports included.
+one picture, and 10% different small things on white. Ids have 60 bytes. Every part of every stage
+runs in one new process, so no worker's peak memory, imports included, would be higher than its.
+It needs 2.4 kB for each image under TMPDIR.
 """
 
 from __future__ import annotations
 
 import argparse
 import hashlib
+import json
 import multiprocessing
 import resource
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from shardmill.health.duplicates import find_duplicates
+from shardmill.health.duplicates import find_copies
 from shardmill.imaging.perceptual import SIDE
 from shardmill.imaging.prepared import ImageFacts
+from shardmill.processes.workers import Part, S, Workers
 from shardmill.storage import Location, locate
 from shardmill.versions.entry import Entry
 from shardmill.versions.index import write_entries
@@ -61,38 +64,57 @@ def entries(start: int, count: int) -> Iterator[Entry]:
         content = hashlib.sha256(b"%d" % (-1 if kind == IDENTICAL else number)).digest()
         facts = ImageFacts(224, 224, content, 400, 533, 1, "jpeg", content, hashed, kind == BLANK)
         split = "test" if number % 7 == 0 else "train"
-        name = f"photos/class/{number:09}.jpg"
+        name = f"photos/2026/camera-trap-north/class/sequence-a/{number:09}.jpg"
         yield Entry(name, split, 0, ["class"], "shard", 0, 0, "", b"", b"", [], facts)
 
 
-def write(folder: str, images: int) -> list[Location]:
+def write(folder: str, images: int) -> list[tuple[Location, int]]:
     files = []
     for start in range(0, images, FILE_ENTRIES):
-        files.append(locate(folder) / f"{start}.parquet")
-        write_entries(files[-1], entries(start, min(FILE_ENTRIES, images - start)))
+        file, rows = locate(folder) / f"{start}.parquet", min(FILE_ENTRIES, images - start)
+        write_entries(file, entries(start, rows))
+        files.append((file, rows))
     return files
 
 
-def search(files: list[Location], images: int, dedupe: str) -> str:
-    wall, cpu = time.perf_counter(), time.process_time()
-    duplicates = find_duplicates(files, dedupe)
-    groups = [[int(name[-13:-4]) for name in line["ids"]] for line in duplicates.lines()]
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+def peak_megabytes() -> float:
     unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+class Timed(Workers):
+    def map(
+        self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int | None
+    ) -> S:
+        start = time.process_time()
+        summary = super().map(title, function, parts, rows)
+        took = f"{time.process_time() - start:7.1f} s of CPU, {peak_megabytes():5.0f} MB so far"
+        print(f"{title:<20}{len(parts):4} parts {took}", flush=True)
+        return summary
+
+
+def search(files: list[tuple[Location, int]], images: int, dedupe: str) -> str:
+    folder = files[0][0].parent
+    wall, cpu = time.perf_counter(), time.process_time()
+    copies = find_copies(files, dedupe, 0, Timed(), folder / "runs", target := folder / "lines")
+    wall, cpu, peak = time.perf_counter() - wall, time.process_time() - cpu, peak_megabytes()
+    with target.open() as lines:
+        groups = [[int(name[-13:-4]) for name in json.loads(line)["ids"]] for line in lines]
+    scratch = sum(info.size for _, info in (folder / "runs").walk())
     planted = sum(COPY <= number % 100 < BLANK for number in range(images))
     found = sum(len(group) == 2 and max(group) - min(group) == COPY for group in groups)
     crowds = sum({number % 100 for number in group} in ({IDENTICAL}, {CROWD}) for group in groups)
     return (
         f"{images:,} images: {wall:.2f} s, {cpu:.2f} s of CPU, {peak:.0f} MB at peak\n"
+        f"{scratch / images:,.0f} bytes of sorted runs for each image\n"
         f"{found:,} of {planted:,} copies found, {len(groups) - found - crowds} false groups\n"
-        f"{duplicates.counts}"
+        f"{copies.counts}"
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--images", type=int, default=1_000_000)
+    parser.add_argument("--images", type=int, default=20_000_000)
     parser.add_argument("--dedupe", choices=["off", "exact", "near"], default="near")
     arguments = parser.parse_args()
     context = multiprocessing.get_context("spawn")

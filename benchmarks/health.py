@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.command import build_command, parser_for
 from benchmarks.measure import measure
 from benchmarks.workloads import make_workload
-from shardmill.health.duplicates import find_duplicates
+from shardmill.health.duplicates import find_copies
 from shardmill.health.statistics import summarize
 from shardmill.imaging.decode import decode
 from shardmill.imaging.perceptual import is_blank, perceptual_hashes
@@ -23,7 +23,9 @@ from shardmill.imaging.prepare import content_hash
 from shardmill.imaging.resample import resample
 from shardmill.options import ImageOptions
 from shardmill.processes.allocation import tune_allocation
+from shardmill.processes.workers import Workers
 from shardmill.report import write_report
+from shardmill.storage import locate
 from shardmill.validation.verdict import Expectations, judge
 from shardmill.versions.version import Version, open_version
 
@@ -64,11 +66,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as output:
         whole = measure(build_command(source, output))
         version = open_version(output)
-        index = [version.index_file(shard) for shard in version.metadata.shards]
+        index = [(version.index_file(shard), shard.records) for shard in version.metadata.shards]
+        workers, runs = Workers(), locate(output) / "runs"
         parts = {
             "hashes": hashing(source, args.count),
-            "duplicate search": cpu(find_duplicates, index, "off"),
-            "statistics and report": cpu(summarize, version) + cpu(write_report, version, output),
+            "duplicate search": cpu(find_copies, index, "off", 0, workers, runs, runs / "lines"),
+            "statistics": cpu(summarize, version, workers),
+            "report": cpu(write_report, version, output, workers),
             "pixel mean and std": pixel_sums(version),
         }
     for name, seconds in parts.items():

@@ -7,6 +7,7 @@ The photos must all differ. Each is shown in several ways, and each of those get
 
 import argparse
 import io
+import json
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -15,9 +16,10 @@ from pathlib import Path
 from PIL import Image, ImageEnhance
 
 from benchmarks.workloads import find_photos
-from shardmill.health.duplicates import find_duplicates
+from shardmill.health.duplicates import find_copies
 from shardmill.imaging.prepare import accept, prepare_images
 from shardmill.options import ImageOptions
+from shardmill.processes.workers import Workers
 from shardmill.storage import locate
 from shardmill.versions.entry import Entry
 from shardmill.versions.index import write_entries
@@ -58,7 +60,9 @@ def groups(entries: list[Entry]) -> list[list[str]]:
     """Returns the photo's number for each member of each group."""
     with tempfile.TemporaryDirectory() as folder:
         write_entries(index := locate(folder) / "index.parquet", entries)
-        lines = find_duplicates([index], "off").lines()
+        target = index.parent / "duplicates.jsonl"
+        find_copies([(index, len(entries))], "off", 0, Workers(), index.parent, target)
+        lines = map(json.loads, target.read_bytes().splitlines())
         return [[member.partition("/")[0] for member in line["ids"]] for line in lines]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import heapq
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -63,41 +63,41 @@ class Group:
 
 
 def rejections(version: Version) -> list[Cause]:
-    remedies = {str(reason): remedy for reason, remedy in REMEDIES.items()}
-    return _kinds(version, layout.REJECTS, "reason", version.metadata.rejections, remedies)
+    return _causes(version, layout.REJECTS, "reason", version.metadata.rejections, REMEDIES)
 
 
 def annotation_problems(version: Version) -> list[Cause]:
-    outcomes = {str(fault): outcome for fault, outcome in _OUTCOMES.items()}
     counts = version.metadata.annotation_problems
-    return _kinds(version, layout.PROBLEMS, "problem", counts, outcomes)
+    return _causes(version, layout.PROBLEMS, "problem", counts, _OUTCOMES)
 
 
-def _kinds(
-    version: Version, file: str, key: str, counts: Mapping[str, int], remedies: Mapping[str, str]
+def _causes(
+    version: Version, file: str, key: str, counts: Mapping[str, int], remedies: Mapping[Any, str]
 ) -> list[Cause]:
-    kinds = {code: Cause(code, n, remedies.get(code, "")) for code, n in counts.items() if n}
-    wanted = sum(min(kind.count, _EXAMPLES) for kind in kinds.values())
+    causes = {code: Cause(code, n, remedies.get(code, "")) for code, n in counts.items() if n}
+    wanted = sum(min(cause.count, _EXAMPLES) for cause in causes.values())
     for line in islice(version.lines(file), _MOST_LINES if wanted else 0):
-        kind = kinds.get(line[key])
-        if kind and len(kind.examples) < _EXAMPLES:
-            kind.examples.append((line["id"], line["detail"]))
+        cause = causes.get(line[key])
+        if cause and len(cause.examples) < _EXAMPLES:
+            cause.examples.append((line["id"], line["detail"]))
             if not (wanted := wanted - 1):
                 break
-    return sorted(kinds.values(), key=lambda kind: (-kind.count, kind.code))
+    return sorted(causes.values(), key=lambda cause: (-cause.count, cause.code))
 
 
 def duplicate_groups(version: Version) -> list[Group]:
     """Returns the groups that matter most: leaks, then label conflicts."""
-    lines = islice(version.lines(layout.DUPLICATES), _MOST_LINES)
-    gravest = heapq.nlargest(_GROUPS, lines, lambda g: (g["crosses_splits"], g["label_conflict"]))
-    return [_group(line) for line in gravest]
+    first: defaultdict[tuple[bool, bool], list[Group]] = defaultdict(list)
+    for line in islice(version.lines(layout.DUPLICATES), _MOST_LINES):
+        if len(alike := first[line["crosses_splits"], line["label_conflict"]]) < _GROUPS:
+            alike.append(_group(line))
+    return [group for flags in sorted(first, reverse=True) for group in first[flags]][:_GROUPS]
 
 
 def _group(line: dict[str, Any]) -> Group:
-    dropped = set(line.get("dropped") or ())
+    dropped = set(line["dropped"])
     members = [
-        Member(id, split, _label(labels), id in dropped)
+        Member(id, split, ", ".join(labels), id in dropped)
         for id, split, labels in zip(line["ids"], line["splits"], line["labels"], strict=True)
     ]
     # Of many copies, show those that differ in split or label, and the one that was kept.
@@ -106,7 +106,3 @@ def _group(line: dict[str, Any]) -> Group:
     members.sort(key=lambda member: distinct[member.split, member.label] is not member)
     flags = line["crosses_splits"], line["label_conflict"]
     return Group(line["kind"], len(members), *flags, members[:_MEMBERS])
-
-
-def _label(labels: str | list[str] | None) -> str:
-    return ", ".join(dict.fromkeys(labels)) if isinstance(labels, list) else labels or ""

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardmill.health.duplicates.likeness import PICTURE, Records, match
-from shardmill.health.duplicates.records import PAIR, Runs, gather, having, stream
+from shardmill.health.duplicates.likeness import PICTURE, Numbers, Records, Words, match
+from shardmill.health.duplicates.records import PAIR, Batches, Runs, gather, having, stream
 from shardmill.health.duplicates.search import join
 from shardmill.health.parts import PART_ROWS
 from shardmill.model.hashes import order_key
@@ -52,6 +52,7 @@ class Copies(Summary):
 class Request(NamedTuple):
     """What is asked of a search, and where its drops and `duplicates.jsonl` go."""
 
+    rows: int
     dedupe: str
     seed: int
     drops: Location
@@ -70,20 +71,22 @@ class _Copy(NamedTuple):
     root: int
 
 
-def group_copies(request: Request, entries: Runs, pictures: Runs, pairs: Runs) -> Copies:
+def group_runs(request: Request, entries: Runs, pictures: Runs, pairs: Runs) -> Copies:
+    return group_copies(request, stream(entries), stream(pictures), stream(pairs))
+
+
+def group_copies(request: Request, entries: Batches, pictures: Batches, pairs: Batches) -> Copies:
     """Writes the groups that the pairs link, ordered by their first pictures, and the drops."""
-    found = gather(stream(pairs), PAIR)
-    numbers, places = np.unique(found.view("<u8"), return_inverse=True)
+    numbers, places = np.unique(gather(pairs, PAIR).view("<u8"), return_inverse=True)
     roots = join(np.arange(len(numbers)), places[::2], places[1::2])
     # In a group of two the match is known to be direct.
     crowded = numbers[(np.bincount(roots)[roots] > 2) & (request.dedupe == "near")]
-    held = gather(having(stream(pictures), crowded), PICTURE)
-    batches = list(having(stream(entries), numbers))
-    report_progress(sum(run.rows for run in entries) - sum(map(len, batches)))
+    held = gather(having(pictures, crowded), PICTURE)
     copies, drops = Copies(), dict[str, str]()
 
     def lines() -> Iterator[dict[str, Any]]:
-        for _, group in groupby(_copies(batches, numbers, roots), lambda copy: copy.root):
+        found = _copies(entries, numbers, roots, request.rows)
+        for _, group in groupby(found, lambda copy: copy.root):
             yield from _lines(sorted(group), request.dedupe, held, copies.counts, drops)
             if len(drops) >= PART_ROWS:
                 _write_drops(drops, request, copies)
@@ -93,24 +96,26 @@ def group_copies(request: Request, entries: Runs, pictures: Runs, pairs: Runs) -
     return copies
 
 
-def _copies(batches: list[pa.RecordBatch], numbers: Any, roots: Any) -> Iterator[_Copy]:
-    """Yields the entries group by group. `batches` is emptied, to free its memory."""
+def _copies(entries: Batches, numbers: Words, roots: Numbers, rows: int) -> Iterator[_Copy]:
+    """Yields the entries of these pictures, group by group."""
+    batches = list(having(entries, numbers))
+    report_progress(rows - sum(map(len, batches)))
     if not batches:
         return
     table = pa.concat_batches(batches)
-    batches.clear()
+    del batches
     own_roots = roots[numbers.searchsorted(table[KEY])]
     order = own_roots.argsort()
     # Shared, since there may be a million copies and only a few splits and labels.
     shared = cache(lambda split, labels: (split, tuple(sorted(set(labels)))))
-    for rows in np.split(order, range(_BATCH, len(order), _BATCH)):
-        columns = (column.to_pylist() for column in table.take(rows).columns)
+    for some in np.split(order, range(_BATCH, len(order), _BATCH)):
+        columns = (column.to_pylist() for column in table.take(some).columns)
         for root, id, split, labels, width, height, key in zip(
-            own_roots[rows].tolist(), *columns, strict=True
+            own_roots[some].tolist(), *columns, strict=True
         ):
             split, labels = shared(split, tuple(labels))
             yield _Copy(_PRECEDENCE.get(split, 2), split, -width * height, id, labels, key, root)
-        report_progress(len(rows))
+        report_progress(len(some))
 
 
 def _lines(

@@ -1,15 +1,16 @@
-"""The first two stages: entries are sorted by content, and each content becomes a picture."""
+"""From index files to pictures: one for all the entries with the same bytes, with its sketch."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.health.duplicates.likeness import PICTURE, add_sketches
-from shardmill.health.duplicates.records import Runs, write_pairs, write_records
+from shardmill.health.duplicates.likeness import PICTURE, Records, add_sketches
+from shardmill.health.duplicates.records import EVERY_KEY, Runs, as_pairs, as_table
 from shardmill.health.duplicates.search import BANDS, band_keys
 from shardmill.imaging.perceptual import HASH_LENGTH
 from shardmill.processes.workers import report_progress
@@ -18,65 +19,71 @@ from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range, 
 from shardmill.versions.index import read_table
 
 # With 64-bit offsets, since the copies of one picture may have more than 2 GiB of ids.
-_ENTRY = pa.schema(
-    {
-        "id": pa.large_string(),
-        "split": pa.large_string(),
-        "labels": pa.large_list(pa.large_string()),
-        "source_width": pa.int32(),
-        "source_height": pa.int32(),
-    }
-)
-_HASHES = {"content_hash": pa.large_binary(), "perceptual_hash": pa.large_binary()}
-_COLUMNS = pa.schema([*_ENTRY, *_HASHES.items(), ("blank", pa.bool_())])
+_TEXT, _BYTES, _SIDE = pa.large_string(), pa.large_binary(), pa.int32()
+_ENTRY = {"id": _TEXT, "split": _TEXT, "labels": pa.large_list(_TEXT)}
+_ENTRY |= {"source_width": _SIDE, "source_height": _SIDE}
+_READ = pa.schema(_ENTRY | {"content_hash": _BYTES, "perceptual_hash": _BYTES, "blank": pa.bool_()})
 
 
-def sort_entries(folder: Location, part: tuple[int, Sequence[Location]]) -> list[SortedRun]:
-    """Writes the entries that have an image, by the start of their content hash."""
-    number, files = part
-    table = pa.concat_tables(read_table(file, _COLUMNS.names).cast(_COLUMNS) for file in files)
-    rows, table = table.num_rows, table.filter(table["content_hash"].is_valid())
-    keys = np.array(table["content_hash"].to_pylist(), "S8").view(">u8").astype(np.uint64)
-    runs = write_run(folder / f"{number:08d}", table.append_column(KEY, [keys]))
-    report_progress(rows)
-    return runs
+class Numbered(NamedTuple):
+    """An entry's key is its picture's number. `exact` pairs copied pictures with themselves."""
+
+    entries: pa.Table
+    exact: pa.Table
+    pictures: Records  # those that have edges
 
 
-def sketch_pictures(
-    runs: Runs, by_band: bool, folder: Location, keys: KeyRange
-) -> dict[str, list[SortedRun]]:
-    """Numbers and sketches the pictures of a range.
+def read_hashes(files: Sequence[Location], keys: KeyRange = EVERY_KEY) -> pa.Table:
+    """Returns the entries with an image whose key, the start of its content hash, is in `keys`."""
+    tables = [_READ.append(pa.field(KEY, pa.uint64())).empty_table()]
+    for file in files:
+        table = read_table(file, _READ.names).cast(_READ)
+        own = np.array(table["content_hash"].to_pylist(), "S8").view(">u8").astype(np.uint64)
+        wanted = (own >= keys.start) & (own < keys.stop) & table["content_hash"].is_valid()
+        table = table.append_column(KEY, [own])
+        tables.append(table if wanted.all() else table.filter(wanted))
+    return pa.concat_tables(tables)
 
-    Returns:
-        Runs of `entries` and `pictures` by number, of the pictures with `exact` copies (each paired
-        with itself), and if `by_band`, of the sketches in each band's order.
-    """
-    if (table := read_range(runs, keys)) is None:
-        return {}
+
+def number_pictures(table: pa.Table, keys: KeyRange = EVERY_KEY) -> Numbered:
+    """Numbers the pictures in the order of their content, spread evenly over their range."""
     places = pc.rank(table["content_hash"], tiebreaker="dense").to_numpy().astype(np.intp) - 1
-    rows = np.empty(places.max() + 1, np.intp)
+    rows = np.empty(places.max(initial=-1) + 1, np.intp)
     rows[places] = np.arange(len(places))
-    # Spread over the range, so that equal ranges of numbers hold equally many.
-    step = (keys.stop - 1 - keys.start) // len(rows)
+    step = (keys.stop - 1 - keys.start) // max(len(rows), 1)
     numbers = np.arange(len(rows), dtype=np.uint64) * step + keys.start
     pictures = np.zeros(len(rows), PICTURE)
     pictures["sketch"]["number"] = numbers
-    hashes = table["perceptual_hash"].take(rows).to_pylist()
-    usable = ~np.asarray(table["blank"])[rows] & [len(one) == HASH_LENGTH for one in hashes]
-    pictures["hash"] = np.array(hashes, f"S{HASH_LENGTH}")[:, None].view(np.uint8)
-    pictures["hash"][~usable] = 0
+    hashes = table["perceptual_hash"]
+    usable = (np.equal(pc.binary_length(hashes), HASH_LENGTH) & ~np.asarray(table["blank"]))[rows]
+    data = hashes.take(rows[usable]).combine_chunks().buffers()[2]
+    pictures["hash"][usable] = np.frombuffer(data, ("u1", HASH_LENGTH), usable.sum())
     add_sketches(pictures)
-    pictures = pictures.compress(pictures["sketch"]["edges"] > 0)
-    sketches, name = np.ascontiguousarray(pictures["sketch"]), f"{keys.start:016x}"
-    entries = table.select(_ENTRY.names).append_column(KEY, [numbers[places]])
+    entries = table.select(list(_ENTRY)).append_column(KEY, [numbers[places]])
     copied = numbers[np.bincount(places) > 1]
-    found = {
-        "entries": write_run(folder / "entries" / name, entries),
-        "pictures": write_records(folder / "pictures" / name, sketches["number"], pictures),
-        "exact": write_pairs(folder / "exact" / name, copied, copied),
-    }
-    for band in range(BANDS if by_band else 0):
-        own = band_keys(sketches["words"].T, band)
-        found[f"band{band}"] = write_records(folder / f"band{band}" / name, own, sketches)
+    searchable = pictures.compress(pictures["sketch"]["edges"] > 0)
+    return Numbered(entries, as_pairs(copied, copied), searchable)
+
+
+def sort_hashes(folder: Location, part: tuple[int, Sequence[Location]]) -> list[SortedRun]:
+    number, files = part
+    runs = write_run(folder / f"{number:08d}", table := read_hashes(files))
     report_progress(table.num_rows)
-    return found
+    return runs
+
+
+def sketch_range(
+    files: Sequence[Location], runs: Runs, folder: Location, keys: KeyRange
+) -> dict[str, list[SortedRun]]:
+    """Writes what is `Numbered` in a range: of the runs if any, else straight from the files.
+
+    With runs, it also writes the sketches in the order of each band.
+    """
+    table = read_range(runs, keys) or read_hashes(files, keys)
+    entries, exact, pictures = number_pictures(table, keys)
+    sketches, name = np.ascontiguousarray(pictures["sketch"]), f"{keys.start:016x}"
+    tables = {"entries": entries, "exact": exact, "pictures": as_table(pictures)}
+    for band in range(BANDS if runs else 0):
+        tables[f"band{band}"] = as_table(sketches, band_keys(sketches["words"].T, band))
+    report_progress(entries.num_rows)
+    return {kind: write_run(folder / kind / name, own) for kind, own in tables.items()}

@@ -7,42 +7,42 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from shardmill.health.duplicates.likeness import Records, Words
-from shardmill.storage import Location
-from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run, write_run
+from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run
 
 Runs = Sequence[SortedRun]
+Batches = Iterable[pa.RecordBatch]
 PAIR = np.dtype([("one", "<u8"), ("other", "<u8")])  # the numbers of two pictures
 EVERY_KEY = KeyRange()
 
 
-def write_records(file: Location, keys: Words, records: Records) -> list[SortedRun]:
+def as_table(records: Records, keys: Words | None = None) -> pa.Table:
+    """Without `keys`, the records are pictures and go by their numbers."""
     data = pa.py_buffer(np.ascontiguousarray(records).view(np.uint8))
     column = pa.Array.from_buffers(pa.binary(records.itemsize), len(records), [None, data])
-    return write_run(file, pa.table({KEY: keys, "record": column}))
+    return pa.table({KEY: records["sketch"]["number"] if keys is None else keys, "record": column})
 
 
-def write_pairs(file: Location, one: Words, other: Words) -> list[SortedRun]:
-    return write_records(file, one, np.column_stack([one, other]).view(PAIR)[:, 0])
+def as_pairs(one: Words, other: Words) -> pa.Table:
+    return as_table(np.column_stack([one, other]).view(PAIR)[:, 0], one)
 
 
 def stream(runs: Runs, keys: KeyRange = EVERY_KEY) -> Iterator[pa.RecordBatch]:
-    return (batch for run in runs if run.meets(keys) for batch in stream_run(run, keys))
+    return (batch for run in runs for batch in stream_run(run, keys))
 
 
-def having(batches: Iterable[pa.RecordBatch], wanted: Words) -> Iterator[pa.RecordBatch]:
+def having(batches: Batches, wanted: Words) -> Iterator[pa.RecordBatch]:
     """Yields the rows whose keys are among `wanted`, which are sorted."""
     for batch in batches if len(wanted) else ():
         keys = np.from_dlpack(batch[KEY])
-        yield batch.filter(wanted.take(wanted.searchsorted(keys), mode="clip") == keys)
+        if (found := wanted.take(wanted.searchsorted(keys), mode="clip") == keys).any():
+            yield batch.filter(found)
 
 
-def gather(batches: Iterable[pa.RecordBatch], kind: np.dtype[Any]) -> NDArray[Any]:
+def gather(batches: Batches, kind: np.dtype[Any]) -> Records:
     """Returns the batches' records as one array."""
-    data = bytearray()
-    for batch in filter(len, batches):
-        column, size = batch["record"], kind.itemsize
+    data, size = bytearray(), kind.itemsize
+    for column in (batch["record"] for batch in batches):
         data += memoryview(column.buffers()[1].slice(column.offset * size, len(column) * size))
     return np.frombuffer(data, kind)

@@ -11,21 +11,14 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from shardmill.health.duplicates import likeness
+from shardmill.health.duplicates import likeness, records
 from shardmill.health.duplicates.likeness import PICTURE, SKETCH, WORDS, Numbers, Records, Words
-from shardmill.health.duplicates.records import (
-    PAIR,
-    Runs,
-    gather,
-    having,
-    stream,
-    write_pairs,
-    write_records,
-)
+from shardmill.health.duplicates.records import PAIR, Runs, gather, having, stream
 from shardmill.processes.workers import report_progress
 from shardmill.storage import Location
-from shardmill.storage.sorted_runs import KeyRange, SortedRun
+from shardmill.storage.sorted_runs import KeyRange, SortedRun, stable_order, write_run
 
 BANDS = 4 * WORDS
 _NEIGHBOURS = 4
@@ -47,12 +40,17 @@ def band_keys(words: Words, band: int) -> Words:
     return keys
 
 
-def search_bands(runs: Runs, folder: Location, bands: range) -> list[SortedRun]:
-    """Writes the matches in whole bands, of pictures that are few enough to be held at once."""
-    pictures = gather(stream(runs), PICTURE)
+def match_bands(pictures: Records, bands: range) -> pa.Table:
+    """Returns the matches in whole bands, of pictures that are few enough to be held at once."""
     words = pictures["sketch"]["words"].T.copy()
-    pairs = chain.from_iterable(_neighbours(words, band, len(pictures)) for band in bands)
-    return _write_matches(folder / f"{bands.start:02d}", pictures, pairs)
+    pairs = (pair for band in bands for pair in _neighbours(words, band, len(pictures)))
+    return _matches(pictures, pairs)
+
+
+def search_bands(runs: Runs, folder: Location, bands: range) -> list[SortedRun]:
+    matches = match_bands(pictures := gather(stream(runs), PICTURE), bands)
+    report_progress(len(bands) * len(pictures))
+    return write_run(folder / str(bands.start), matches)
 
 
 def search_stretch(folder: Location, stretch: Stretch) -> list[SortedRun]:
@@ -64,12 +62,13 @@ def search_stretch(folder: Location, stretch: Stretch) -> list[SortedRun]:
     next_ones = (batch for run in runs for batch in islice(stream([run], beyond), _NEIGHBOURS))
     sketches = gather(chain(stream(runs, keys), next_ones), SKETCH)
     words, found = sketches["words"].T, []
-    own = np.count_nonzero(band_keys(words, band) < keys.stop)
-    for these, those in _neighbours(words, band, int(own)):
+    own = int(np.count_nonzero(band_keys(words, band) < keys.stop))
+    for these, those in _neighbours(words, band, own):
         one, other = sketches.take(these), sketches.take(those)
         likely = np.logical_or(*likeness.chances(one, other))
         found.append(np.sort([one["number"][likely], other["number"][likely]], axis=0))
-    return write_pairs(folder / f"{band:02d}-{place:08d}", *np.hstack(found))
+    report_progress(own)
+    return write_run(folder / f"{band:02d}-{place:08d}", records.as_pairs(*np.hstack(found)))
 
 
 def send_pictures(
@@ -84,8 +83,8 @@ def send_pictures(
     held = gather(having(stream(pictures, keys), one), PICTURE)
     sent, name = held.take(held["sketch"]["number"].searchsorted(numbers)), f"{keys.start:016x}"
     return {
-        "pairs": write_pairs(folder / "pairs" / name, other, one),
-        "sent": write_records(folder / "sent" / name, to, sent),
+        "pairs": write_run(folder / "pairs" / name, records.as_pairs(other, one)),
+        "sent": write_run(folder / "sent" / name, records.as_table(sent, to)),
     }
 
 
@@ -101,7 +100,7 @@ def confirm_pairs(
     # In turns, so that in a crowd most pairs are joined before they would be compared.
     turns = ((these[turn::BANDS], those[turn::BANDS]) for turn in range(BANDS))
     report_progress(len(found))
-    return _write_matches(folder / f"{keys.start:016x}", held, turns)
+    return write_run(folder / f"{keys.start:016x}", _matches(held, turns))
 
 
 def join(roots: Numbers, these: Numbers, those: Numbers) -> Numbers:
@@ -116,13 +115,12 @@ def join(roots: Numbers, these: Numbers, those: Numbers) -> Numbers:
 
 def _neighbours(words: Words, band: int, first: int) -> Iterator[tuple[Numbers, Numbers]]:
     """Yields the pairs within reach that the `first` so many in the band's order start."""
-    order = band_keys(words, band).argsort(kind="stable")
+    order = stable_order(band_keys(words, band))
     ordered = words.take(order, axis=1)
     for distance in range(1, _NEIGHBOURS + 1):
         reached = likeness.within_reach(ordered[:, :-distance], ordered[:, distance:])
         near = np.flatnonzero(reached[:first])
         yield order[near], order[near + distance]
-    report_progress(first)
 
 
 def _distinct(one: Words, other: Words) -> tuple[Words, Words]:
@@ -132,14 +130,12 @@ def _distinct(one: Words, other: Words) -> tuple[Words, Words]:
     return one[new], other[new]
 
 
-def _write_matches(
-    file: Location, pictures: Records, pairs: Iterable[tuple[Numbers, Numbers]]
-) -> list[SortedRun]:
-    """Writes one pair for each picture that joins another, however many of the pairs match."""
+def _matches(pictures: Records, pairs: Iterable[tuple[Numbers, Numbers]]) -> pa.Table:
+    """Returns one pair for each picture that joins another, however many of the pairs match."""
     roots = np.arange(len(pictures))
     for these, those in pairs:
         apart = np.flatnonzero(roots[these] != roots[those])
         matched = apart[likeness.match(pictures, these[apart], those[apart])]
         roots = join(roots, these[matched], those[matched])
     numbers, joined = pictures["sketch"]["number"], np.flatnonzero(roots != np.arange(len(roots)))
-    return write_pairs(file, numbers[joined], numbers[roots[joined]])
+    return records.as_pairs(numbers[joined], numbers[roots[joined]])

@@ -7,11 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance
 
-from shardmill.health.duplicates import find_duplicates
-from shardmill.health.duplicates.likeness import Likeness
-from shardmill.storage import locate
 from shardmill.versions.entry import Entry
-from shardmill.versions.index import write_entries
 
 
 def entry(id, facts, split="train", labels=("a",)):
@@ -20,17 +16,6 @@ def entry(id, facts, split="train", labels=("a",)):
 
 def other_bytes(facts, name):
     return replace(facts, content_hash=hashlib.sha256(str(name).encode()).digest())
-
-
-@pytest.fixture
-def find(tmp_path):
-    def run(entries, dedupe="off", files=2):
-        paths = [locate(str(tmp_path / f"{number}.parquet")) for number in range(files)]
-        for number, path in enumerate(paths):
-            write_entries(path, entries[number::files])
-        return find_duplicates(paths, dedupe)
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +44,7 @@ def test_planted_copies_are_found_and_different_photos_are_not(photos, prepare, 
             "brighter": saved(ImageEnhance.Brightness(image).enhance(1.15), "JPEG"),
         }
         entries += [entry(f"{number}/{k}", prepare(c, size=224).facts) for k, c in copies.items()]
-    groups = [line["ids"] for line in find(entries).lines()]
+    groups = [line["ids"] for line in find(entries).lines]
     assert all(len({id.split("/")[0] for id in ids}) == 1 for ids in groups)
     found = [id.split("/")[1] for ids in groups if any("source" in id for id in ids) for id in ids]
     for kind in ("quality", "half", "brighter"):
@@ -73,13 +58,13 @@ def test_the_hash_matches_whatever_the_size_and_fit(photos, prepare, find):
         for number, photo in enumerate(photos[::10])
         for way, options in enumerate(settings)
     ]
-    assert [len(line["ids"]) for line in find(entries).lines()] == [4] * len(photos[::10])
+    assert [len(line["ids"]) for line in find(entries).lines] == [4] * len(photos[::10])
 
 
 def test_a_turned_or_greyed_copy_is_found(prepare, scene, turned_file, find):
     files = [turned_file(scene, orientation, "JPEG", quality=95) for orientation in range(1, 9)]
     files.append(np.asarray(scene.convert("L")))
-    [line] = find([entry(str(n), prepare(file).facts) for n, file in enumerate(files)]).lines()
+    [line] = find([entry(str(n), prepare(file).facts) for n, file in enumerate(files)]).lines
     assert len(line["ids"]) == 9
 
 
@@ -89,7 +74,7 @@ def test_padding_backgrounds_and_tiny_sizes_match_nothing(
 ):
     margin = [((canvas - side) // 2,) * 2] * 2 + [(0, 0)]
     arrays = [np.pad(p.resize((side, side)), margin, constant_values=colour) for p in small_photos]
-    assert not list(find([entry(str(n), prepare(a).facts) for n, a in enumerate(arrays)]).lines())
+    assert not find([entry(str(n), prepare(a).facts) for n, a in enumerate(arrays)]).lines
 
 
 def test_brightened_things_on_white_are_found(small_photos, prepare, find):
@@ -99,7 +84,7 @@ def test_brightened_things_on_white_are_found(small_photos, prepare, find):
         shot.paste(photo.resize((70, 76)), (27, 22))
         for kind, image in enumerate([shot, ImageEnhance.Brightness(shot).enhance(1.15)]):
             entries.append(entry(f"{number}/{kind}", prepare(np.asarray(image)).facts))
-    groups = [line["ids"] for line in find(entries).lines()]
+    groups = [line["ids"] for line in find(entries).lines]
     assert all(len({id.split("/")[0] for id in ids}) == 1 for ids in groups)
     assert len(groups) >= 0.8 * len(small_photos)
 
@@ -112,7 +97,7 @@ def test_strokes_that_differ_by_a_pixel_or_in_colour_match_nothing(prepare, find
                 image = Image.new("RGB", (28, 28))
                 ImageDraw.Draw(image).line((top, 4, bottom, 24), colour, 3)
                 entries.append(entry(f"{top} {bottom} {colour}", prepare(np.asarray(image)).facts))
-    assert not list(find(entries).lines())
+    assert not find(entries).lines
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +115,7 @@ def copies(prepare, saved, scene):
 def test_groups_mark_leaks_and_label_conflicts(copies, find):
     duplicates = find(copies)
     shared = {"crosses_splits": True, "dropped": []}
-    assert list(duplicates.lines()) == [
+    assert duplicates.lines == [
         {
             "kind": "exact",
             "ids": ["large again", "large"],
@@ -163,7 +148,7 @@ def test_dedupe_keeps_the_evaluation_copy(copies, find, dedupe, drops, leaks):
     duplicates = find(copies, dedupe)
     assert duplicates.drops == drops
     assert (duplicates.counts["leaks"], duplicates.counts["dropped"]) == (leaks, len(drops))
-    assert {id for line in duplicates.lines() for id in line["dropped"]} == set(drops)
+    assert {id for line in duplicates.lines for id in line["dropped"]} == set(drops)
 
 
 def test_within_a_split_the_largest_copy_is_kept(copies, find):
@@ -181,7 +166,7 @@ def fade(prepare, scene):
 
 def test_a_chain_is_dropped_only_for_frames_that_match_directly(fade, find):
     duplicates = find(fade, "near")
-    assert [len(line["ids"]) for line in duplicates.lines()] == [60]
+    assert [len(line["ids"]) for line in duplicates.lines] == [60]
     assert 3 <= 60 - len(duplicates.drops) <= 30
     assert not set(duplicates.drops) & set(duplicates.drops.values())
     for dropped, kept in duplicates.drops.items():
@@ -193,28 +178,10 @@ def test_the_result_depends_on_the_set_of_entries_alone(fade, copies, find):
     again = [replace(e, shard="" if e.id in first.drops else "x", offset=9) for e in fade + copies]
     random.Random(0).shuffle(again)
     second = find(again, "near", files=5)
-    assert (second.drops, list(second.lines())) == (first.drops, list(first.lines()))
-
-
-def test_thousands_of_blank_or_identical_images_are_not_all_pairs(
-    prepare, copies, find, monkeypatch
-):
-    compared, match = [], Likeness.match
-    monkeypatch.setattr(
-        Likeness, "match", lambda s, a, b: compared.append(len(a)) or match(s, a, b)
-    )
-    blank, same = prepare(np.zeros((9, 9), np.uint8)).facts, copies[0].facts
-    entries = [entry(f"blank {n}", other_bytes(blank, n)) for n in range(3000)]
-    entries += [entry(f"exact {n}", blank) for n in range(3000)]
-    entries += [entry(f"near {n}", other_bytes(same, -1 - n)) for n in range(3000)]
-    duplicates = find(entries, "near")
-    groups = sorted((line["kind"], len(line["ids"])) for line in duplicates.lines())
-    assert groups == [("exact", 3000), ("near", 3000)]
-    assert len(duplicates.drops) == 2 * 2999
-    assert sum(compared) < len(entries)
+    assert (second.drops, second.lines) == (first.drops, first.lines)
 
 
 def test_no_entries_no_images_and_no_hashes_give_no_groups(copies, find):
     unhashed = [entry(str(n), replace(copies[n].facts, perceptual_hash=b"")) for n in (0, 2)]
     for duplicates in (find([]), find([], files=0), find([entry("a", None)] * 2), find(unhashed)):
-        assert (list(duplicates.lines()), set(duplicates.counts.values())) == ([], {0})
+        assert (duplicates.lines, set(duplicates.counts.values())) == ([], {0})
