@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from shardmill.processes.shuffle import PART_ROWS
 from shardmill.processes.workers import Workers
 from shardmill.storage import Location
-
-PART_ROWS = 250_000
 
 
 def file_parts(files: Sequence[tuple[Location, int]], workers: Workers) -> list[list[Location]]:

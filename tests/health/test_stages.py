@@ -14,6 +14,7 @@ from shardmill.health.duplicates.pictures import number_pictures, read_hashes
 from shardmill.imaging.prepared import ImageFacts
 from shardmill.model.errors import DataError
 from shardmill.model.hashes import order_key
+from shardmill.processes import shuffle
 from shardmill.storage import locate, sorted_runs
 from shardmill.storage.sorted_runs import KeyRange, read_range
 from shardmill.versions.entry import Entry
@@ -21,7 +22,7 @@ from shardmill.versions.index import write_entries
 from tests.health.workers import Apart
 
 SPLITS = ["test", "validation", "extra", "other", "train"]  # in the order in which they keep a copy
-WAYS = ["alone", "whole bands", "stretches", "merged stretches"]
+WAYS = ["alone", "in stages", "in stages, merged"]
 
 
 def entry(id, content, cells, split="train", labels=(), side=9, blank=False):
@@ -115,16 +116,14 @@ def plain_search(entries, dedupe):
 def cut(monkeypatch):
     """Returns workers with which even a few entries take that way through the stages."""
 
-    def workers(way, count=2):
-        if "stretches" in way:
-            monkeypatch.setattr(stages, "_MOST_HELD", 0)
-            monkeypatch.setattr(
-                stages, "_MOST_SKETCHES", 500 if way == "thousands of stretches" else 40
-            )
-            monkeypatch.setattr(groups, "PART_ROWS", 10)
-        if way == "merged stretches":
-            monkeypatch.setattr(stages, "_MOST_RUNS", 2)
-        return Apart(count) if way == "alone" else Apart(count, fewest_rows=1)
+    def workers(way, count=2, sketches=40):
+        if way == "alone":
+            return Apart(count)
+        monkeypatch.setattr(stages, "_PART_SKETCHES", sketches)
+        monkeypatch.setattr(groups, "_BATCH", 10)
+        monkeypatch.setattr(shuffle, "PART_BYTES", 40_000)
+        monkeypatch.setattr(shuffle, "_RUNS_FOR_A_RANGE", 2 if "merged" in way else 200)
+        return Apart(count, fewest_rows=1)
 
     return workers
 
@@ -151,7 +150,7 @@ def test_every_cutting_gives_the_plain_result(find, cut, way, seed):
     assert (found.copies.dropped, found.copies.drops_sum) == (len(keys), sum(keys.values()) % 2**64)
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", WAYS[:2])
 def test_progress_adds_up_in_every_stage(find, cut, way):
     workers = cut(way)
     find([e for e in made_up(1) if e.facts], workers=workers, files=4)
@@ -172,7 +171,7 @@ def test_nothing_to_compare_gives_no_groups(find, cut, way, facts):
     assert (found.text, set(found.counts.values()), found.copies.drops) == ("", {0}, [])
 
 
-@pytest.mark.parametrize("way", ["alone", "whole bands", "thousands of stretches"])
+@pytest.mark.parametrize("way", WAYS[:2])
 def test_thousands_of_blank_or_identical_images_are_not_all_pairs(find, cut, way, monkeypatch):
     compared, match = [], likeness.match
     monkeypatch.setattr(
@@ -182,7 +181,7 @@ def test_thousands_of_blank_or_identical_images_are_not_all_pairs(find, cut, way
     entries = [entry(f"blank {n}", digest(n), cells, blank=True) for n in range(2000)]
     entries += [entry(f"exact {n}", digest("same"), cells.T[::-1]) for n in range(2000)]
     entries += [entry(f"near {n}", digest(-1 - n), cells) for n in range(2000)]
-    found = find(entries, "near", workers=(workers := cut(way)))
+    found = find(entries, "near", workers=(workers := cut(way, sketches=500)))
     sizes = sorted((line["kind"], len(line["ids"])) for line in found.lines)
     assert (sizes, len(found.drops)) == ([("exact", 2000), ("near", 2000)], 2 * 1999)
     assert sum(compared) < 2 * len(entries)
@@ -193,13 +192,13 @@ def test_no_text_has_32_bit_offsets(find, tmp_path):
     """Those end at 2 GiB, which the ids of one group, or of all drops, may pass."""
     entries = made_up(0)
     write_entries(file := locate(str(tmp_path / "index.parquet")), entries)
-    table, [drops] = read_hashes([file]), find(entries, "near").copies.drops
+    table, [drops] = pa.Table.from_batches(read_hashes([file])), find(entries, "near").copies.drops
     tables = table, number_pictures(table).entries, read_range([drops], KeyRange())
     small = {pa.string(), pa.binary(), pa.list_(pa.string()), pa.list_(pa.large_string())}
     assert not small & {kind for table in tables for kind in table.schema.types}
 
 
-@pytest.mark.parametrize("way", ["whole bands", "stretches"])
+@pytest.mark.parametrize("way", WAYS[1:])
 def test_runs_that_are_too_large_for_one_file_change_nothing(find, cut, way, monkeypatch):
     expected = find(made_up(1), "near")
     monkeypatch.setattr(sorted_runs, "_MOST_BYTES", 1500)

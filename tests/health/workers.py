@@ -18,6 +18,8 @@ class Stage(NamedTuple):
 class Apart(Workers):
     """Does what a runner may: pickles the work, runs a part twice, and merges in any order."""
 
+    machines = 2
+
     def __init__(self, count=2, fewest_rows=Workers.fewest_rows):
         self.count, self.fewest_rows, self.stages = count, fewest_rows, []
 

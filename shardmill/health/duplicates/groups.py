@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,14 +16,13 @@ import pyarrow as pa
 from shardmill.health.duplicates.likeness import PICTURE, Numbers, Records, Words, match
 from shardmill.health.duplicates.records import PAIR, Batches, Runs, gather, having, stream
 from shardmill.health.duplicates.search import join
-from shardmill.health.parts import PART_ROWS
 from shardmill.model.hashes import order_key
 from shardmill.model.splits import TEST, TRAIN, VALIDATION
 from shardmill.model.summaries import Summary
+from shardmill.processes.shuffle import RunWriter
 from shardmill.processes.workers import report_progress
 from shardmill.storage import Location
-from shardmill.storage.sorted_runs import KEY, SortedRun, write_run
-from shardmill.versions.sidecars import write_lines
+from shardmill.storage.sorted_runs import KEY, SortedRun
 
 _COUNTS = ("groups", "exact", "near", "leaks", "label_conflicts", "dropped")
 _PRECEDENCE = {TEST: 0, VALIDATION: 1, TRAIN: 3}  # lower where a copy should rather stay
@@ -82,17 +82,16 @@ def group_copies(request: Request, entries: Batches, pictures: Batches, pairs: B
     # In a group of two the match is known to be direct.
     crowded = numbers[(np.bincount(roots)[roots] > 2) & (request.dedupe == "near")]
     held = gather(having(pictures, crowded), PICTURE)
-    copies, drops = Copies(), dict[str, str]()
-
-    def lines() -> Iterator[dict[str, Any]]:
-        found = _copies(entries, numbers, roots, request.rows)
+    copies, drops, writer = Copies(), dict[str, str](), RunWriter(request.drops)
+    found = _copies(entries, numbers, roots, request.rows)
+    with request.target.writing() as path, open(path, "w", encoding="ascii") as text:
         for _, group in groupby(found, lambda copy: copy.root):
-            yield from _lines(sorted(group), request.dedupe, held, copies.counts, drops)
-            if len(drops) >= PART_ROWS:
-                _write_drops(drops, request, copies)
-        _write_drops(drops, request, copies)
-
-    write_lines(request.target, lines())
+            for line in _lines(sorted(group), request.dedupe, held, copies.counts, drops):
+                print(json.dumps(line), file=text)
+            if len(drops) >= _BATCH:
+                writer.add(_take_drops(drops, request.seed, copies))
+    writer.add(_take_drops(drops, request.seed, copies))
+    copies.drops = writer.finish()
     return copies
 
 
@@ -166,12 +165,11 @@ def _stand_ins(held: Records, group: list[int]) -> dict[int, int]:
     return kept
 
 
-def _write_drops(drops: dict[str, str], request: Request, copies: Copies) -> None:
-    """Moves the drops so far into a run."""
-    keys = np.array([order_key(id, request.seed) for id in drops], "S8").view(">u8").astype("u8")
+def _take_drops(drops: dict[str, str], seed: int, copies: Copies) -> pa.Table:
+    """Empties `drops` into a table, and counts them in `copies`."""
+    keys = np.array([order_key(id, seed) for id in drops], "S8").view(">u8").astype(np.uint64)
     ids, kept = (pa.array(ids, pa.large_string()) for ids in (list(drops), list(drops.values())))
-    file = request.drops / f"{len(copies.drops):08d}"
-    copies.drops += write_run(file, pa.table({KEY: keys, "id": ids, "kept": kept}))
     copies.drops_sum = (copies.drops_sum + int(keys.sum())) % 2**64
     copies.counts["dropped"] += len(drops)
     drops.clear()
+    return pa.table({KEY: keys, "id": ids, "kept": kept})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +13,17 @@ from shardmill.health.duplicates.likeness import PICTURE, Records, add_sketches
 from shardmill.health.duplicates.records import EVERY_KEY, Runs, as_pairs, as_table
 from shardmill.health.duplicates.search import BANDS, band_keys
 from shardmill.imaging.perceptual import HASH_LENGTH
+from shardmill.processes.shuffle import RunWriter
 from shardmill.processes.workers import report_progress
 from shardmill.storage import Location
-from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range, write_run
-from shardmill.versions.index import read_table
+from shardmill.storage.sorted_runs import KEY, KeyRange, read_range, write_run
+from shardmill.versions.index import read_batches
 
 # With 64-bit offsets, since the copies of one picture may have more than 2 GiB of ids.
 _TEXT, _BYTES, _SIDE = pa.large_string(), pa.large_binary(), pa.int32()
 _ENTRY = {"id": _TEXT, "split": _TEXT, "labels": pa.large_list(_TEXT)}
 _ENTRY |= {"source_width": _SIDE, "source_height": _SIDE}
-_READ = pa.schema(_ENTRY | {"content_hash": _BYTES, "perceptual_hash": _BYTES, "blank": pa.bool_()})
+READ = pa.schema(_ENTRY | {"content_hash": _BYTES, "perceptual_hash": _BYTES, "blank": pa.bool_()})
 
 
 class Numbered(NamedTuple):
@@ -33,16 +34,11 @@ class Numbered(NamedTuple):
     pictures: Records  # those that have edges
 
 
-def read_hashes(files: Sequence[Location], keys: KeyRange = EVERY_KEY) -> pa.Table:
-    """Returns the entries with an image whose key, the start of its content hash, is in `keys`."""
-    tables = [_READ.append(pa.field(KEY, pa.uint64())).empty_table()]
+def read_hashes(files: Sequence[Location]) -> Iterator[pa.RecordBatch]:
+    """Yields the entries that have an image."""
     for file in files:
-        table = read_table(file, _READ.names).cast(_READ)
-        own = np.array(table["content_hash"].to_pylist(), "S8").view(">u8").astype(np.uint64)
-        wanted = (own >= keys.start) & (own < keys.stop) & table["content_hash"].is_valid()
-        table = table.append_column(KEY, [own])
-        tables.append(table if wanted.all() else table.filter(wanted))
-    return pa.concat_tables(tables)
+        for batch in read_batches(file, READ.names):
+            yield batch.filter(batch["content_hash"].is_valid()).cast(READ)
 
 
 def number_pictures(table: pa.Table, keys: KeyRange = EVERY_KEY) -> Numbered:
@@ -65,25 +61,23 @@ def number_pictures(table: pa.Table, keys: KeyRange = EVERY_KEY) -> Numbered:
     return Numbered(entries, as_pairs(copied, copied), searchable)
 
 
-def sort_hashes(folder: Location, part: tuple[int, Sequence[Location]]) -> list[SortedRun]:
+def sort_hashes(folder: Location, part: tuple[int, Sequence[Location]]) -> Runs:
+    """Writes the entries of some files by the start of their content hash."""
     number, files = part
-    runs = write_run(folder / f"{number:08d}", table := read_hashes(files))
-    report_progress(table.num_rows)
-    return runs
+    writer = RunWriter(folder / f"{number:08d}")
+    for batch in read_hashes(files):
+        keys = np.array(batch["content_hash"].to_pylist(), "S8").view(">u8").astype(np.uint64)
+        writer.add(pa.table(batch).append_column(KEY, [keys]))
+        report_progress(len(batch))
+    return writer.finish()
 
 
-def sketch_range(
-    files: Sequence[Location], runs: Runs, folder: Location, keys: KeyRange
-) -> dict[str, list[SortedRun]]:
-    """Writes what is `Numbered` in a range: of the runs if any, else straight from the files.
-
-    With runs, it also writes the sketches in the order of each band.
-    """
-    table = read_range(runs, keys) or read_hashes(files, keys)
-    entries, exact, pictures = number_pictures(table, keys)
+def sketch_range(runs: Runs, folder: Location, keys: KeyRange) -> dict[str, Runs]:
+    """Writes what is `Numbered` in a range, and the sketches in the order of each band."""
+    entries, exact, pictures = number_pictures(read_range(runs, keys) or READ.empty_table(), keys)
     sketches, name = np.ascontiguousarray(pictures["sketch"]), f"{keys.start:016x}"
     tables = {"entries": entries, "exact": exact, "pictures": as_table(pictures)}
-    for band in range(BANDS if runs else 0):
+    for band in range(BANDS):
         tables[f"band{band}"] = as_table(sketches, band_keys(sketches["words"].T, band))
     report_progress(entries.num_rows)
     return {kind: write_run(folder / kind / name, own) for kind, own in tables.items()}

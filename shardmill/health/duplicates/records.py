@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 from shardmill.health.duplicates.likeness import Records, Words
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run
 
-Runs = Sequence[SortedRun]
+Runs = list[SortedRun]
 Batches = Iterable[pa.RecordBatch]
 PAIR = np.dtype([("one", "<u8"), ("other", "<u8")])  # the numbers of two pictures
 EVERY_KEY = KeyRange()

@@ -40,20 +40,13 @@ def band_keys(words: Words, band: int) -> Words:
     return keys
 
 
-def match_bands(pictures: Records, bands: range) -> pa.Table:
-    """Returns the matches in whole bands, of pictures that are few enough to be held at once."""
+def match_all(pictures: Records) -> pa.Table:
+    """Returns the matches among pictures that are few enough to be held at once."""
     words = pictures["sketch"]["words"].T.copy()
-    pairs = (pair for band in bands for pair in _neighbours(words, band, len(pictures)))
-    return _matches(pictures, pairs)
+    return _matches(pictures, (two for band in range(BANDS) for two in _neighbours(words, band)))
 
 
-def search_bands(runs: Runs, folder: Location, bands: range) -> list[SortedRun]:
-    matches = match_bands(pictures := gather(stream(runs), PICTURE), bands)
-    report_progress(len(bands) * len(pictures))
-    return write_run(folder / str(bands.start), matches)
-
-
-def search_stretch(folder: Location, stretch: Stretch) -> list[SortedRun]:
+def search_stretch(folder: Location, stretch: Stretch) -> Runs:
     """Writes the pairs that may match by their sketches, and whose first is in the stretch."""
     band, runs, sample, place, count = stretch
     known = band_keys(gather(stream([sample]), SKETCH)["words"].T, band)
@@ -73,7 +66,7 @@ def search_stretch(folder: Location, stretch: Stretch) -> list[SortedRun]:
 
 def send_pictures(
     pairs: Runs, pictures: Runs, ranges: Sequence[KeyRange], folder: Location, keys: KeyRange
-) -> dict[str, list[SortedRun]]:
+) -> dict[str, Runs]:
     """Writes the `pairs` whose first is in `keys`, and that picture, for the second's range."""
     found = gather(stream(pairs, keys), PAIR)
     report_progress(len(found))
@@ -90,7 +83,7 @@ def send_pictures(
 
 def confirm_pairs(
     pairs: Runs, sent: Runs, pictures: Runs, folder: Location, keys: KeyRange
-) -> list[SortedRun]:
+) -> Runs:
     """Writes the matches among the pairs that were sent to this range."""
     found = gather(stream(pairs, keys), PAIR)
     own = having(stream(pictures, keys), np.sort(found["one"]))
@@ -113,8 +106,10 @@ def join(roots: Numbers, these: Numbers, those: Numbers) -> Numbers:
     return roots
 
 
-def _neighbours(words: Words, band: int, first: int) -> Iterator[tuple[Numbers, Numbers]]:
-    """Yields the pairs within reach that the `first` so many in the band's order start."""
+def _neighbours(
+    words: Words, band: int, first: int | None = None
+) -> Iterator[tuple[Numbers, Numbers]]:
+    """Yields the pairs within reach: all, or those of the `first` so many in the band's order."""
     order = stable_order(band_keys(words, band))
     ordered = words.take(order, axis=1)
     for distance in range(1, _NEIGHBOURS + 1):
