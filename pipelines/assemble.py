@@ -111,16 +111,20 @@ def _refuse_findings(done: Finished) -> None:
 
 
 def _account(done: Finished) -> Ledger:
-    """Returns every rejection and problem, and counts the records that this build did not decode."""
+    """Returns every rejection and problem, and counts the records that were reused."""
     context, receipts, dropped = done.context, done.written.receipts, done.copies.dropped
     workers, runs, left_out = context.workers, context.plan.all_runs, LeftOut()
     if dropped:
         folder = workers.scratch / "left out"
         reject = partial(reject_copies, runs, done.copies.drops, done.decoded, folder)
-        left_out = workers.map("Listing the copies", reject, ranges_of(runs, workers), context.plan.planned)
+        left_out = workers.map(
+            "Listing the copies", reject, ranges_of(runs, workers), context.plan.planned
+        )
         names = sorted(receipt.shard.name for receipt in receipts if receipt.copies)
         join = partial(join_entries, done.work.version_folder / layout.DROPPED)
-        workers.map("Keeping their hashes", join, [list(map(done.work.dropped_file, names))], dropped)
+        workers.map(
+            "Keeping their hashes", join, [list(map(done.work.dropped_file, names))], dropped
+        )
     if context.format.image_key and context.options.shards.sharding != "runner":
         records = sum(receipt.shard.records for receipt in receipts)
         context.result.reused = max(0, records - context.result.decoded + left_out.decoded)

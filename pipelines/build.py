@@ -142,13 +142,21 @@ def _scratch(output: Output, runner: Runner, lease: Lease | None, stack: ExitSta
 
 
 def _read(
-    source: object, opened: OpenedSource, output: Output, options: BuildOptions, workers: BeamWorkers
+    source: object,
+    opened: OpenedSource,
+    output: Output,
+    options: BuildOptions,
+    workers: BeamWorkers,
 ) -> tuple[OpenedSource, Survey]:
     """Reads the source on the runner or, if its workers do not see the same files, here."""
     folder = workers.scratch / "source"
     if workers.runner.is_embedded or not isinstance(source, str | os.PathLike):
         return opened, read_source(opened, options, workers, folder)
-    given = {"SOURCE": source, "--masks": options.source.masks, "--image-root": options.source.image_root}
+    given = {
+        "SOURCE": source,
+        "--masks": options.source.masks,
+        "--image-root": options.source.image_root,
+    }
     workers.paths = {name: _existing(locate(path)) for name, path in given.items() if path}
     try:
         survey = read_source(opened, options, workers, folder)
@@ -179,7 +187,11 @@ def _preprocessing_fingerprint(options: BuildOptions) -> str:
 
 
 def _earlier_work(
-    output: Output, previous: Version | None, recipe: str, options: BuildOptions, workers: BeamWorkers
+    output: Output,
+    previous: Version | None,
+    recipe: str,
+    options: BuildOptions,
+    workers: BeamWorkers,
 ) -> EarlierWork:
     """Returns what can be reused. With `--full`, that is only an interrupted `--full` build."""
     earlier, full = EarlierWork(), options.run.full
@@ -192,7 +204,11 @@ def _earlier_work(
                 "every image is decoded again."
             )
     for work in output.work_folders():
-        if (format := work.format()) and format.pixel_recipe == recipe and (format.full or not full):
+        if (
+            (format := work.format())
+            and format.pixel_recipe == recipe
+            and (format.full or not full)
+        ):
             earlier.add_work(work, format)
     earlier.sort(options.splits.seed, workers, workers.scratch / "index")
     return earlier

@@ -79,7 +79,9 @@ def estimate(context: Context) -> dict[str, Any]:
     seconds = _START_SECONDS + trial.seconds * share + plan.planned * _SECONDS_FOR_EACH_RECORD
     seconds += size / _VALIDATION_BYTES_PER_CORE_SECOND / usable_cores()
     sizes = [
-        size if size.stored else replace(size, stored=trial.records, stored_bytes=trial.record_bytes)
+        size
+        if size.stored
+        else replace(size, stored=trial.records, stored_bytes=trial.record_bytes)
         for size in plan.sizes.values()
     ]
     context.result.splits = {split: size.rows for split, size in plan.sizes.items()}

@@ -12,10 +12,10 @@ from shardmill.model.text import count, listing
 from shardmill.options import GateOptions
 from shardmill.pipelines.context import Context
 from shardmill.versions import layout
-from shardmill.versions.work_folder import WorkFolder
 from shardmill.versions.diff import NEWLY_REJECTED, Changes, class_totals, drift
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version
+from shardmill.versions.work_folder import WorkFolder
 
 _DEFAULT_REJECTS = 10
 _DEFAULT_REJECT_SHARE = 0.05

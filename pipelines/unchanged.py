@@ -79,7 +79,9 @@ def hash_in_order(plan: Plan) -> list[str]:
 def _rejections_stand(context: Context, previous: Version, failed: int) -> bool:
     workers, plan = context.workers, context.plan
     try:
-        had = workers.map("Reading the rejections", sum_rejections, [previous], previous.metadata.rejected)
+        had = workers.map(
+            "Reading the rejections", sum_rejections, [previous], previous.metadata.rejected
+        )
     except DataError:
         return False
     if failed:

@@ -103,8 +103,9 @@ class BeamWorkers(Workers):
                 self.runner.run(job.expand, self.pools.stop)
             else:
                 self.runner.run_apart(job.expand, self.apart)
-            for step in {title, *seen} if seen is not None and rows else ():
-                progress(step, rows - seen[step])
+            if seen is not None and rows:  # the workers' last counts are not written
+                for step in dict.fromkeys([title, *seen]):
+                    progress(step, rows - seen[step])
         result = read_json(job.summary_file, tuple[int, set[str], kind])  # type: ignore[valid-type]
         if result is None or not (writes or result[0] == len(parts)):
             raise EnvironmentFailure(
@@ -158,4 +159,6 @@ def beam_workers(
     """Gives workers whose processes end with the block."""
     key, apart = PoolsKey(processes), Pool(1, "shardmill.transforms", {})
     with key.own() as pools, closing(apart):
-        yield BeamWorkers(runner, key, pools, apart if is_under_ipython() else None, scratch, reporter)
+        yield BeamWorkers(
+            runner, key, pools, apart if is_under_ipython() else None, scratch, reporter
+        )

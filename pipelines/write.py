@@ -72,7 +72,10 @@ def write_version(context: Context, lease: Lease) -> Finished:
     if not validate:
         from shardmill.pipelines.graphs import validate_written
 
-        graph, records = partial(validate_written, job), sum(r.shard.records for r in written.receipts)
+        graph, records = (
+            partial(validate_written, job),
+            sum(r.shard.records for r in written.receipts),
+        )
         again = workers.run(VALIDATING, graph, written.receipts, records, Written)
         written.validations = again.validations
         workers.pools.end_validator()

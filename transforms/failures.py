@@ -31,7 +31,9 @@ def marked_failures() -> Iterator[None]:
             yield
     except ShardmillError as error:
         coded = str(error).encode(errors="backslashreplace").hex()
-        raise RuntimeError(f"{error} [shardmill-failure-{type(error).__name__}-{coded}-end]") from error
+        raise RuntimeError(
+            f"{error} [shardmill-failure-{type(error).__name__}-{coded}-end]"
+        ) from error
 
 
 def recover_failure(text: str) -> ShardmillError | None:

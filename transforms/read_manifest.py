@@ -64,7 +64,9 @@ class _ReadAndPlan(beam.DoFn):
             survey = read_source(source, options, workers, folder)
             decided = decide(source, survey, options, None, workers, folder, reporter)
             plan = make_plan(survey, decided, EarlierWork(), workers, folder / "planned")
-            report_decisions(source, survey, decided, plan.varying_columns, workers, folder, reporter)
+            report_decisions(
+                source, survey, decided, plan.varying_columns, workers, folder, reporter
+            )
             count_rows({"rows_read": plan.rows, "rows_rejected": plan.ledger.rejected})
             for fault, times in plan.ledger.problems.items():
                 _LOG.warning("%d annotations were left out or mended: %s", times, fault)

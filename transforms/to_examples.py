@@ -32,8 +32,8 @@ def to_example(element: Any) -> Iterator[bytes]:
         return
     if not (isinstance(element, Sample) and element.is_ready):
         raise UsageError("ToExamples takes prepared samples. Put PrepareImages before it.")
-    spec, image = element.spec, element.decoded and element.decoded.image
-    boxes, problems = spec.boxes(element.row, image and image.facts)
+    spec, image = element.spec, element.decoded.image if element.decoded else None
+    boxes, problems = spec.boxes(element.row, image.facts if image else None)
     for problem in problems:
         _LOG.warning("In %r, %s: %r", problem.id, problem.problem, problem.detail)
     yield spec.form().serialize(spec.values(element.row, image, boxes))

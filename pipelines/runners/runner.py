@@ -90,7 +90,9 @@ class Runner:
         else:
             reporter.warn("The Dask cluster has no workers yet. The build waits for one.")
 
-    def run(self, expand: Callable[[Any], object], on_interrupt: Callable[[], object] = int) -> None:
+    def run(
+        self, expand: Callable[[Any], object], on_interrupt: Callable[[], object] = int
+    ) -> None:
         """Runs the pipeline that `expand` builds."""
         from shardmill.transforms.failures import recover_failure
 

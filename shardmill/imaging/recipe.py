@@ -10,7 +10,6 @@ import json
 from functools import cache
 
 from shardmill.imaging.geometry import Geometry, Size, fit_geometry
-from shardmill.imaging.prepared import ImageFacts
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
 

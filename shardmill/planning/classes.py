@@ -147,7 +147,9 @@ def choose_classes(
     return Classes(LabelMap.from_ids(ids, detection=detection), numbered)
 
 
-def _names_for_numbers(seen: Collection[str], source: OpenedSource, given: LabelMap) -> dict[str, str]:
+def _names_for_numbers(
+    seen: Collection[str], source: OpenedSource, given: LabelMap
+) -> dict[str, str]:
     if not seen or not given.ids.keys().isdisjoint(seen):
         return {}
     if _all_numbered(seen):

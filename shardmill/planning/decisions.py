@@ -11,7 +11,12 @@ from shardmill.options import BuildOptions, ImageOptions
 from shardmill.planning.classes import Classes, choose_classes, label_kind
 from shardmill.planning.label_file import given_labels
 from shardmill.planning.read import Survey
-from shardmill.planning.splitter import GROUPS_NAMED, Splitter, find_straddling_groups, make_splitter
+from shardmill.planning.splitter import (
+    GROUPS_NAMED,
+    Splitter,
+    find_straddling_groups,
+    make_splitter,
+)
 from shardmill.processes.workers import Workers
 from shardmill.records.features import LOADER_NAMES, LabelKind, make_schema
 from shardmill.records.planned import RecordSpec

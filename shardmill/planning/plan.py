@@ -28,8 +28,8 @@ from shardmill.processes.workers import Workers
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KeyRange, SortedRun, read_range
 from shardmill.versions import layout
-from shardmill.versions.ledger import Ledger, LedgerWriter
 from shardmill.versions.entry import FILE
+from shardmill.versions.ledger import Ledger, LedgerWriter
 from shardmill.writing.batches import DIGEST, DROP, numbers, planned_table
 from shardmill.writing.job import ShardPlan
 

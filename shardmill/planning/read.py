@@ -121,7 +121,9 @@ def read_rows(job: ReadJob, numbered_part: tuple[int, SourcePart]) -> Survey:
                     ledger.add(item)
             if rows:
                 writer.add(table := keyed_table(rows, job.options.splits.seed))
-                at_once = min(4 * at_once, _ROWS_AT_ONCE, 1 + len(rows) * _BYTES_AT_ONCE // table.nbytes)
+                at_once = min(
+                    4 * at_once, _ROWS_AT_ONCE, 1 + len(rows) * _BYTES_AT_ONCE // table.nbytes
+                )
             report_progress(len(some))
     for column in survey.columns.columns.values():
         column.seen.clear()
@@ -190,7 +192,9 @@ def _groups(runs: list[SortedRun], keys: KeyRange) -> Iterator[list[tuple[int, l
     while start < len(table):
         stop = int(ordered.searchsorted(ordered[: start + _ROWS_AT_ONCE][-1], "right"))
         rows = to_rows(table[start:stop])
-        places = [(key, r.id, r.row) for key, r in zip(ordered[start:stop].tolist(), rows, strict=True)]
+        places = [
+            (key, r.id, r.row) for key, r in zip(ordered[start:stop].tolist(), rows, strict=True)
+        ]
         order = sorted(range(len(rows)), key=places.__getitem__)
         by_id = groupby(order, lambda n, places=places: places[n][:2])  # type: ignore[misc]
         yield [(key, [rows[n] for n in same]) for (key, _), same in by_id]

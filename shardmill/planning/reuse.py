@@ -21,9 +21,9 @@ from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
 from shardmill.versions import layout
 from shardmill.versions.entry import FILE
+from shardmill.versions.metadata import ShardFormat
 from shardmill.versions.sorted_index import IndexFile, sort_index
 from shardmill.versions.version import Version
-from shardmill.versions.metadata import ShardFormat
 from shardmill.versions.work_folder import WorkFolder
 from shardmill.writing.batches import EARLIER_COLUMNS
 from shardmill.writing.earlier import EarlierShard, unpack_shard
@@ -92,7 +92,9 @@ class EarlierWork:
             if not shard.is_seekable and self.spans[number] * new_shards > _READERS_OF_A_STREAM
         ]
         rows = sum(shard.info.records for _, shard in shared)
-        for number, file in workers.map("Unpacking", partial(unpack_shard, folder), shared, rows).items():
+        for number, file in workers.map(
+            "Unpacking", partial(unpack_shard, folder), shared, rows
+        ).items():
             self.shards[number] = replace(self.shards[number], unpacked=file)
 
 
@@ -119,8 +121,8 @@ class EarlierEntries:
         start = known.searchsorted(np.uint64(keys[0]))
         table = self._table[start : known.searchsorted(np.uint64(keys[-1]), "right")]
         places = defaultdict(list)
-        for place, row_id in enumerate(table["id"].to_pylist()):
-            places[row_id].append(place)
+        for at, row_id in enumerate(table["id"].to_pylist()):
+            places[row_id].append(at)
         signs = ["content_hash", "mask_hash"] if self._checksum else ["fingerprint"]
         had = list(zip(*(table[name].to_pylist() for name in signs), strict=True))
         sides = ("source_width", "source_height")

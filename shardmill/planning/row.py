@@ -29,7 +29,9 @@ def plan_row(
             if box.label not in ids:
                 detail = f"a box of {box.label!r} was dropped: it is not among the classes"
                 note(Problem(row.id, Fault.UNKNOWN_CLASS, detail))
-        row.objects = replace(row.objects, boxes=tuple(b for b in row.objects.boxes if b.label in ids))
+        row.objects = replace(
+            row.objects, boxes=tuple(b for b in row.objects.boxes if b.label in ids)
+        )
     if decided.has_masks and row.mask is None:
         raise Rejected(Reason.BAD_MASK, "the image has no mask")
     if decided.has_images and row.image is None:
@@ -54,7 +56,9 @@ def _annotation_hash(
 ) -> bytes:
     """It is frozen: after a change, every row would count as relabelled."""
     boxes, cells = objects and objects.frozen_text(), sorted((columns or {}).items())
-    return hashlib.blake2b(f"({sorted(labels)!r}, {boxes}, {cells!r})".encode(), digest_size=8).digest()
+    return hashlib.blake2b(
+        f"({sorted(labels)!r}, {boxes}, {cells!r})".encode(), digest_size=8
+    ).digest()
 
 
 _hash_of_labels = lru_cache(maxsize=1 << 15)(_annotation_hash)
@@ -87,7 +91,9 @@ def _with_names(row: Row) -> str | None:
     names = [row.filename] if isinstance(row.image, str) and row.filename != row.id else []
     if isinstance(row.mask, str):
         names += row.mask.rsplit("/", 2)[-2:]
-    return f"{row.fingerprint} {zlib.crc32(ascii(names).encode()):08x}" if names else row.fingerprint
+    return (
+        f"{row.fingerprint} {zlib.crc32(ascii(names).encode()):08x}" if names else row.fingerprint
+    )
 
 
 def _rename(row: Row, names: dict[str, str]) -> None:

@@ -58,7 +58,10 @@ def shard_count(size: SplitSize, image: ImageOptions, options: ShardOptions) -> 
     """
     if options.shards is not None:
         return options.shards
-    estimated, real = size.estimated_bytes(image), size.stored_bytes * size.rows / (size.stored or 1)
+    estimated, real = (
+        size.estimated_bytes(image),
+        size.stored_bytes * size.rows / (size.stored or 1),
+    )
     expected = real if real > _TOLERANCE * estimated else estimated
     wanted = expected / ((options.shard_mb or DEFAULT_SHARD_MB) * 1e6)
     wanted = max(1, min(wanted, size.rows, _MOST_SHARDS))

@@ -87,8 +87,10 @@ def make_splitter(
     return Splitter(shares, seed, assigned, strata.assignments)
 
 
-def list_units(runs: list[SortedRun], seed: int, folder: Location, keys: KeyRange) -> list[SortedRun]:
-    """Returns each train row's unit (the hash of its group, or of its id) with each of its labels."""
+def list_units(
+    runs: list[SortedRun], seed: int, folder: Location, keys: KeyRange
+) -> list[SortedRun]:
+    """Returns each train row's unit (the hash of its group or id), once for each label."""
     writer = RunWriter(folder / f"{keys.start:016x}")
     for groups in rows_by_id(runs, keys):
         units = [
@@ -139,7 +141,9 @@ def list_groups(runs: list[SortedRun], folder: Location, keys: KeyRange) -> list
 def compare_groups(runs: list[SortedRun], keys: KeyRange) -> StraddlingGroups:
     splits = defaultdict(set)
     if (table := read_range(runs, keys)) is not None:
-        for group, split in zip(table["group"].to_pylist(), table["split"].to_pylist(), strict=True):
+        for group, split in zip(
+            table["group"].to_pylist(), table["split"].to_pylist(), strict=True
+        ):
             splits[group].add(split)
         report_progress(len(table))
     names = sorted(group for group, found in splits.items() if len(found) > 1)

@@ -61,7 +61,11 @@ def _members(
 ) -> tuple[NDArray[np.uint64], NDArray[np.uint64], NDArray[np.int32], int]:
     """Returns the keys, units and classes of the runs, and how many classes there are."""
     numbers: dict[str, int] = {}
-    keys, units, classes = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
+    keys, units, classes = (
+        [np.empty(0, np.uint64)],
+        [np.empty(0, np.uint64)],
+        [np.empty(0, np.int32)],
+    )
     for batch in (batch for run in runs for batch in stream_run(run, KeyRange())):
         keys.append(batch[KEY].to_numpy().copy())
         units.append(batch["unit"].to_numpy().copy())

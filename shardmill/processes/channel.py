@@ -35,7 +35,8 @@ class Channel:
 
     def send(self, message: object) -> None:
         pickled = pickle.dumps(message)
-        for left in map(memoryview, (len(pickled).to_bytes(_LENGTH_BYTES), pickled)):
+        for data in (len(pickled).to_bytes(_LENGTH_BYTES), pickled):
+            left = memoryview(data)
             while left:
                 left = left[self._patiently(self._socket.send, left) :]
 

@@ -96,7 +96,9 @@ def _values(column: pa.Array) -> list[Any]:
             return _values_of_kind(field.name, array)
         if _has(array):
             places = np.flatnonzero(np.from_dlpack(array.is_valid().cast(pa.uint8()))).tolist()
-            for at, value in zip(places, _values_of_kind(field.name, array.drop_null()), strict=True):
+            for at, value in zip(
+                places, _values_of_kind(field.name, array.drop_null()), strict=True
+            ):
                 values[at] = value
     return values
 
@@ -117,15 +119,24 @@ def _values_of_kind(name: str, array: pa.Array) -> list[Any]:
             held = tuple(items) if name == "tuple" else items
             return [held[start:stop] for start, stop in spans]
         case "dict":
-            present = [(f.name, a) for f, a in zip(array.type, array.flatten(), strict=True) if _has(a)]
+            present = [
+                (f.name, a) for f, a in zip(array.type, array.flatten(), strict=True) if _has(a)
+            ]
             names = [field[1:].encode().decode("unicode_escape") for field, _ in present]
-            cells = zip(*(_values(a) for _, a in present), strict=True) if names else repeat((), len(array))
+            cells = (
+                zip(*(_values(a) for _, a in present), strict=True)
+                if names
+                else repeat((), len(array))
+            )
             return [
                 {key: cell for key, cell in zip(names, row, strict=True) if cell is not None}
                 for row in cells
             ]
         case "ndarray":
-            return [np.frombuffer(data, dtype).reshape(shape).copy() for dtype, data, *shape in _values(array)]
+            return [
+                np.frombuffer(data, dtype).reshape(shape).copy()
+                for dtype, data, *shape in _values(array)
+            ]
         case _ if name in _RECORDS:
             kind = _RECORDS[name]
             return list(map(kind, *(_values(array.field(f.name)) for f in fields(kind))))

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.progress import Advance
 from shardmill.model.summaries import Summary
-from shardmill.versions.ledger import Ledger
 from shardmill.processes.pool import Pool, ProcessDied
 from shardmill.records.features import ENCODED, MASK
 from shardmill.records.planned import RecordSpec
 from shardmill.storage import Location
 from shardmill.validation.expectations import Expectations, ShardValidation
+from shardmill.versions.ledger import Ledger
 from shardmill.versions.metadata import ShardInfo, StoredImage
 from shardmill.versions.work_folder import Receipt
 

@@ -9,14 +9,14 @@ from shardmill.model.errors import DataError
 from shardmill.model.findings import Finding, ValidationResult
 from shardmill.model.progress import Reporter
 from shardmill.processes.pools import validator
+from shardmill.storage import Location
 from shardmill.validation.expectations import Expectations
 from shardmill.validation.process import VALIDATING, await_validation, start_validation
-from shardmill.storage import Location
 from shardmill.versions import layout
-from shardmill.versions.work_folder import Receipt
 from shardmill.versions.index import read_table
 from shardmill.versions.metadata import ShardInfo
 from shardmill.versions.version import Version
+from shardmill.versions.work_folder import Receipt
 from shardmill.writing.earlier import file_sha256
 
 

@@ -20,8 +20,8 @@ from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KeyRange, SortedRun, read_range
 from shardmill.versions import layout
-from shardmill.versions.metadata import Metadata
 from shardmill.versions.entry import FILE
+from shardmill.versions.metadata import Metadata
 from shardmill.versions.sorted_index import IndexFile, sort_index, with_keys
 from shardmill.versions.version import Version
 
@@ -86,7 +86,9 @@ def find_changes(
 ) -> Changes:
     """Raises `DataError` for a damaged index. `rejects` also finds the `NEWLY_REJECTED` rows."""
     shards = [(version, shard) for version in (old, new) for shard in version.metadata.shards]
-    files = [IndexFile(n, v.index_file(shard), shard.records) for n, (v, shard) in enumerate(shards)]
+    files = [
+        IndexFile(n, v.index_file(shard), shard.records) for n, (v, shard) in enumerate(shards)
+    ]
     seed = new.metadata.options.get("seed", 0)
     index = sort_index(files, _COLUMNS, seed, workers, folder)
     if index.faults:

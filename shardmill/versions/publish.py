@@ -90,7 +90,9 @@ def _publish_by_rename(staged: Version, target: Location) -> None:
     sync(target.parent.path)
 
 
-def _publish_by_copy(staged: Version, target: Location, output: Output, lease: Lease, workers: Workers) -> None:
+def _publish_by_copy(
+    staged: Version, target: Location, output: Output, lease: Lease, workers: Workers
+) -> None:
     names, metadata = list(_staged_files(staged).items()), staged.metadata.to_bytes()
     count = min(len(names), max(workers.machines, len(names) // _COPIES_IN_A_PART))
     parts = [dict(names[start::count]) for start in range(count)]

@@ -21,7 +21,6 @@ from shardmill.versions.entry import FILE
 from shardmill.versions.index import read_batches
 
 
-
 class IndexFile(NamedTuple):
     number: int
     file: Location

@@ -84,7 +84,9 @@ def earlier_entries(table: pa.Table) -> list[EarlierEntry | None]:
     places = zip(*(values(table, n) for n in (FILE, "offset", "length", "mask_hash")), strict=True)
     facts = map(ImageFacts, *(values(table, name) for name in _FACTS))
     return [
-        None if file is None else EarlierEntry(file, at, length, mask, known if known.width else None)
+        None
+        if file is None
+        else EarlierEntry(file, at, length, mask, known if known.width else None)
         for (file, at, length, mask), known in zip(places, facts, strict=True)
     ]
 

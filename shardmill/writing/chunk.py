@@ -15,8 +15,16 @@ from shardmill.records.framing import OVERHEAD
 from shardmill.records.planned import only_class
 from shardmill.storage.sorted_runs import KEY
 from shardmill.versions.entry import Entry, Flat
-from shardmill.writing.batches import DIGEST, DROP, Batch, EarlierEntry, Outcome, earlier_entries, values
-from shardmill.writing.decode import Decoded, decode_images
+from shardmill.writing.batches import (
+    DIGEST,
+    DROP,
+    Batch,
+    EarlierEntry,
+    Outcome,
+    earlier_entries,
+    values,
+)
+from shardmill.writing.decode import decode_images
 from shardmill.writing.earlier import EarlierShard, read_earlier
 
 # Serialized `records`; only their `entries`, for a shard that is copied whole; or only `images`.
@@ -48,9 +56,7 @@ class Chunk:
     most_pixels: int = 0
 
 
-def make_chunk(
-    batch: Batch, shards: Mapping[int, EarlierShard], wanted: Wanted
-) -> Chunk:
+def make_chunk(batch: Batch, shards: Mapping[int, EarlierShard], wanted: Wanted) -> Chunk:
     """Returns the chunk of the first rows: at least one, and all unless they are large."""
     table, spec = batch.table, batch.spec
     chunk, form = Chunk(), spec.form()
@@ -79,7 +85,8 @@ def make_chunk(
         if wanted == "entries" and earlier is not None:
             entry.length = earlier.length
         else:
-            chunk.payloads.append(form.serialize(spec.values(row, outcome and outcome.image, boxes)))
+            image = outcome.image if outcome else None
+            chunk.payloads.append(form.serialize(spec.values(row, image, boxes)))
             entry.length = len(chunk.payloads[-1]) + OVERHEAD
         if outcome is not None and not outcome.reused:
             chunk.decoded.append(keys[n])

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from shardmill.imaging.prepare import Accepted, accept, content_hash, prepare_images
 from shardmill.imaging.prepared import PreparedImage
 from shardmill.model.rejections import Rejected, Rejection
-from shardmill.options import ImageOptions
 from shardmill.model.rows import Row
+from shardmill.options import ImageOptions
 from shardmill.writing.fetch import read_ahead
 
 # A small file may become a large record, so a decoder hands back its rows once they are this much.

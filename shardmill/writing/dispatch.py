@@ -63,7 +63,9 @@ class Decoders:
                 if again:
                     yield self._blame(batch, died)
                 else:
-                    yield from self.chunks((batch[n : n + 1] for n in range(len(batch))), again=True)
+                    yield from self.chunks(
+                        (batch[n : n + 1] for n in range(len(batch))), again=True
+                    )
                 return
             if batch := batch[chunk.rows :]:
                 future = self._submit(batch)

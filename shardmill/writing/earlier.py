@@ -15,8 +15,7 @@ from shardmill.processes.workers import report_progress
 from shardmill.records.example import parse_example
 from shardmill.records.framing import DamagedRecord, open_shard, read_record
 from shardmill.storage import Location
-from shardmill.versions.metadata import ShardInfo
-from shardmill.versions.metadata import ShardFormat
+from shardmill.versions.metadata import ShardFormat, ShardInfo
 from shardmill.writing.batches import EarlierEntry
 from shardmill.writing.decode import Decoded
 from shardmill.writing.fetch import threads
@@ -78,7 +77,11 @@ def read_earlier(
     stretches: list[list[EarlierEntry]] = []
     for entry in sorted(entries, key=lambda entry: (entry.file, entry.offset)):
         last = stretches[-1][-1] if stretches else None
-        if last and last.file == entry.file and entry.offset - last.offset - last.length < _WIDEST_GAP:
+        if (
+            last
+            and last.file == entry.file
+            and entry.offset - last.offset - last.length < _WIDEST_GAP
+        ):
             stretches[-1].append(entry)
         else:
             stretches.append([entry])

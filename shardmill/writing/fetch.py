@@ -10,9 +10,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias
 
 from shardmill.model.rejections import Reason, Rejected
-from shardmill.model.rows import ImageRef
+from shardmill.model.rows import ImageRef, Row
 from shardmill.options import ImageOptions
-from shardmill.model.rows import Row
 from shardmill.storage import locate
 
 if TYPE_CHECKING:

@@ -99,7 +99,9 @@ class _ShardWriter:
                     with open_sink(path) as append:
                         write_flat(index, self._entries(chunks, append))
                     size, sha256 = os.path.getsize(path), file_sha256(locate(path))
-        shard = ShardInfo(name, self.plan.split, self.records, size, sha256, self.digest.hexdigest())
+        shard = ShardInfo(
+            name, self.plan.split, self.records, size, sha256, self.digest.hexdigest()
+        )
         reused = self.records - self.receipt.decoded if job.format.image_key else 0
         return replace(self.receipt, shard=shard, reused=reused)
 
@@ -151,7 +153,7 @@ class _ShardWriter:
             receipt.most_pixels = max(receipt.most_pixels, chunk.most_pixels)
             copies += chunk.copies
             decoded += chunk.decoded if self.job.notes_decoded else ()
-            for item in (*chunk.problems, *chunk.rejections):
+            for item in chunk.problems + chunk.rejections:
                 ledger.add(item)
             early_stop.add(chunk)
             self.pools.progress(WRITING, chunk.rows)
