@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import shardmill
-from shardmill.writing.shard import surely_over
+from shardmill.writing.early_stop import surely_over
 from tests.support import build, class_folders, draw, lines, records, with_startup_code
 
 

@@ -8,12 +8,11 @@ import numpy as np
 from PIL import Image
 
 import shardmill
+from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
-from shardmill.records.planned import PlannedRow
-from shardmill.storage.spool import Tape
 from shardmill.transforms import write_shards
-from shardmill.versions.tasks import Batch
 from shardmill.writing.decode import decode_images
+from shardmill.writing.dispatch import Decoders
 from tests.support import build, class_folders, draw, records, shard_bytes
 
 
@@ -33,7 +32,7 @@ def test_a_batch_for_each_row_gives_the_same_shards_and_index(tmp_path, monkeypa
     source = class_folders(tmp_path / "source")
     (source / "cat" / "empty.jpg").touch()
     usual = build(source, tmp_path / "usual", size=32, shards=3, compression="gzip")
-    monkeypatch.setattr("shardmill.planning.schedule.BATCH_WEIGHT", 1)
+    monkeypatch.setattr("shardmill.writing.batches.BATCH_WEIGHT", 1)
     single = build(source, tmp_path / "single", size=32, shards=3, compression="gzip")
     assert shard_bytes(single.path) == shard_bytes(usual.path)
     indexes = [sorted(tmp_path.glob(f"{name}/v0001/index/*")) for name in ("usual", "single")]
@@ -57,8 +56,10 @@ def test_a_compressor_is_given_one_record_at_a_time(tmp_path):
 
 
 def test_rows_with_large_columns_go_in_small_batches(tmp_path, monkeypatch):
-    sizes, batch_of = [], Batch.of
-    monkeypatch.setattr(Batch, "of", lambda tasks: sizes.append(len(tasks)) or batch_of(tasks))
+    sizes, submit = [], Decoders._submit
+    monkeypatch.setattr(
+        Decoders, "_submit", lambda self, batch: sizes.append(len(batch)) or submit(self, batch)
+    )
     image = str(draw(tmp_path / "a.png", 0))
     rows = [{"id": f"n{n}", "image": image, "notes": f"{n} " + "x" * 700_000} for n in range(9)]
     assert build(rows, tmp_path / "out", id_column="id", label_column="none").written == 9
@@ -67,10 +68,7 @@ def test_rows_with_large_columns_go_in_small_batches(tmp_path, monkeypatch):
 
 def test_a_file_that_cannot_be_read_leaves_no_cycle_to_hold_the_batch(tmp_path):
     paths = [str(draw(tmp_path / "a.png", 0)), str(tmp_path / "gone.png")]
-    rows = [
-        PlannedRow(path, 1, "train", path, None, "", None, (), None, {}, {}, "", b"", 0)
-        for path in paths
-    ]
+    rows = [Row(path, 1, path) for path in paths]
     options = ImageOptions().resolved()
     decode_images(rows, options)  # whatever is imported or cached on first use
     gc.collect()
@@ -80,14 +78,6 @@ def test_a_file_that_cannot_be_read_leaves_no_cycle_to_hold_the_batch(tmp_path):
         assert gc.collect() == 0
     finally:
         gc.enable()
-
-
-def test_a_tape_gives_its_items_in_order_to_readers_side_by_side():
-    tape = Tape()
-    for number in range(1000):
-        tape.add(number, 700)
-    assert list(zip(tape, tape, strict=True)) == [(number, number) for number in range(1000)]
-    tape.close()
 
 
 def test_flat_small_images_have_no_spread(tmp_path):

@@ -57,9 +57,9 @@ def processes_with(variable):
 @pytest.mark.parametrize(
     ("event", "pattern", "nth", "signal", "code", "decoded"),
     [
-        pytest.param("os.rename", "/plans/", 2, "SIGKILL", -9, [40], id="plan"),
+        pytest.param("os.rename", "/planned/", 1, "SIGKILL", -9, [40], id="plan"),
         pytest.param("os.rename", r"\.staged$", 3, "SIGKILL", -9, range(1, 40), id="write"),
-        pytest.param("os.rename", "/verdicts/", 4, "SIGKILL", -9, [0], id="validate"),
+        pytest.param("os.rename", r"summary\.json$", 1, "SIGKILL", -9, [0], id="validate"),
         pytest.param("os.rename", r"\.tfrecord$", 3, "SIGKILL", -9, [0], id="publish"),
         pytest.param("os.symlink", "latest", 1, "SIGKILL", -9, [0], id="after publish"),
         pytest.param("os.rename", r"\.staged$", 2, "SIGTERM", 143, range(40), id="SIGTERM"),

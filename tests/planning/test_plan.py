@@ -1,8 +1,8 @@
 """What is decided before any image is read: order, classes, splits and repeated rows."""
 
 import random
+import tempfile
 from collections import Counter
-from contextlib import closing
 
 import pytest
 from google.protobuf import descriptor_pb2, text_format
@@ -14,37 +14,54 @@ from shardmill.model.labels import LabelMap
 from shardmill.model.progress import Reporter
 from shardmill.model.rows import Row
 from shardmill.options import BuildOptions
+from shardmill.planning.decisions import decide, report_decisions
 from shardmill.planning.plan import make_plan
-from shardmill.sources.base import Source
+from shardmill.planning.read import read_source
+from shardmill.planning.reuse import EarlierWork
+from shardmill.records.columns import to_rows
+from shardmill.records.planned import class_ids, only_class
+from shardmill.sources.base import OpenedSource, SourcePart
 from shardmill.storage import locate
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.sidecars import write_label_files
 from shardmill.versions.version import Version
+from tests.sources.reading import Distant
 
 
 class Planned:
-    """Plans rows, given as dicts of `Row`'s fields, and keeps what a next version needs."""
+    """Plans rows, given as dicts of `Row`'s fields, and keeps what a next version needs.
+
+    They are read in three parts and planned in several ranges, as on a cluster.
+    """
 
     def __init__(self, rows, after=None, folder=None, source=None, **options):
         rows = [Row(**{"row": n, "image": b"pixels", **row}) for n, row in enumerate(rows, 1)]
-        source = Source("test", lambda: iter(rows), **source or {})
+        parts = [SourcePart(lambda _, some=rows[n::3]: iter(some)) for n in range(3)]
+        source = OpenedSource("test", lambda *_: parts, **source or {})
         options, reporter = BuildOptions.from_flat(options), Reporter(quiet=True)
-        with closing(make_plan(source, options, after and after.version, reporter)) as plan:
-            self.rows = {row.id: row for _, row in plan}
-            self.rejected = [
-                (line["row"], line["reason"]) for line in plan.ledger.rejection_lines()
-            ]
-            self.problems = dict(plan.ledger.problems)
+        workers, previous = Distant(count=2, fewest_rows=1), after and after.version
+        with tempfile.TemporaryDirectory() as name:
+            scratch = locate(name)
+            survey = read_source(source, options, workers, scratch)
+            decided = decide(source, survey, options, previous, workers, scratch, reporter)
+            plan = make_plan(survey, decided, EarlierWork(), workers, scratch / "planned")
+            varying = plan.varying_columns
+            report_decisions(source, survey, decided, varying, workers, scratch, reporter)
+            shards = plan.shards(dict.fromkeys(plan.sizes, 3), "none")
+            self.rows = {r.id: r for s in shards for table in s.tables() for r in to_rows(table)}
+            self.rejected = sorted((item.row, item.reason) for item in plan.ledger.rejected_rows())
             if folder is not None:
-                plan.splitter.save(locate(folder))
+                decided.splitter.assignments.copy_to(locate(folder) / "assignments.parquet")
         self.plan, self.warnings = plan, "\n".join(reporter.warnings)
-        self.classes = list(plan.classes.label_map.names)
+        self.schema, self.problems = decided.spec(varying).schema, dict(plan.ledger.problems)
+        self.classes = list(decided.classes.label_map.names)
         self.splits = {row.id: row.split for row in self.rows.values()}
+        self.labels = {row.id: only_class(row) for row in self.rows.values()}
         metadata = Metadata(
-            plan.spec.schema,
+            self.schema,
             tuple(self.classes),
             task=source.task,
-            numbered_classes=plan.classes.numbered,
+            numbered_classes=decided.classes.numbered,
             options=options.to_flat(),
         )
         self.version = Version(locate(folder or "unused"), metadata)
@@ -82,8 +99,8 @@ def test_a_class_keeps_its_id(first, then, classes):
     one = Planned(labelled(*first))
     two = Planned(labelled(*then), after=one)
     assert two.classes == classes
-    assert [two.rows[f"r{n}"].label for n in range(len(then))] == [classes.index(c) for c in then]
-    assert all(classes[row.label] == row.labels[0] for row in one.rows.values())
+    assert [two.labels[f"r{n}"] for n in range(len(then))] == [classes.index(c) for c in then]
+    assert all(classes[only_class(row)] == row.labels[0] for row in one.rows.values())
 
 
 def test_a_number_whose_slot_is_taken_is_appended_with_a_warning():
@@ -104,10 +121,10 @@ def test_a_labels_file_fixes_classes_and_rejects_others(tmp_path):
 
 def test_labels_name_the_classes_of_a_source_that_has_only_numbers():
     planned = Planned(labelled("2", "0"), labels=["shirt", "hat", "boot"])
-    assert (planned.rows["r0"].labels, planned.rows["r0"].label) == (("boot",), 2)
+    assert (planned.rows["r0"].labels, planned.labels["r0"]) == (("boot",), 2)
     yolo = {"has_boxes": True, "classes": LabelMap.from_ids({"1": 2}, detection=True)}
     rows = [{"id": "x", "objects": Objects((Box("1", 0, 0, 1, 1),))}]
-    assert Planned(rows, source=yolo, labels=["car", "bus"]).rows["x"].class_ids == {"bus": 2}
+    assert class_ids(Planned(rows, source=yolo, labels=["car", "bus"]).rows["x"]) == {"bus": 2}
     for labels in (["1", "2"], ["Cat"]):
         with pytest.raises(UsageError, match="None of the source's labels"):
             Planned(labelled(*labels), labels=["cat", "dog"])
@@ -119,8 +136,8 @@ def test_lookalike_labels_get_a_warning():
 
 def test_decimal_labels_are_a_regression_target():
     planned = Planned(labelled("1.5", "2"))
-    assert (planned.plan.spec.schema.label_kind, planned.classes) == ("float", [])
-    assert Planned(labelled("2", "3"), after=planned).plan.spec.schema.label_kind == "float"
+    assert (planned.schema.label_kind, planned.classes) == ("float", [])
+    assert Planned(labelled("2", "3"), after=planned).schema.label_kind == "float"
     mixed = labelled("n/a", *(f"{n}.5" for n in range(20)))
     with pytest.raises(UsageError, match="'n/a'"):
         Planned(mixed)
@@ -130,7 +147,7 @@ def test_decimal_labels_are_a_regression_target():
 def test_only_a_wholly_unlabelled_split_goes_without_labels():
     planned = Planned([*labelled("a"), {"id": "forgot"}, {"id": "exam", "split": "test"}])
     assert planned.rejected == [(2, "no_label")]
-    assert planned.rows["exam"].label == -1
+    assert planned.labels["exam"] == -1
 
 
 @pytest.mark.parametrize(
@@ -153,7 +170,7 @@ def test_a_row_for_each_label_is_merged():
     planned = Planned(rows, multi_label=True)
     assert planned.rows["x"].labels == ("a", "b")
     assert planned.rejected == [(3, "repeated_row")]
-    assert [column.name for column in planned.plan.spec.schema.columns] == ["age"]
+    assert [column.name for column in planned.schema.columns] == ["age"]
     assert "disagree on it: by" in planned.warnings
     one, other = (Planned(some, multi_label=True) for some in (rows[:2], rows[1:]))
     assert one.plan.digest == other.plan.digest
@@ -195,6 +212,24 @@ def test_a_group_stays_in_one_split(stratify):
     assert set(splits.values()) == {"train", "test"}
 
 
+def test_groups_that_the_source_puts_in_several_splits_are_named():
+    rows = [
+        row | {"group": f"g{n % 9}", "split": "test" if n < 7 else "train"}
+        for n, row in enumerate(labelled(*"a" * 30))
+    ]
+    warnings = Planned(rows, split="train=0.5,val=0.5", group_by="g").warnings
+    assert "puts 7 groups in several splits: g0, g1, g2, g3, g4 and 2 more." in warnings
+
+
+def test_equal_rows_that_are_all_kept_are_numbered_by_their_place():
+    rows = [{"id": name, "labels": ("a",), "keeps_repeats": True} for name in "xyxxy"]
+    planned = Planned(rows, split="train=0.6,test=0.4", stratify=True)
+    assert {row.id: row.row for row in planned.rows.values()} == {
+        "x": 1, "y": 2, "x-2": 3, "x-3": 4, "y-2": 5
+    }  # fmt: skip
+    assert Counter(planned.splits.values()) == {"train": 3, "test": 2}
+
+
 def test_stratify_holds_the_shares_and_moves_no_row(tmp_path):
     options = {"split": "train=0.8,validation=0.1,test=0.1", "stratify": True}
     rows = labelled(*"a" * 100, *"b" * 20, "rare", *"a" * 100, *"b" * 10)
@@ -227,7 +262,7 @@ def test_a_typo_does_not_turn_classes_into_a_regression():
 
 
 def test_background_is_a_class_like_any_other_without_boxes():
-    assert Planned(labelled("__background__", "cat")).rows["r0"].label == 0
+    assert Planned(labelled("__background__", "cat")).labels["r0"] == 0
 
 
 def test_class_names_stay_text_in_the_label_files(tmp_path):

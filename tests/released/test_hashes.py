@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from shardmill.model.hashes import numeric_id, order_key, shard_number, split_hash
+from shardmill.model.hashes import numeric_id, order_hash, order_key, shard_number, split_hash
 from tests.support import build
 
 
@@ -21,7 +21,7 @@ from tests.support import build
 def test_the_hashes_of_an_id(row_id, seed, order, shard, split, source_id):
     key = order_key(row_id, seed)
     assert key == bytes.fromhex(order) + row_id.encode()
-    assert shard_number(key, 1000) == shard
+    assert shard_number(order_hash(row_id, seed), 1000) == shard
     assert split_hash(row_id, seed) == split
     assert numeric_id(row_id) == source_id
 

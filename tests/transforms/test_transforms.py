@@ -1,20 +1,32 @@
 """The public transforms, in pipelines of one's own."""
 
+import os
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import apache_beam as beam
 import pytest
 import tensorflow as tf
 from apache_beam.io.tfrecordio import WriteToTFRecord
+from apache_beam.metrics import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 
 import shardmill
-from shardmill.transforms import PrepareImages, ReadManifest, Rejection, ToExamples, WriteShards
-from tests.support import build, class_folders, payloads, shard_bytes
+from shardmill.transforms import (
+    MapParts,
+    PrepareImages,
+    ReadManifest,
+    Rejection,
+    ToExamples,
+    ValidateShards,
+    WriteShards,
+    WrittenShard,
+)
+from tests.support import build, class_folders, payloads, records, shard_bytes
 
 SPLIT = {"train": 0.7, "test": 0.3}
 
@@ -54,6 +66,51 @@ def test_write_shards_gives_the_shards_of_a_build(source, built, tmp_path):
     with pytest.raises(shardmill.UsageError, match="holds shards already"):
         _ = pipeline() | ReadManifest(source) | WriteShards(tmp_path)
     assert issubclass(WriteShards, WriteToTFRecord)
+
+
+def test_validate_shards_passes_sound_shards_on_and_rows_show_as_metrics(source, tmp_path):
+    p = pipeline()
+    outcomes = p | ReadManifest(source) | WriteShards(tmp_path, size=24) | ValidateShards()
+    shard = WrittenShard(str(tmp_path / "train-00000-of-00001.tfrecord"), "train", 40)
+    assert_that(
+        outcomes | beam.Map(lambda e: getattr(e, "id", e)), equal_to([shard, "cat/bad.jpg"])
+    )
+    counted = Counter()
+    for counter in p.run().metrics().query(MetricsFilter().with_namespace("shardmill"))["counters"]:
+        counted[counter.key.metric.name] += counter.committed
+    assert +counted == {"rows_read": 41, "rows_rejected": 1, "rows_written": 40}
+
+
+def test_validate_shards_fails_the_pipeline_on_a_damaged_shard(source, tmp_path):
+    def damage(element):
+        if isinstance(element, WrittenShard):
+            os.truncate(element.path, 5000)
+        return element
+
+    with pytest.raises(Exception, match=r"(?s)failed validation.*ends inside"), pipeline() as p:
+        _ = p | ReadManifest(source) | WriteShards(tmp_path) | beam.Map(damage) | ValidateShards()
+    with pytest.raises(Exception, match="takes the output of WriteShards"), pipeline() as p:
+        _ = p | beam.Create(["a path"]) | ValidateShards()
+
+
+def test_write_shards_takes_prepared_samples_and_those_of_two_sources(source, built, tmp_path):
+    other = [{"id": "extra", "image": str(source / "cat" / "000.jpg"), "label": "cat", "age": 3}]
+    with pipeline() as p:
+        prepared = p | ReadManifest(source) | PrepareImages(size=24)
+        plain = p | "Other" >> ReadManifest(other, id_column="id")
+        _ = (prepared, plain) | beam.Flatten() | WriteShards(tmp_path, size=10)
+    written = records(tmp_path)
+    assert [written["extra"][key] for key in ("age", "image/height")] == [[3], [10]]
+    del written["extra"]
+    assert written == records(built)
+
+
+def test_map_parts_calls_in_other_processes():
+    with pipeline() as p:
+        sessions = p | beam.Create([0, 0]) | MapParts(os.getsid)
+        assert_that(
+            sessions | beam.Map(lambda session: session != os.getsid(0)), equal_to([True, True])
+        )
 
 
 @pytest.mark.parametrize(("compression", "suffix"), [("none", ""), ("gzip", ".gz")])
