@@ -17,7 +17,6 @@ from shardmill.transforms.sample import samples_of
 from shardmill.transforms.stage import Stage, count_rows
 from shardmill.transforms.write_shards import COMPRESSION_TYPES, WrittenShard
 from shardmill.validation.process import Written
-from shardmill.versions.work_folder import Receipt
 from shardmill.writing import adopt
 from shardmill.writing.fitness import check_worker
 from shardmill.writing.job import ShardPlan, WriteJob
@@ -82,7 +81,7 @@ def write_by_runner(
         (placed, files | "Empty too" >> beam.Map(_unplaced).with_output_types(tuple[str, Any]))
         | "All" >> beam.Flatten()
         | "ByFile" >> beam.GroupByKey()
-        | "Adopt" >> beam.MapTuple(_adopted, job)
+        | "Adopt" >> beam.Map(_adopted, job)
     )
     rejected = (
         prepared
@@ -123,8 +122,9 @@ def _unplaced(path: str) -> tuple[str, Any]:
     return locate(path).path, None
 
 
-def _adopted(path: str, described: Any, job: WriteJob) -> WrittenShard:
+def _adopted(group: tuple[str, Any], job: WriteJob) -> WrittenShard:
+    path, described = group
     with marked_failures():
-        receipt: Receipt = adopt.adopt_shard(locate(path), filter(None, described), job)
+        receipt = adopt.adopt_shard(locate(path), filter(None, described), job)
     count_rows(receipt.metrics())
     return WrittenShard.of(receipt, job)

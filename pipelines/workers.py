@@ -94,18 +94,15 @@ class BeamWorkers(Workers):
         self.counts = Counter()
         with self.reporter.progress(rows, always=writes) as progress, ExitStack() as stack:
             progress(title, 0)
-            self.pools.progress, seen = progress, None
+            self.pools.progress = progress
             if not self.in_driver:
                 (self.scratch / "started").write_bytes(b"")
                 job.paths = {"OUTPUT": self.scratch, **self.paths}
-                seen = stack.enter_context(progress_from(folder / "progress", progress))
+                stack.enter_context(progress_from(folder / "progress", progress))
             if self.apart is None:
                 self.runner.run(job.expand, self.pools.stop)
             else:
                 self.runner.run_apart(job.expand, self.apart)
-            if seen is not None and rows:  # the workers' last counts are not written
-                for step in dict.fromkeys([title, *seen]):
-                    progress(step, rows - seen[step])
         result = read_json(job.summary_file, tuple[int, set[str], kind])  # type: ignore[valid-type]
         if result is None or not (writes or result[0] == len(parts)):
             raise EnvironmentFailure(

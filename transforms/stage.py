@@ -88,6 +88,7 @@ class PooledDoFn(beam.DoFn):
         with self._failures():
             while self._pending:
                 yield from map(GlobalWindows.windowed_value, self.outputs(*self._pending.popleft()))
+        self.pools.progress(self.stage.title, 0)
 
     def teardown(self) -> None:
         if hasattr(self, "_held"):

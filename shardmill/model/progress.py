@@ -18,7 +18,7 @@ Advance = Callable[[int], None]
 Progress = Callable[[str, int], None]
 
 _SECONDS_BETWEEN_LINES = 10
-_SECONDS_UNNOTICED = 0.5
+_SECONDS_UNNOTICED = 2
 
 
 class Reporter:
@@ -87,6 +87,7 @@ class Reporter:
 
         yield show
         for step in unsaid:
+            step.total = step.done  # which may have been an estimate
             self.say(f"{step.title}: {step}")
 
 

@@ -25,14 +25,14 @@ def worker_name() -> str:
 
 @lru_cache(maxsize=4)
 def progress_to(folder: Location) -> Progress:
-    """Returns what keeps this process's counts in `folder`."""
+    """Returns what keeps this process's counts in `folder`. No rows at all saves them now."""
     done, lock, written = Counter[str](), threading.Lock(), 0.0
 
     def progress(title: str, rows: int) -> None:
         nonlocal written
         with lock, suppress(OSError, EnvironmentFailure):  # the work itself will report it
             done[title] += rows
-            if time.monotonic() - written > _SECONDS_BETWEEN_FILES:
+            if not rows or time.monotonic() - written > _SECONDS_BETWEEN_FILES:
                 written = time.monotonic()
                 (folder / worker_name()).write_bytes(to_json(done, Counter[str]))
 
@@ -40,21 +40,25 @@ def progress_to(folder: Location) -> Progress:
 
 
 @contextmanager
-def progress_from(folder: Location, progress: Progress) -> Iterator[Counter[str]]:
-    """Passes on the counts that workers keep in `folder`, and gives their sums so far."""
+def progress_from(folder: Location, progress: Progress) -> Iterator[None]:
+    """Passes on the counts that workers keep in `folder`."""
     over, seen = threading.Event(), Counter[str]()
+
+    def look() -> None:
+        with suppress(OSError, EnvironmentFailure):
+            files = (read_json(folder / child.name, Counter[str]) for child in folder.children())
+            for title, rows in (sum(filter(None, files), Counter()) - seen).items():
+                seen[title] += rows
+                progress(title, rows)
 
     def watch() -> None:
         while not over.wait(_SECONDS_BETWEEN_FILES):
-            with suppress(OSError, EnvironmentFailure):
-                files = (read_json(folder / c.name, Counter[str]) for c in folder.children())
-                for title, rows in (sum(filter(None, files), Counter()) - seen).items():
-                    if not over.is_set():
-                        seen[title] += rows
-                        progress(title, rows)
+            look()
 
-    threading.Thread(target=watch, daemon=True).start()
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
     try:
-        yield seen
+        yield
     finally:
         over.set()
+    watcher.join()
+    look()

@@ -77,6 +77,10 @@ class EarlierEntry(NamedTuple):
     mask_hash: bytes
     facts: ImageFacts | None
 
+    @property
+    def end(self) -> int:
+        return self.offset + self.length
+
 
 def earlier_entries(table: pa.Table) -> list[EarlierEntry | None]:
     if FILE not in table.schema.names:

@@ -20,7 +20,6 @@ from shardmill.writing.batches import EarlierEntry
 from shardmill.writing.decode import Decoded
 from shardmill.writing.fetch import threads
 
-_WIDEST_GAP = 32 << 10  # between two records that one read still fetches
 _PIECE = 1 << 16
 
 
@@ -77,11 +76,8 @@ def read_earlier(
     stretches: list[list[EarlierEntry]] = []
     for entry in sorted(entries, key=lambda entry: (entry.file, entry.offset)):
         last = stretches[-1][-1] if stretches else None
-        if (
-            last
-            and last.file == entry.file
-            and entry.offset - last.offset - last.length < _WIDEST_GAP
-        ):
+        # One read passes over a gap that is no longer than the record after it.
+        if last and last.file == entry.file and entry.offset - last.end <= entry.length:
             stretches[-1].append(entry)
         else:
             stretches.append([entry])
@@ -97,7 +93,7 @@ def read_earlier(
 def _images(
     stretch: list[EarlierEntry], shard: EarlierShard
 ) -> Iterator[tuple[tuple[int, int], Decoded]]:
-    start, stop = stretch[0].offset, stretch[-1].offset + stretch[-1].length
+    start, stop = stretch[0].offset, stretch[-1].end
     try:
         data = io.BytesIO((shard.unpacked or shard.file).read_range(start, stop - start))
     except OSError:
