@@ -49,8 +49,9 @@ WORKLOADS = {
 def main(argv: Sequence[str] | None = None) -> None:
     args = _arguments(argv)
     results = args.results or args.work / "results.jsonl"
+    chosen = [TOOLS[name] for name in args.tools]
     cases = [
-        (workload, count, [TOOLS[n] for n in args.tools if workload.peers or n == SHARDMILL])
+        (workload, count, [t for t in chosen if workload.peers or t.package == SHARDMILL])
         for workload in args.workloads
         for count in workload.counts
     ]
@@ -85,7 +86,7 @@ def _compare(
     for tool in () if args.prepare else turns:
         _settle(job)
         try:
-            taken = measure(tool.command(job, args.work), tool.environment())
+            taken = measure(tool.command(job, args.work), tool.environment(args.work))
         except CommandFailed as failure:
             raise SystemExit(str(failure)) from None
         _check(tool, job, count)

@@ -27,12 +27,14 @@ class Measurement:
         peak_memory: The largest sum of their resident bytes at one moment. Pages that processes
             share count once for each.
         stdout: What it printed.
+        stderr: Its messages.
     """
 
     wall: float
     cpu: float
     peak_memory: int
     stdout: str
+    stderr: str
 
 
 class CommandFailed(Exception):
@@ -106,4 +108,5 @@ def measure(
             )
         # The kernel's total is exact, but leaves out processes that nobody waited for.
         cpu = max(usage.ru_utime + usage.ru_stime, sum(watcher.cpu.values()))
-        return Measurement(wall, cpu, watcher.peak_memory, stdout.read().decode(errors="replace"))
+        printed = (file.read().decode(errors="replace") for file in (stdout, stderr))
+        return Measurement(wall, cpu, watcher.peak_memory, *printed)

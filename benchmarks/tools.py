@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import functools
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from benchmarks.peers.job import QUALITY, Job
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARDMILL = "shardmill"
+RELEASED, RELEASED_COMMIT = "released", "95ae1f7"
 
 # No tool may look for credentials or updates while it is timed.
 _OFFLINE = {
@@ -37,7 +39,7 @@ class Tool:
     def command(self, job: Job, work: Path) -> list[str]:
         """Returns the command that does the job, cut off from the network where that can be."""
         isolation = _LOOPBACK_ONLY if can_isolate() else []
-        if self.name == SHARDMILL:
+        if self.package == SHARDMILL:
             size = ["--size", str(job.size)] if job.size else []
             build = ["build", job.source, job.output, *size, "--quality", str(QUALITY)]
             return [*isolation, str(Path(sys.executable).with_name(SHARDMILL)), *build]
@@ -45,13 +47,22 @@ class Tool:
         options = ["--size", str(job.size), "--cores", str(job.cores)]
         return [*isolation, *module, job.source, job.output, *options]
 
-    def environment(self) -> dict[str, str]:
-        return _OFFLINE if self.name == SHARDMILL else {**_OFFLINE, "PYTHONPATH": str(ROOT)}
+    def environment(self, work: Path) -> dict[str, str]:
+        if self.name == SHARDMILL:
+            return _OFFLINE
+        return {**_OFFLINE, "PYTHONPATH": str(work / RELEASED if self.name == RELEASED else ROOT)}
 
     def install(self, work: Path) -> str:
         """Makes a peer's environment unless it has the present pins. Returns the tool's version."""
         if self.name == SHARDMILL:
+            _compile(ROOT)
             return _own_version()
+        if self.name == RELEASED:
+            (work / RELEASED).mkdir(parents=True, exist_ok=True)
+            files = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASED_COMMIT])
+            subprocess.run(["tar", "-xC", work / RELEASED], input=files, check=True)
+            _compile(work / RELEASED)
+            return RELEASED_COMMIT
         pins = ROOT / "benchmarks" / "peers" / f"{self.name}.txt"
         python = self._python(work)
         installed = python.parents[1] / "pins.txt"
@@ -75,6 +86,7 @@ TOOLS = {
     tool.name: tool
     for tool in (
         Tool(SHARDMILL, "Shardmill", SHARDMILL),
+        Tool(RELEASED, "Shardmill, last release", SHARDMILL),
         Tool("img2dataset", "img2dataset", "img2dataset"),
         Tool("tfds", "TFDS builder", "tensorflow-datasets"),
         Tool("beam", "Stock Beam", "apache-beam", listens=True),
@@ -90,6 +102,11 @@ def can_isolate() -> bool:
         return subprocess.run([*_LOOPBACK_ONLY, "true"], capture_output=True).returncode == 0
     except FileNotFoundError:
         return False
+
+
+def _compile(checkout: Path) -> None:
+    for folder in ("shardmill", "pipelines", "transforms"):
+        compileall.compile_dir(checkout / folder, quiet=1)
 
 
 def _own_version() -> str:

@@ -12,6 +12,7 @@ from __future__ import annotations
 import argparse
 import hashlib
 import itertools
+import random
 import shutil
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -72,6 +73,23 @@ def make_workload(photos: Path, count: int, *, tiny: bool = False, work: Path = 
             job.result()
     unfinished.rename(folder)
     return folder
+
+
+def make_manifest(folder: Path, rows: int, files: int = 1000) -> Path:
+    """Returns a CSV whose rows have an id, a label among 1,000, a column and a path.
+
+    The paths go round so many `files`: distinct pictures of 8x8.
+    """
+    for number in range(files):
+        noise = random.Random(number).randbytes(192)
+        Image.frombytes("RGB", (8, 8), noise).save(folder / f"photo-{number:07d}.jpg")
+    with open(folder / "manifest.csv", "w") as manifest:
+        manifest.write("id,path,label,price\n")
+        manifest.writelines(
+            f"item-{n:09d},photo-{n % files:07d}.jpg,class {n * 7 % 1000},{n % 997}.5\n"
+            for n in range(rows)
+        )
+    return folder / "manifest.csv"
 
 
 def _write(source: Path, number: int, copies: int, folder: Path, tiny: bool) -> None:

@@ -132,7 +132,7 @@ class _Job:
     def summary_file(self) -> Location:
         return self.folder / "summary.json"
 
-    def expand(self, pipeline: Any) -> None:
+    def expand(self, pipeline: Any) -> Any:
         import apache_beam as beam
 
         from shardmill.transforms.collect import Collect
@@ -140,7 +140,7 @@ class _Job:
 
         stage = Stage(self.key, self.title, self.folder / "progress", self.paths)
         parts = pipeline | "Parts" >> beam.Create(self.parts, reshuffle=not self.in_driver)
-        _ = self.graph(parts, stage) | Collect(self.kind, self.summary_file, self.counts)
+        return self.graph(parts, stage) | Collect(self.kind, self.summary_file, self.counts)
 
 
 def _mapped(function: Callable[[Any], Any], parts: Any, stage: Any) -> Any:

@@ -1,6 +1,7 @@
 """Builds on a real Dask scheduler with two workers."""
 
 import os
+import re
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import pytest
 
 import shardmill
 from shardmill.model.errors import DataError, EnvironmentFailure
-from shardmill.versions.attempt import Attempt
+from shardmill.processes.workers import Workers
 from tests.cluster.builds import (
     BIN,
     FLAGS,
@@ -24,6 +25,7 @@ from tests.cluster.builds import (
     upload,
 )
 from tests.cluster.servers import Server, free_ports, wait_for
+from tests.jupyter import kernel
 
 pytestmark = pytest.mark.cluster
 
@@ -43,10 +45,10 @@ class Cluster(ExitStack):
     def alive(self):
         return [worker for worker in self.workers if worker.process.poll() is None]
 
-    def fill(self, count, **environment):
+    def fill(self, count, within=(), **environment):
         while len(self.alive()) < count:
             folder = self.folder / f"worker-{len(self.workers)}"
-            command = [BIN / "dask", "worker", self.address, "--nthreads=2", "--no-nanny"]
+            command = [*within, BIN / "dask", "worker", self.address, "--nthreads=2", "--no-nanny"]
             env = os.environ | self.environment | {"TMPDIR": str(folder)} | environment
             self.workers.append(self.enter_context(Server(folder, command + ON_LOOPBACK, env=env)))
         wait_for(lambda: all("Registered to" in w.log.read_text() for w in self.alive()), "workers")
@@ -62,20 +64,6 @@ def shared_cluster(tmp_path_factory, s3_server):
 @pytest.fixture
 def cluster(shared_cluster):
     return shared_cluster.fill(2)
-
-
-@pytest.fixture
-def writers(monkeypatch):
-    """The processes that the receipts of a build name."""
-    pids, receipts = set(), Attempt.receipts
-
-    def noting(attempt, *arguments, **keywords):
-        for receipt in receipts(attempt, *arguments, **keywords):
-            pids.add(int(receipt.writer.rpartition(":")[2]))
-            yield receipt
-
-    monkeypatch.setattr(Attempt, "receipts", noting)
-    return pids
 
 
 def freeze_mid_shard(worker):
@@ -98,16 +86,63 @@ def freeze_mid_shard(worker):
 
 
 def test_both_workers_write_the_bytes_of_a_local_build(
-    cluster, photos, reference, writers, tmp_path
+    cluster, photos, reference, capsys, tmp_path
 ):
-    result = shardmill.build(photos, tmp_path, beam_options=cluster.flags, **OPTIONS)
+    options = OPTIONS | {"quiet": False}
+    result = shardmill.build(photos, tmp_path, beam_options=cluster.flags, **options)
     assert (result.decoded, len(reference)) == (341, 8)
     assert shard_hashes(result.path) == reference
-    assert writers == {worker.process.pid for worker in cluster.alive()}
+    shown = capsys.readouterr().err
+    for line in ("Writing: 8 parts on 2 workers", "Writing: 341 of", "Validating: 341 of"):
+        assert line in shown
     assert any("are local paths" in warning for warning in result.warnings)
     for server in (cluster.scheduler, *cluster.alive()):
         sockets = psutil.Process(server.process.pid).net_connections()
         assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+
+
+@pytest.fixture
+def manifest(photos, tmp_path, monkeypatch):
+    """One that is large enough, by lowered standards, for every stage to have several parts."""
+    monkeypatch.setattr(Workers, "fewest_rows", 20)
+    rows = [f'{path},{path.parent.name},"two\nlines"\n' for path in sorted(photos.glob("*/*"))]
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/all.csv").write_text("path,label,note\n" + "".join(rows))
+    return tmp_path / "lists/all.csv"
+
+
+def test_both_workers_read_plan_and_search(cluster, manifest, capsys, tmp_path):
+    options = OPTIONS | {"quiet": False, "split": "train=0.8,test=0.2", "stratify": True}
+    result = shardmill.build(manifest, tmp_path / "out", beam_options=cluster.flags, **options)
+    shown = capsys.readouterr().err
+    for stage in ("Reading the source", "Planning", "Finding duplicates"):
+        assert re.search(rf"{stage}: \d+ parts on 2 workers", shown), shown
+    local = shardmill.build(manifest, tmp_path / "local", **options)
+    assert shard_hashes(result.path) == shard_hashes(local.path)
+
+
+def test_a_manifest_that_only_the_driver_sees_is_read_there(manifest, capsys, tmp_path):
+    hide = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        f'mount -t tmpfs none {manifest.parent} && exec "$@"',
+        "sh",
+    ]
+    with Cluster(tmp_path, {}) as cluster:
+        options = OPTIONS | {"quiet": False, "beam_options": cluster.fill(1, hide).flags}
+        assert shardmill.build(manifest, tmp_path / "out", **options).written == 341
+    assert "so this machine reads it" in capsys.readouterr().err
+
+
+def test_a_notebook_builds_on_the_cluster(cluster, photos, reference, tmp_path):
+    with kernel(tmp_path) as execute:
+        execute(f"""
+            import shardmill
+            shardmill.build({str(photos)!r}, "out", beam_options={cluster.flags}, **{OPTIONS})
+        """)
+    assert shard_hashes(tmp_path / "out/v0001") == reference
 
 
 def test_from_s3_to_s3_no_image_passes_through_the_driver(cluster, connect, photos, reference):
@@ -119,7 +154,7 @@ def test_from_s3_to_s3_no_image_passes_through_the_driver(cluster, connect, phot
     assert (code, result["decoded"]) == (0, 341)
     assert "local path" not in messages
     assert [r.path for r in driver.requests if r.names("/photos/") and r.names(".jp")] == []
-    assert [r.path for r in driver.requests if r.names(".tfrecord") and r.body] == []
+    assert [r.path for r in driver.requests if r.names(".tfrecord") and r.method == "PUT"] == []
     assert shard_hashes(result["path"]) == reference
 
     (source / names[0]).write_bytes((photos / names[1]).read_bytes() + b"\0")

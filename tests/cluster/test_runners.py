@@ -1,7 +1,6 @@
 """What is refused, warned of and passed on before a runner starts. No server is needed."""
 
 import os
-from dataclasses import replace
 
 import pytest
 
@@ -10,7 +9,6 @@ from shardmill.model.progress import Reporter
 from shardmill.options import BuildOptions
 from shardmill.pipelines.runners.flags import read_flags
 from shardmill.pipelines.runners.runner import Runner
-from shardmill.processes.crew import new_crew
 from shardmill.storage import locate
 from tests.cluster.builds import upload
 from tests.cluster.servers import free_ports
@@ -73,8 +71,8 @@ def test_the_direct_runner_is_the_embedded_engine_in_any_mode():
     def capture(pipeline):
         raise Captured(pipeline.options.get_all_options(), os.path.exists(pipeline.local_tempdir))
 
-    with new_crew(1) as crew, pytest.raises(Captured) as captured:
-        Runner(["--direct_running_mode=multi_processing"]).run(capture, crew, 1)
+    with pytest.raises(Captured) as captured:
+        Runner(["--direct_running_mode=multi_processing"]).run(capture)
     options, has_folder = captured.value.args
     assert (options["direct_running_mode"], has_folder) == ("in_memory", False)
     assert Runner(["--runner", "DirectRunner"]).is_embedded
@@ -110,16 +108,18 @@ def test_the_package_is_sent_unless_the_user_supplies_it(flags, needed):
 
 @pytest.fixture
 def graph(photos, tmp_path, monkeypatch):
-    """What a build hands to its runner: `write_planned` with a real job and its shards."""
+    """What a build hands to its runner to write shards. Its scratch folder is kept."""
     import shardmill
 
-    def capture(runner, expand, crew, parts):
+    def capture(runner, expand, on_interrupt):
+        monkeypatch.setattr(type(locate(tmp_path)), "delete_tree", lambda folder: None)
         raise Captured(expand)
 
     upload(photos, locate(tmp_path / "photos"), every=60)
     monkeypatch.setattr(Runner, "run", capture)
     with pytest.raises(Captured) as captured:
         shardmill.build(tmp_path / "photos", tmp_path / "out", size=16, beam_options=FLINK)
+    monkeypatch.undo()
     return captured.value.args[0]
 
 
@@ -149,14 +149,8 @@ def test_the_graph_is_one_chain_and_other_shapes_are_caught(graph):
             check(spoil)
 
 
-def test_a_worker_without_the_mounts_says_so(graph, tmp_path):
-    from shardmill.versions.attempt import Attempt
-    from shardmill.writing.fitness import check_worker
-
-    job, (plan,) = graph.keywords["job"], graph.keywords["shards"]
-    check_worker(plan, job)
-    with pytest.raises(EnvironmentFailure, match="cannot see OUTPUT"):
-        check_worker(plan, replace(job, attempt=Attempt(locate(tmp_path / "unmounted"))))
-    (tmp_path / "photos").rename(tmp_path / "moved")
-    with pytest.raises(EnvironmentFailure, match="cannot see the images"):
-        check_worker(plan, job)
+@pytest.mark.parametrize(("moved", "what"), [("photos", "the images"), ("out", "OUTPUT")])
+def test_a_worker_without_a_mount_says_so(graph, tmp_path, moved, what):
+    (tmp_path / moved).rename(tmp_path / "moved")
+    with pytest.raises(EnvironmentFailure, match=f"cannot see {what}"):
+        Runner([]).run(graph)

@@ -7,7 +7,7 @@ import pytest
 
 import shardmill
 from shardmill.model.errors import EnvironmentFailure
-from shardmill.processes.crew import checker
+from shardmill.processes.pools import validator
 from shardmill.storage import locate
 from shardmill.storage.objects import ObjectLocation
 from shardmill.versions.output import Output
@@ -29,7 +29,7 @@ STEPS = [
 @pytest.mark.parametrize("store", ["s3"], indirect=True)
 def test_a_stalled_build_changes_nothing_that_is_published(store, photos, tmp_path, monkeypatch):
     upload(photos, locate(tmp_path), every=60)
-    with checker():
+    with validator():
         for number, step in enumerate(STEPS):
             with monkeypatch.context() as patch:
                 stall_and_wake(tmp_path, store.root / str(number), patch, *step)

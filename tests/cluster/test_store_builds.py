@@ -9,7 +9,7 @@ import pytest
 import shardmill
 from shardmill.cli.main import main
 from shardmill.model.errors import EnvironmentFailure
-from shardmill.processes.crew import checker
+from shardmill.processes.pools import validator
 from shardmill.storage import locate
 from tests.cluster.builds import (
     FLAGS,
@@ -28,8 +28,8 @@ pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(autouse=True)
-def _one_checker_for_each_test():
-    with checker():
+def _one_validator_for_each_test():
+    with validator():
         yield
 
 
@@ -162,9 +162,9 @@ def test_a_second_build_a_stopped_server_and_a_resume(connect, photos, reference
 @pytest.mark.parametrize("root", ["local", "s3"], indirect=True)
 def test_a_shard_written_twice_at_once(root, photos, reference, monkeypatch):
     from shardmill.transforms import write_shards
-    from shardmill.versions.attempt import Attempt
+    from shardmill.versions.work_folder import WorkFolder
 
-    write_shard, write_receipt = write_shards.write_shard, Attempt.write_receipt
+    write_shard, write_receipt = write_shards.write_shard, WorkFolder.write_receipt
     both_have_written = threading.Barrier(2)
 
     def twice(*arguments):
@@ -173,12 +173,12 @@ def test_a_shard_written_twice_at_once(root, photos, reference, monkeypatch):
         assert one == other
         return one
 
-    def together(attempt, receipt):
+    def together(work, receipt):
         both_have_written.wait(60)
-        write_receipt(attempt, receipt)
+        write_receipt(work, receipt)
 
     monkeypatch.setattr(write_shards, "write_shard", twice)
-    monkeypatch.setattr(Attempt, "write_receipt", together)
+    monkeypatch.setattr(WorkFolder, "write_receipt", together)
     result = build(photos, root)
     assert (result.written, result.decoded) == (341, 341)
     assert shard_hashes(result.path) == reference
