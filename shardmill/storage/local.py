@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import re
 import shutil
 import stat
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import BinaryIO, Self, TypeVar
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import BinaryIO, TypeVar
 
 from shardmill.model.errors import EnvironmentFailure
+from shardmill.storage.file_locks import locked
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.retry import with_retries
 
@@ -50,11 +50,6 @@ def is_temporary(name: str) -> bool:
 
 def _info(status: os.stat_result) -> FileInfo:
     return FileInfo(status.st_size, f"{status.st_size}:{status.st_mtime_ns}")
-
-
-class _FileLock(Lease):
-    def confirm(self) -> None:
-        """The kernel keeps the lock for as long as this process lives."""
 
 
 class LocalLocation(Location):
@@ -142,22 +137,16 @@ class LocalLocation(Location):
         return nullcontext(self.path)
 
     @contextmanager
-    def _temporary(self) -> Iterator[str]:
-        os.makedirs(self.parent.path, exist_ok=True)
-        temporary = (self.parent / f".{uuid.uuid4().hex}.tmp").path
-        try:
-            yield temporary
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(temporary)
-
-    @contextmanager
     def writing(self, *, durable: bool = True) -> Iterator[str]:
-        with self._temporary() as temporary:
-            yield temporary
+        os.makedirs(self.parent.path, exist_ok=True)
+        temporary = self.parent / f".{uuid.uuid4().hex}.tmp"
+        try:
+            yield temporary.path
             if durable:
-                sync(temporary)
-            os.replace(temporary, self.path)
+                sync(temporary.path)
+            os.replace(temporary.path, self.path)
+        finally:
+            temporary.delete()
 
     def create(self, data: bytes) -> None:
         # Not one atomic step, which only hard links would give and not every mount has. The lock
@@ -166,7 +155,7 @@ class LocalLocation(Location):
             raise FileExistsError(errno.EEXIST, "File exists", self.path)
         self.write_bytes(data)
 
-    def copy_to(self, target: Self, *, link: bool = False) -> None:
+    def copy_to(self, target: Location, *, link: bool = False) -> None:
         with target.writing() as temporary:
             if link:
                 with suppress(OSError):  # not every file system has hard links
@@ -186,16 +175,15 @@ class LocalLocation(Location):
     def lease(self, holder: str) -> Iterator[Lease]:
         os.makedirs(self.parent.path, exist_ok=True)
         # The file stays: if it were removed, two builds could each lock a file of this name.
-        with open(self.path, "a+", encoding="utf-8", errors="replace") as file:
+        with ExitStack() as held:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                descriptor = held.enter_context(locked(self.path, os.O_RDWR | os.O_CREAT))
             except BlockingIOError:
-                file.seek(0)
+                other = self.read_bytes().decode(errors="replace") or "just starting"
                 raise EnvironmentFailure(
-                    f"Another build holds the lock {self.path}: {file.read() or 'just starting'}. "
+                    f"Another build holds the lock {self.path}: {other}. "
                     "Wait for it, or stop it. The lock ends with its process."
                 ) from None
-            file.truncate(0)
-            file.write(holder)
-            file.flush()
-            yield _FileLock()
+            os.ftruncate(descriptor, 0)
+            os.write(descriptor, holder.encode(errors="replace"))
+            yield Lease()

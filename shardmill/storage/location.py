@@ -24,10 +24,9 @@ class Child(NamedTuple):
     info: FileInfo | None = None
 
 
-class Lease(ABC):
-    """The right to write to an OUTPUT."""
+class Lease:
+    """The right to write to an OUTPUT. On a disk it holds for as long as its process lives."""
 
-    @abstractmethod
     def confirm(self) -> None:
         """Raises `EnvironmentFailure` if another build may have taken over."""
 
@@ -36,8 +35,8 @@ class Lease(ABC):
 class Location(ABC):
     """A path. Made by `locate`; cheap, hashable and picklable.
 
-    A fault of one file raises `FileNotFoundError`, `PermissionError` or another `OSError`, whatever
-    the store. Storage that stays down after retries, bad credentials and a missing bucket raise
+    A fault of one file raises `FileNotFoundError`, `PermissionError` or another `OSError`, wherever
+    it lies. Storage that stays down after retries, bad credentials and a missing bucket raise
     `EnvironmentFailure`, so that they never pass for a bad image.
     """
 
@@ -111,8 +110,8 @@ class Location(ABC):
         """Like `write_bytes`, but raises `FileExistsError` rather than replace a file."""
 
     @abstractmethod
-    def copy_to(self, target: Self, *, link: bool = False) -> None:
-        """Copies the file within its store. With `link`, the two may share their storage."""
+    def copy_to(self, target: Location, *, link: bool = False) -> None:
+        """Copies the file. With `link`, the two may share their storage."""
 
     @abstractmethod
     def delete(self) -> None:
