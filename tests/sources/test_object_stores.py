@@ -1,10 +1,15 @@
 import os
+from contextlib import closing
 
 import pytest
 
+from shardmill.options import SourceOptions
+from shardmill.sources import open_source
+from shardmill.sources.paths.fingerprints import Fingerprints
 from shardmill.storage import locate
 from shardmill.storage.objects import ObjectLocation
 from tests.cluster.servers import GcsEmulator
+from tests.sources.reading import Distant, read_items
 
 pytestmark = pytest.mark.cluster
 
@@ -36,5 +41,15 @@ def test_a_store_is_listed_and_not_asked_for_each_row(read, bucket, source, monk
     monkeypatch.setattr(ObjectLocation, "info", lambda self: asked.append(self) or info(self))
     found = read(f"{bucket}/{source}")
     assert sorted(found.images) == sorted(f"{bucket}/images/{name}" for name in NAMES)
+    with closing(Fingerprints(len(found.rows))) as fingerprints:
+        infos = [fingerprints.info(row.image, row.fingerprint) for row in found.rows]
     assert len(asked) < 30
-    assert found.rows[-2].fingerprint == locate(found.images[-2]).info().stamp
+    assert infos[-2] == locate(found.images[-2]).info()
+
+
+@pytest.mark.parametrize("source", ["images", "paths.csv", "ids.csv"])
+def test_workers_read_an_object_store(read, bucket, source):
+    workers = Distant(count=2, fewest_rows=50)
+    rows = read_items(open_source(f"{bucket}/{source}", SourceOptions()), workers)
+    whole = read(f"{bucket}/{source}").rows
+    assert [(r.id, r.row, r.image) for r in rows] == [(r.id, r.row, r.image) for r in whole]

@@ -15,6 +15,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.rows import Row
 from shardmill.options import SourceOptions
 from shardmill.sources import open_source
+from shardmill.sources.base import Remarks
 from shardmill.sources.tables import lines, table
 from tests.sources.reading import Distant, read_items
 
@@ -153,6 +154,14 @@ def test_an_encoding_that_shows_late(write, monkeypatch, encoding):
     assert ("text encoding" in source.detected) == (encoding == "cp1252")
     with pytest.raises(UsageError, match="NUL"):
         outcome(write("b.csv", text[:-6] + "\0" * 9), Distant(3, 2))
+
+
+def test_a_file_that_changes_after_it_was_cut(write):
+    text = "".join(f"{n}.jpg,cat\n" for n in range(30))
+    parts = open_source(write("a.csv", text), SourceOptions()).parts(Distant(3, 2), None)
+    write("a.csv", "first.jpg,dog\n" + text)
+    with pytest.raises(UsageError, match="changed while it was read"):
+        list(parts[1].rows(Remarks()))
 
 
 def test_row_groups_and_equal_images(root):

@@ -16,7 +16,7 @@ from shardmill.storage.spool import scratch_database, temporary_space
 # After this many folders side by side, one listing of their parent costs fewer requests.
 _MAX_SIBLING_LISTINGS = 32
 _PAGE = 1000  # the names that one request lists
-_FEWEST_PAGES = 8
+_FEWEST_PAGES = 8  # so that a few rows never ask about files in a folder of ordinary size
 
 _Files = Iterator[tuple[Location, FileInfo | None]]
 

@@ -66,7 +66,7 @@ class Resolver:
         if relative:
             self.found = self._detect_root(relative) or self.found
 
-    def __call__(self, path: str, split: str | None = None, labels: tuple[str, ...] = ()) -> Found:
+    def find(self, path: str, split: str | None, labels: tuple[str, ...]) -> Found:
         """Returns where the file is, or where it should be."""
         if self._prefix and path.startswith(self._prefix):
             path = path[len(self._prefix) :]

@@ -95,7 +95,7 @@ class LabelReader:
         self._settled = None if texts is None else list(firsts.values())
         _ = self.separator, self._vector_length
 
-    def __call__(self, record: Cells) -> tuple[str, ...]:
+    def of(self, record: Cells) -> tuple[str, ...]:
         if self._one_hot:
             return self._checked([row_id(c) for c in self._columns if _is_on(record.get(c), c)])
         if len(self._columns) > 1:

@@ -141,6 +141,8 @@ class TextFile:
     def open(self, start: int = 0) -> Iterator[TextIO]:
         encoding = "utf-8-sig" if self.encoding == "utf-8" and not start else self.encoding
         with open_bytes(self.location) as stream:
+            if start and stream.seek(0, io.SEEK_END) != self.size:
+                raise UsageError(f"{self.location} changed while it was read. Run again.")
             stream.seek(start)
             try:
                 yield io.TextIOWrapper(stream, encoding, newline="")

@@ -41,10 +41,9 @@ class Stretch:
     span: Span = Span()  # noqa: RUF009  It is frozen.
     before: int | None = None
 
-    @cached_property
-    def prefix(self) -> str:
-        """Ids count from the source's folder, or train/1.jpg and test/1.jpg would be one row."""
-        return self.file.folder if self.images and self.images.is_below_manifest else ""
+    def __post_init__(self) -> None:
+        # Ids count from the source's folder, or train/1.jpg and test/1.jpg would be one row.
+        self.prefix = self.file.folder if self.images and self.images.is_below_manifest else ""
 
     @property
     def is_portable(self) -> bool:
@@ -120,7 +119,8 @@ class RowReader:
 
     def _row(self, record: Cells, number: int, stretch: Stretch, remarks: Remarks) -> Row:
         roles, get, file, images = self.roles, record.get, stretch.file, stretch.images
-        row = Row("", number, None, "", self.labels(record) if self.labels else (), file.split)
+        labels = self.labels.of(record) if self.labels else ()
+        row = Row("", number, None, "", labels, file.split)
         if roles.split:
             row.split = self._split(get(roles.split)) or file.split
         if row.labels == _WITHHELD and row.split == TEST and self.withholds_test_labels:
@@ -131,7 +131,7 @@ class RowReader:
                 row.image = pixels.embedded(cell)
                 row.filename = row_id(path_of(cell)) if isinstance(cell, dict) else ""
             elif path := path_of(cell):
-                row.image, row.fingerprint = images(path, row.split, row.labels)
+                row.image, row.fingerprint = images.find(path, row.split, row.labels)
                 if not is_image_name(path) and roles.is_aside(record) and not images.has(row.image):
                     # Left to the decoder, a row of totals would shape the classes and the types.
                     raise Rejected(Reason.MISSING, f"there is no image named {path[:80]!r}")
@@ -152,7 +152,7 @@ class RowReader:
             if pixels.is_embedded(cell := get(column)):
                 row.mask = pixels.embedded(cell, is_mask=True)
             elif path := path_of(cell):
-                row.mask = stretch.masks(path, row.split, row.labels)[0]
+                row.mask = stretch.masks.find(path, row.split, row.labels)[0]
         return row
 
     @cached_property
@@ -167,7 +167,7 @@ class RowReader:
         for record in (record for record in records if not self.roles.is_aside(record)):
             try:
                 split = (self._split(record.get(column)) if column else None) or stretch.file.split
-                labels = self.labels(record)
+                labels = self.labels.of(record)
             except Rejected:  # it is reported when its row is read
                 continue
             if labels and (labels == _WITHHELD) != (split == TEST):
