@@ -4,8 +4,15 @@ from contextvars import copy_context
 from functools import reduce
 from typing import NamedTuple
 
+from cattrs.preconf.json import make_converter
+
 from shardmill.model.summaries import merged
 from shardmill.processes.workers import Workers, on_progress, summary_type
+from shardmill.storage import Location, locate
+
+_JSON = make_converter()
+_JSON.register_unstructure_hook(Location, str)
+_JSON.register_structure_hook(Location, lambda path, _: locate(path))
 
 
 class Stage(NamedTuple):
@@ -16,7 +23,7 @@ class Stage(NamedTuple):
 
 
 class Apart(Workers):
-    """Does what a runner may: pickles the work, runs a part twice, and merges in any order."""
+    """Does what a runner may: pickles the work, runs a part twice, and merges JSON in any order."""
 
     machines = 2
 
@@ -32,4 +39,5 @@ class Apart(Workers):
         if len(parts) > 1:
             assert function(parts[0]) == summaries[0]
         self.stages.append(Stage(title, len(parts), rows, sum(reported)))
-        return reduce(merged, summaries, summary_type(function)())
+        kind = summary_type(function)
+        return reduce(merged, (_JSON.loads(_JSON.dumps(s, kind), kind) for s in summaries), kind())

@@ -1,5 +1,6 @@
 import html
 import re
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -7,6 +8,9 @@ import numpy as np
 import pytest
 
 import shardmill
+from shardmill.report import write_report
+from shardmill.versions.version import open_version
+from tests.health.workers import Apart
 from tests.report.conftest import QUOTED, SCRIPT
 
 
@@ -81,6 +85,14 @@ def test_the_loading_code_runs(request, name, records):
         exec(html.unescape(code), names)
     assert len(next(iter(names["batches"]))["image"]) == records
     assert len(list(names["examples"])) == records
+
+
+def test_a_worker_writes_the_page(classified, tmp_path):
+    version = open_version(shutil.copytree(classified.path, tmp_path / "v0002"))
+    (tmp_path / "v0002" / "report.html").unlink()
+    write_report(version, str(Path(classified.path).parent), workers := Apart())
+    assert (tmp_path / "v0002" / "report.html").read_bytes() == report(classified).read_bytes()
+    assert workers.stages == [("Writing the report", 1, 18, 18)]
 
 
 def test_a_thousand_classes_of_noise_fit_in_five_megabytes(tmp_path):

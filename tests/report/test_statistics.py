@@ -1,7 +1,18 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import shardmill
+from shardmill.health import statistics as health
+from shardmill.health.statistics import summarize
+from shardmill.imaging.prepared import ImageFacts
+from shardmill.storage import locate
+from shardmill.versions.entry import Entry
+from shardmill.versions.index import write_entries
+from shardmill.versions.version import open_version
+from tests.health.workers import Apart
 from tests.report.conftest import SCRIPT
 
 
@@ -39,3 +50,60 @@ def test_a_regression_has_a_target_and_no_classes(tmp_path):
     assert "classes" not in statistics
     assert statistics["target"]["mean"] == pytest.approx(4)
     assert filled(statistics["target"]["histogram"]) == {0.5: 2, 9.5: 1}
+
+
+def indexed(dataset, folder, shards, **metadata):
+    """Returns a version like `dataset` whose index holds these lists of entries, by split."""
+    version = open_version(dataset.path)
+    like, infos = version.metadata.shards[0], []
+    version = replace(version, folder=locate(str(folder)))
+    for number, (split, entries) in enumerate(shards):
+        infos.append(
+            replace(
+                like,
+                name=f"{split}-{number:05}-of-00099.tfrecord",
+                split=split,
+                records=len(entries),
+            )
+        )
+        write_entries(version.index_file(infos[-1]), entries)
+    return replace(version, metadata=replace(version.metadata, shards=tuple(infos), **metadata))
+
+
+def sized(width, height, stored=(8, 8)):
+    facts = ImageFacts(*stored, b"", width, height, 1, "png", b"", b"", False)
+    return Entry("id", "train", 0, ["a"], "", 0, 0, "", b"", b"", [], facts)
+
+
+@pytest.mark.parametrize("name", ["classified", "detected"])
+def test_parts_change_no_statistic(request, tmp_path, name):
+    dataset = request.getfixturevalue(name)
+    shards = [(entry.split, [entry]) for entry in open_version(dataset.path).entries()]
+    workers = Apart(count=4, fewest_rows=1)
+    found = summarize(indexed(dataset, tmp_path, [*shards, ("train", [])]), workers)
+    assert json.dumps(found.statistics) == json.dumps(dataset.metadata.statistics)
+    assert workers.stages == [("Counting", min(8, len(shards)), len(shards), len(shards))]
+
+
+def test_a_size_that_is_common_only_overall_is_found_among_many(classified, tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "_MOST_SIZES", 20)
+    shards = [
+        ("train", [sized(7, 7), *(sized(100 + shard, 1 + n // 2) for n in range(20))])
+        for shard in range(6)
+    ]
+    workers = Apart(count=3, fewest_rows=1)
+    found = summarize(indexed(classified, tmp_path, shards), workers)
+    common = {"7x7": 6, "100x1": 2, "100x2": 2, "100x3": 2, "100x4": 2}
+    assert list(found.statistics["sources"]["common_sizes"].items()) == list(common.items())
+    assert [stage.parts for stage in workers.stages] == [6, 1]
+
+
+@pytest.mark.parametrize(
+    ("stored", "sides"),
+    [([(4, 6), (4, 6)], (6, 4)), ([(4, 6), (5, 6)], (6, None)), ([], (None, None))],
+)
+def test_sides_that_all_images_share(classified, tmp_path, stored, sides):
+    image = replace(classified.metadata.image, height=None, width=None)
+    shards = [("train", [sized(9, 9, stored=size)]) for size in stored]
+    found = summarize(indexed(classified, tmp_path, shards, image=image), Apart(fewest_rows=1))
+    assert (found.height, found.width) == sides

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -27,6 +26,7 @@ from shardmill.storage.sorted_runs import KEY, SortedRun
 _COUNTS = ("groups", "exact", "near", "leaks", "label_conflicts", "dropped")
 _PRECEDENCE = {TEST: 0, VALIDATION: 1, TRAIN: 3}  # lower where a copy should rather stay
 _BATCH = 16_384
+_Held = tuple[Words, Records]  # some pictures' numbers, and those pictures
 
 
 @dataclass
@@ -81,7 +81,7 @@ def group_copies(request: Request, entries: Batches, pictures: Batches, pairs: B
     roots = join(np.arange(len(numbers)), places[::2], places[1::2])
     # In a group of two the match is known to be direct.
     crowded = numbers[(np.bincount(roots)[roots] > 2) & (request.dedupe == "near")]
-    held = gather(having(pictures, crowded), PICTURE)
+    held = crowded, gather(having(pictures, crowded), PICTURE)
     copies, drops, writer = Copies(), dict[str, str](), RunWriter(request.drops)
     found = _copies(entries, numbers, roots, request.rows)
     with request.target.writing() as path, open(path, "w", encoding="ascii") as text:
@@ -118,13 +118,13 @@ def _copies(entries: Batches, numbers: Words, roots: Numbers, rows: int) -> Iter
 
 
 def _lines(
-    copies: list[_Copy], dedupe: str, held: Records, counts: dict[str, int], drops: dict[str, str]
+    copies: list[_Copy], dedupe: str, held: _Held, counts: dict[str, int], drops: dict[str, str]
 ) -> Iterator[dict[str, Any]]:
     """Yields the lines of a linked group, given best first. Adds to `counts` and `drops`."""
     same_bytes: dict[int, list[_Copy]] = {}
     for copy in copies:
         same_bytes.setdefault(copy.picture, []).append(copy)
-    stand_ins = _stand_ins(held, list(same_bytes)) if dedupe == "near" else {}
+    stand_ins = _stand_ins(*held, list(same_bytes)) if dedupe == "near" else {}
     for copy in copies if dedupe != "off" else ():
         if (kept := same_bytes[stand_ins.get(copy.picture, copy.picture)][0]) is not copy:
             drops[copy.id] = kept.id
@@ -148,15 +148,14 @@ def _lines(
         }
 
 
-def _stand_ins(held: Records, group: list[int]) -> dict[int, int]:
+def _stand_ins(numbers: Words, held: Records, group: list[int]) -> dict[int, int]:
     """Returns the picture that is kept for each of a linked group, given best first.
 
     A chain of matches may end far from where it began, so each is matched directly.
     """
     if len(group) <= 2:
         return dict.fromkeys(group, group[0])
-    numbers, kept = held["sketch"]["number"], dict[int, int]()
-    rest = np.array([bisect_left(numbers, number) for number in group])
+    rest, kept = numbers.searchsorted(np.array(group, np.uint64)), dict[int, int]()
     while len(rest):
         best, rest = rest[0], rest[1:]
         matched = match(held, np.full(len(rest), best), rest)

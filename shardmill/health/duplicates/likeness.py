@@ -93,7 +93,8 @@ def chances(one: Records, other: Records) -> tuple[Flags, Flags]:
 def match(pictures: Records, these: Numbers, those: Numbers) -> Flags:
     """Returns, pair by pair, whether the two are one picture. The order does not matter."""
     sketches, hashes = pictures["sketch"], pictures["hash"]
-    matched, on_white = chances(sketches[these], sketches[those])
+    whole = sketches.view(f"V{SKETCH.itemsize}")  # which is copied faster than field by field
+    matched, on_white = chances(whole[these].view(SKETCH), whole[those].view(SKETCH))
     for batch in _batches(matched):
         one, other = hashes[these[batch]], hashes[those[batch]]
         edges = np.minimum(sketches["edges"][these[batch]], sketches["edges"][those[batch]])
