@@ -9,13 +9,13 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from shardmill.loading import colour
-from shardmill.loading.source import IMAGE, Source
+from shardmill.loading.source import IMAGE, StoredSplit
 
 # A vocabulary file has a token on each line, and tf.Transform drops a token that would break one.
 _ESCAPES = ((r"\\", r"\\\\"), (r"\n", r"\\n"), (r"\r", r"\\r"), (r"\x00", r"\\0"))
 
 
-def default_preprocessing(inputs: dict[str, Any], source: Source) -> dict[str, Any]:
+def default_preprocessing(inputs: dict[str, Any], source: StoredSplit) -> dict[str, Any]:
     """Standardizes pixels and numeric columns, and numbers the values of text columns."""
     outputs = {}
     if IMAGE in inputs:
@@ -31,7 +31,7 @@ def default_preprocessing(inputs: dict[str, Any], source: Source) -> dict[str, A
     return outputs or inputs
 
 
-def vocabulary_files(source: Source) -> dict[str, str]:
+def vocabulary_files(source: StoredSplit) -> dict[str, str]:
     """Returns a file name for each text column: distinct on any file system, whatever its name."""
     files: dict[str, str] = {}
     for key, column in source.columns.items():

@@ -16,16 +16,18 @@ import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from tfx_bsl.public.tfxio import TensorAdapterConfig
+from tfx_bsl.tfxio.tensor_to_arrow import TensorsToRecordBatchConverter
 
+from shardmill.loading.batches import decode_batch
 from shardmill.loading.graph import DEFAULT_FUNCTION, SAVED_MODEL, graph_inputs
 from shardmill.loading.parsing import Batch
-from shardmill.loading.source import IMAGE, MASK, Shard, Source, split_source
+from shardmill.loading.source import IMAGE, MASK, ShardFile, StoredSplit, split_source
 from shardmill.loading.stream import record_chunks
 from shardmill.model.errors import ShardmillError
 from shardmill.model.splits import TRAIN
-from shardmill.pipelines.tf_transform import arrow
 from shardmill.pipelines.tf_transform.default import vocabulary_files
-from shardmill.pipelines.tf_transform.function import Preprocessing, describe, stored_batch
+from shardmill.pipelines.tf_transform.function import Preprocessing, describe
 from shardmill.pipelines.tf_transform.request import FITTED, Request, UserFunction
 
 _ROWS = 2048
@@ -36,7 +38,7 @@ _TRIAL_ROWS = 3
 def answer(request: Request, scratch: Path) -> dict[str, Any] | None:
     """Traces the function and, given a version, fits it into `scratch`. Returns what was fitted."""
     if request.version is None:
-        Preprocessing.traced(request.function, Source("the dataset", (), request.metadata))
+        Preprocessing.traced(request.function, StoredSplit("the dataset", (), request.metadata))
         return None
     source = split_source(request.version, TRAIN)
     preprocessing = Preprocessing.traced(request.function, source)
@@ -49,11 +51,13 @@ def answer(request: Request, scratch: Path) -> dict[str, Any] | None:
 
 
 def _fit(preprocessing: Preprocessing, scratch: Path, fitted: Path) -> None:
-    source = preprocessing.source
-    analyzed = {key: preprocessing.fed[key] for key in preprocessing.analyzed}
-    config = arrow.adapter_config(analyzed, preprocessing.fed)
+    source, fed = preprocessing.source, preprocessing.fed
+    analyzed = {key: fed[key] for key in preprocessing.analyzed}
+    to_arrow = TensorsToRecordBatchConverter(analyzed)
+    config = TensorAdapterConfig(to_arrow.arrow_schema(), to_arrow.tensor_representations(), fed)
     # Workers need neither the list of every shard nor a copy of it for each.
-    preprocessing = replace(preprocessing, source=_without_files(source))
+    without_files = StoredSplit(source.name, (), replace(source.metadata, shards=()))
+    preprocessing = replace(preprocessing, source=without_files)
     with (
         beam.Pipeline(FnApiRunner(), PipelineOptions(flags=[])) as pipeline,
         tft_beam.Context(temp_dir=str(scratch / "work")),
@@ -61,35 +65,32 @@ def _fit(preprocessing: Preprocessing, scratch: Path, fitted: Path) -> None:
         batches = (
             pipeline
             | "ListTrainShards" >> beam.Create(source.files if analyzed else (), reshuffle=False)
-            | "ReadBatches" >> beam.ParDo(_ReadBatches(preprocessing.source, analyzed))
+            | "ReadBatches" >> beam.ParDo(_ReadBatches(without_files, analyzed))
         )
         graph = (batches, config) | "Analyze" >> tft_beam.AnalyzeDataset(preprocessing)
         _ = graph | "SaveGraph" >> tft_beam.WriteTransformFn(str(fitted))
 
 
-def _without_files(source: Source) -> Source:
-    return Source(source.name, (), replace(source.metadata, shards=()))
-
-
 class _ReadBatches(beam.DoFn):
     """Parses what the analyzers need. Images are decoded only if an analyzer reads them."""
 
-    def __init__(self, source: Source, specs: dict[str, Any]) -> None:
+    def __init__(self, source: StoredSplit, specs: dict[str, Any]) -> None:
         self._source, self._specs = source, specs
 
     def setup(self) -> None:
         self._parse = _parser(self._source, self._specs)
+        self._to_arrow = TensorsToRecordBatchConverter(self._specs)
 
-    def process(self, file: Shard) -> Iterator[pa.RecordBatch]:
+    def process(self, file: ShardFile) -> Iterator[pa.RecordBatch]:
         for records in _batches(file, _batch_rows(self._specs)):
-            yield arrow.record_batch(self._parse(records), self._specs)
+            yield self._to_arrow.convert(self._parse(records))
 
 
-def _parser(source: Source, specs: dict[str, Any]) -> Any:
+def _parser(source: StoredSplit, specs: dict[str, Any]) -> Any:
     described = {key: describe(spec) for key, spec in specs.items()}
 
     def parse(serialized: Any) -> Batch:
-        return graph_inputs(stored_batch(serialized, source, tuple(specs)), source, described)
+        return graph_inputs(decode_batch(serialized, source, specs), source, described)
 
     return tf.function(parse, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
 
@@ -101,7 +102,7 @@ def _batch_rows(specs: dict[str, Any]) -> int:
     return _ROWS
 
 
-def _batches(file: Shard, rows: int) -> Iterator[Any]:
+def _batches(file: ShardFile, rows: int) -> Iterator[Any]:
     for chunk in record_chunks(file, chunk_bytes=32_000_000):
         for start in range(0, len(chunk), rows):
             yield tf.constant(chunk[start : start + rows], tf.string)

@@ -9,21 +9,15 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from shardmill.loading.batches import decode_batch, make_pictures
+from shardmill.loading.batches import decode_batch
 from shardmill.loading.graph import to_ragged
-from shardmill.loading.options import LoadOptions
 from shardmill.loading.parsing import Batch, fill_missing
-from shardmill.loading.source import Source
+from shardmill.loading.source import StoredSplit
 from shardmill.model.text import did_you_mean, listing
 from shardmill.pipelines.tf_transform.default import default_preprocessing
 from shardmill.pipelines.tf_transform.request import UserFunction
 
 _TENSORS = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
-
-
-def stored_batch(serialized: Any, source: Source, keys: tuple[str, ...]) -> Batch:
-    """Returns some keys of some records, with their pictures at the stored size."""
-    return decode_batch(serialized, source, keys, make_pictures(source, LoadOptions()))
 
 
 def describe(value: Any) -> dict[str, Any]:
@@ -48,19 +42,19 @@ class Preprocessing:
     """
 
     function: UserFunction | None
-    source: Source
+    source: StoredSplit
     offered: dict[str, Any]
     fed: dict[str, Any]
     analyzed: tuple[str, ...] = ()
     outputs: dict[str, Any] | None = None
 
     @staticmethod
-    def traced(function: UserFunction | None, source: Source) -> Preprocessing:
+    def traced(function: UserFunction | None, source: StoredSplit) -> Preprocessing:
         """Traces the function to learn what it reads and returns. Needs no record."""
         if function:
             function.load()  # outside any graph, or its constants would belong to the first trace
         parse = tf.function(
-            lambda s: fill_missing(stored_batch(s, source, source.keys), source), autograph=False
+            lambda s: fill_missing(decode_batch(s, source, source.keys), source), autograph=False
         )
         parsed = parse.get_concrete_function(tf.TensorSpec([None], tf.string)).structured_outputs
         offered = {key: _spec(value) for key, value in parsed.items()}

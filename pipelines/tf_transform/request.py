@@ -1,14 +1,14 @@
-"""What the build asks of the tf.Transform child, and the user's function that it names."""
+"""What the build asks of the tf.Transform process, and the user's function that it names."""
 
 from __future__ import annotations
 
 import ast
 import functools
 import hashlib
+import importlib
 import os
 import sys
 import traceback
-import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,10 +21,8 @@ from shardmill.storage import locate
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version
 
-# Names in the scratch folder that the two processes share.
-REQUEST, ANSWER, FITTED = "request", "answer", "fitted"
-
-_MODULE = "shardmill_preprocessing"
+FITTED = "fitted"  # the graph's place in the scratch folder that the two processes share
+_MODULE = "shardmill.pipelines.tf_transform.user_file"
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class UserFunction:
 
     def load(self) -> Callable[[Any], Any]:
         """Runs the file, once for each process, and returns the function."""
-        module = vars(_run(self))
+        module = _run(self)
         if not callable(module.get(self.name)):
             own = [n for n, v in module.items() if getattr(v, "__module__", None) == _MODULE]
             raise UsageError(
@@ -111,15 +109,17 @@ class Request:
     version: Version | None = None
 
 
-@functools.cache
-def _run(function: UserFunction) -> types.ModuleType:
-    module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
-    module.__file__ = function.path
+@functools.lru_cache(maxsize=1)
+def _run(function: UserFunction) -> dict[str, Any]:
+    """Returns the names that the file defines, which replace those of any file before it."""
+    module = vars(importlib.import_module(_MODULE))
+    module.clear()
+    module.update(__name__=_MODULE, __file__=function.path, __package__="", __spec__=None)
     # As for a script, it may import the modules beside it. They get no __pycache__ from us.
     sys.path.insert(0, os.path.dirname(function.path))
     sys.dont_write_bytecode = True
     with function.blamed():
-        exec(compile(function.code, function.path, "exec", dont_inherit=True), vars(module))
+        exec(compile(function.code, function.path, "exec", dont_inherit=True), module)
     return module
 
 

@@ -1,39 +1,33 @@
 """The tf.Transform stage, as the build sees it.
 
 Importing tensorflow-transform turns `tf.keras` into Keras 2 for a whole process, so everything
-that needs it runs in another process: `child`.
+that needs it runs in a process of its own.
 """
 
 from __future__ import annotations
 
 import hashlib
 import importlib.metadata
-import os
-import pickle
 import platform
-import subprocess
-import sys
-import tempfile
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import shardmill
 from shardmill.model.errors import EnvironmentFailure, ShardmillError, UsageError
 from shardmill.model.splits import TRAIN
-from shardmill.model.text import printable
 from shardmill.options import TransformOptions
-from shardmill.pipelines.tf_transform.request import ANSWER, FITTED, REQUEST, Request, UserFunction
+from shardmill.pipelines.tf_transform.request import FITTED, Request, UserFunction
+from shardmill.processes.pool import Pool, ProcessDied
+from shardmill.storage import locate
+from shardmill.storage.scratch import scratch_folder
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version
 
 # Raised when the default function or the form of the saved graph changes, so that builds refit.
 _RECIPE = 1
-
-_CHILD = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from shardmill.pipelines.tf_transform.child import main; main(sys.argv[2])"
-)
+# For a call of the user's that holds the interpreter's lock, and so keeps the process silent.
+_PATIENCE_SECONDS = 3600
 
 
 def fingerprint(options: TransformOptions) -> str:
@@ -51,8 +45,8 @@ def fingerprint(options: TransformOptions) -> str:
 def check_preprocessing(options: TransformOptions, metadata: Metadata) -> None:
     """Traces the user's function on the planned features. Raises `UsageError` with its line."""
     if function := _user_function(options):
-        with tempfile.TemporaryDirectory(prefix="shardmill-transform-") as scratch:
-            _ask_child(Request(function, metadata), Path(scratch))
+        with scratch_folder() as scratch:
+            _ask_process(Request(function, metadata), scratch)
 
 
 def fit_preprocessing(options: TransformOptions, version: Version) -> dict[str, Any]:
@@ -63,14 +57,13 @@ def fit_preprocessing(options: TransformOptions, version: Version) -> dict[str, 
             "Name a split `train`, or drop --transform and --preprocessing-fn."
         )
     made_from = fingerprint(options)
-    with tempfile.TemporaryDirectory(prefix="shardmill-transform-") as scratch:
+    with scratch_folder() as scratch:
         request = Request(_user_function(options), version.metadata, version)
-        described: dict[str, Any] = _ask_child(request, Path(scratch))
-        fitted, target = Path(scratch, FITTED), version.folder / layout.TRANSFORM
+        described: dict[str, Any] = _ask_process(request, scratch)
+        fitted, target = locate(scratch) / FITTED, version.folder / layout.TRANSFORM
         target.delete_tree()  # what an interrupted build left
-        for file in sorted(fitted.rglob("*")):
-            if file.is_file():
-                (target / file.relative_to(fitted).as_posix()).write_bytes(file.read_bytes())
+        for name, _ in fitted.walk():
+            (fitted / name).copy_to(target / name)
     return {**described, "fingerprint": made_from}
 
 
@@ -90,51 +83,41 @@ def _library_version() -> str:
         ) from None
 
 
-def _environment(request: Request, scratch: Path) -> dict[str, str]:
-    environment = dict(
-        os.environ,
-        TMPDIR=str(scratch),
-        TF_CPP_MIN_LOG_LEVEL="3",
-        TF_USE_LEGACY_KERAS="1",
-        CUDA_VISIBLE_DEVICES="-1",
-    )
+def _ask_process(request: Request, scratch: str) -> Any:
+    environment = {
+        "TMPDIR": scratch,
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        "TF_USE_LEGACY_KERAS": "1",
+        "CUDA_VISIBLE_DEVICES": "-1",
+    }
     if request.version is None or request.version.folder.is_local:
-        # Only a cloud store has reason to ask the machine for credentials.
+        # Only an object store has reason to ask the machine for credentials.
         environment.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
-    return environment
-
-
-def _ask_child(request: Request, scratch: Path) -> Any:
-    """Returns the child's answer, or raises the error that it answered with."""
-    (scratch / REQUEST).write_bytes(pickle.dumps(request))
-    home = str(Path(shardmill.__file__).parents[1])
-    with (
-        open(scratch / "log", "w+", encoding="utf-8", errors="replace") as log,
-        # Nothing is written to its input: the child ends when that pipe closes with this process.
-        subprocess.Popen(
-            [sys.executable, "-P", "-c", _CHILD, home, str(scratch)],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=_environment(request, scratch),
-        ) as child,
-    ):
-        try:
-            code = child.wait()
-        except BaseException:
-            child.kill()
-            child.wait()
-            raise
-        log.seek(0)
-        last_words = printable(log.read()[-4000:].strip())
-    if code == 0 and (scratch / ANSWER).is_file():
-        answer = pickle.loads((scratch / ANSWER).read_bytes())
-        if isinstance(answer, ShardmillError):
-            raise answer
-        return answer
-    if code < 0:
+    try:
+        with closing(Pool(1, __name__, environment)) as pool:
+            return pool.submit(_answer, request, scratch, patience=_PATIENCE_SECONDS).result()
+    except ProcessDied as died:
+        if died.status >= 0:
+            raise RuntimeError(f"The tf.Transform process ended with {died}") from None
         raise EnvironmentFailure(
-            f"The tf.Transform process was ended by signal {-code}, which usually means that "
-            "memory ran out. Run the same command again to resume."
-        )
-    raise RuntimeError(f"The tf.Transform process exited with {code}:\n{last_words}")
+            f"The tf.Transform process was ended by signal {-died.status}, which usually means "
+            "that memory ran out. Run the same command again to resume."
+        ) from None
+    except OSError as error:
+        raise EnvironmentFailure(f"The tf.Transform stage failed: {error}.") from None
+
+
+def _answer(request: Request, scratch: str) -> Any:
+    try:
+        from shardmill.pipelines.tf_transform.fit import answer
+    except ImportError as error:
+        raise EnvironmentFailure(
+            f"tensorflow-transform is installed but cannot be imported ({error}). "
+            "Install Shardmill again, in an environment of its own."
+        ) from None
+    try:
+        return answer(request, Path(scratch))
+    except ShardmillError as error:
+        # Where tblib is installed this is pickled too, and it may be of a class of the user's.
+        error.__context__ = None
+        raise

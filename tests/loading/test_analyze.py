@@ -12,8 +12,10 @@ import pytest
 import shardmill
 from shardmill import UsageError
 from shardmill.options import TransformOptions
-from shardmill.pipelines.tf_transform import fingerprint, fit_preprocessing
+from shardmill.pipelines.tf_transform import check_preprocessing, fingerprint, fit_preprocessing
 from shardmill.records import features as f
+from shardmill.storage.scratch import scratch_folder
+from shardmill.versions.metadata import Metadata
 from tests.loading.handmade import write_version
 
 DEFAULT = TransformOptions(transform=True)
@@ -63,7 +65,7 @@ def test_nothing_to_fit_on(tmp_path):
         fit_preprocessing(DEFAULT, version)
 
 
-def test_the_child_ends_with_a_killed_parent_and_leaves_no_file(tmp_path):
+def test_the_child_ends_with_a_killed_parent_and_its_files_are_swept(tmp_path, monkeypatch):
     (tmp_path / "fn.py").write_text("import time\ntime.sleep(600)\n")
     scratch = tmp_path / "tmp"
     scratch.mkdir()
@@ -86,7 +88,34 @@ check_preprocessing(TransformOptions(preprocessing_fn="fn.py:fn"), Metadata(make
     while is_working(children[0]) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not is_working(children[0])
-    assert not any(scratch.iterdir())
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    with scratch_folder():
+        assert len(list(scratch.iterdir())) == 1
+
+
+def test_a_file_may_do_what_any_module_does(tmp_path):
+    (tmp_path / "beside.py").write_text("SCALE = 2\n")
+    (tmp_path / "scale.txt").write_text("3")
+    (tmp_path / "my-fn.py").write_text("""
+from __future__ import annotations
+import dataclasses, pathlib, pickle
+import beside
+
+@dataclasses.dataclass
+class Settings:
+    scale: int
+
+SCALE = int(pathlib.Path(__file__).with_name("scale.txt").read_text()) * beside.SCALE
+
+def fn(inputs):
+    raise ValueError(pickle.loads(pickle.dumps(Settings(SCALE))))
+
+if __name__ == "__main__":
+    raise SystemExit
+""")
+    options = TransformOptions(preprocessing_fn=f"{tmp_path}/my-fn.py:fn")
+    with pytest.raises(UsageError, match=r"line 13: ValueError: Settings\(scale=6\)"):
+        check_preprocessing(options, Metadata(f.make_schema(image=False)))
 
 
 def is_working(process):
