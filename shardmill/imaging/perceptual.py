@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from shardmill.imaging.geometry import TURNS
 from shardmill.imaging.picture import Picture, Pixels
-from shardmill.imaging.resample import resize
 
 SIDE = 16
 HASH_LENGTH = SIDE * SIDE + 4 * 3
@@ -44,7 +43,7 @@ def _small(picture: Picture) -> Pixels:
     # After a reduction the last row and column may stand for less, which the resizer allows for.
     if picture.reduction == 1 and max(picture.pixels.shape[:2]) <= _SMALL:
         return picture.pixels
-    return resize(picture, (0, 0, *picture.geometry.source), (SIDE, SIDE), smooth=True)
+    return picture.resized((0, 0, *picture.geometry.source), (SIDE, SIDE), smooth=True)
 
 
 @cache

@@ -1,18 +1,21 @@
-"""Decoded pixels, as every decoder hands them on."""
+"""Decoded pixels, as every decoder hands them on, and resizing a window of them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from shardmill.imaging.geometry import Geometry
+from shardmill.imaging.geometry import Geometry, Rectangle, Size, clip, from_upright
 
-if TYPE_CHECKING:
-    from shardmill.imaging.scaler import Scaler
+try:
+    import cykooz_resizer as simd
+except ImportError:  # It has no wheels for Linux on Arm. Pillow has the same filters.
+    simd = None
 
 # Height x width for grey, height x width x 3 for sRGB.
 Pixels = NDArray[np.uint8]
@@ -41,7 +44,6 @@ class Picture:
         turn: The orientation that `pixels` still need. Turning is cheaper after resizing.
         reduction: A whole number.
         storable: Whether the source's own bytes are a JPEG that can be stored as it is.
-        scaler: Made by the first resize, and shared with the next.
     """
 
     pixels: Pixels
@@ -51,7 +53,42 @@ class Picture:
     turn: int = 1
     reduction: int = 1
     storable: bool = False
-    scaler: Scaler | None = None
+    _copy: Any = None  # of `pixels` in the resizer's own form, made once for all resizes
+
+    def resized(self, window: Rectangle, size: Size, *, smooth: bool = False) -> Pixels:
+        """Returns a window of the upright source at `size`, still turned as `pixels` are.
+
+        The window's ends may lie between pixels. The filter is bicubic, or a triangle if `smooth`.
+        """
+        left, top, right, bottom = from_upright(window, self.geometry.source, self.turn)
+        by, (height, width, *channels) = self.reduction, self.pixels.shape
+        inside = clip((left / by, top / by, right / by, bottom / by), (0, 0, width, height))
+        if simd is None:
+            self._copy = self._copy or Image.fromarray(self.pixels)
+            kernel = Image.Resampling.BILINEAR if smooth else Image.Resampling.BICUBIC
+            return to_pixels(self._copy.resize(size, kernel, inside, 4 if smooth else None))
+        kind = simd.PixelType.U8x3 if channels else simd.PixelType.U8
+        self._copy = self._copy or simd.ImageData(width, height, kind, self.pixels.tobytes())
+        target = simd.ImageData(*size, kind)
+        _resizer().resize(self._copy, target, _options(inside, smooth))
+        return np.ndarray((size[1], size[0], *channels), np.uint8, target.get_buffer())
+
+
+@cache
+def _resizer() -> Any:
+    """One for the process, since it keeps its buffers."""
+    return simd.Resizer()
+
+
+@lru_cache(maxsize=256)
+def _options(window: Rectangle, smooth: bool) -> Any:
+    left, top, right, bottom = window
+    kernel = simd.FilterType.bilinear if smooth else simd.FilterType.catmull_rom
+    return simd.ResizeOptions(
+        resize_alg=simd.ResizeAlg.convolution(kernel),
+        crop_box=simd.CropBox(left, top, right - left, bottom - top),
+        use_alpha=False,
+    )
 
 
 def to_pixels(image: Image.Image) -> Pixels:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from PIL import Image
 
-from shardmill.imaging.geometry import Geometry, Rectangle, Size, clip, from_upright, turned
+from shardmill.imaging.geometry import Geometry, turned
 from shardmill.imaging.picture import Picture, Pixels, to_pixels, upright
-from shardmill.imaging.scaler import Scaler
 
 
 def reduction_for(geometry: Geometry) -> int:
@@ -21,15 +20,5 @@ def resample(picture: Picture) -> Pixels:
     """Returns the `window` of the picture's geometry, upright and at the size of its `content`."""
     pixels, geometry, turn = picture.pixels, picture.geometry, picture.turn
     if not geometry.unchanged:
-        pixels = resize(picture, geometry.window, turned(geometry.content, turn))
+        pixels = picture.resized(geometry.window, turned(geometry.content, turn))
     return pixels if turn == 1 else to_pixels(upright(Image.fromarray(pixels), turn))
-
-
-def resize(picture: Picture, window: Rectangle, size: Size, *, smooth: bool = False) -> Pixels:
-    """Returns a window of the upright source, still turned as the picture's pixels are."""
-    if picture.scaler is None:
-        picture.scaler = Scaler(picture.pixels)
-    left, top, right, bottom = from_upright(window, picture.geometry.source, picture.turn)
-    by, (height, width) = picture.reduction, picture.pixels.shape[:2]
-    inside = clip((left / by, top / by, right / by, bottom / by), (0, 0, width, height))
-    return picture.scaler.resize(inside, size, smooth=smooth)

@@ -15,9 +15,9 @@ from shardmill.inspecting.dataset import Dataset, record_format
 from shardmill.inspecting.export import FORMATS, Export, check_export_folder, export_records
 from shardmill.inspecting.foreign import ForeignRecords, Scanned, infer_records
 from shardmill.inspecting.foreign.agreement import disagreement
-from shardmill.inspecting.foreign.files import Paths, as_locations
+from shardmill.inspecting.foreign.files import Paths, RecordFile, as_locations
 from shardmill.inspecting.foreign.image import Looks
-from shardmill.inspecting.foreign.schema import Survey
+from shardmill.inspecting.foreign.schema import SeenFeatures
 from shardmill.inspecting.record import Record, RecordFormat, as_written, text_or_bytes
 from shardmill.inspecting.sheet import check_sheet_file, contact_sheet
 from shardmill.model.errors import DataError, EnvironmentFailure, UsageError
@@ -25,7 +25,6 @@ from shardmill.model.findings import Finding
 from shardmill.model.splits import canonical_split, split_order
 from shardmill.model.text import count, listing
 from shardmill.records import features as keys
-from shardmill.records.features import Schema
 from shardmill.storage import Location, locate
 from shardmill.versions.version import Version, find_version
 
@@ -137,7 +136,9 @@ def inspect(
         records = infer_records(paths, shape=shape)
         if records.unshaped and (sheet_file or folder):
             raise UsageError(records.no_image)
-        subject = _foreign(_of_split(records, split), show, tiles)
+        if split is not None:
+            records.files = _files_of(records, split)
+        subject = _foreign(records, show, tiles)
     result = subject.inspection
     result.shown = [_shown(record, subject.format) for record in subject.first]
     if sheet_file and not (subject.format.image and result.records):
@@ -206,9 +207,7 @@ def _own(version: Version, split: str | None, show: int, tiles: int) -> _Subject
     return _Subject(inspection, format, lambda: dataset, dataset[:show], spread, ignore)
 
 
-def _of_split(records: ForeignRecords, split: str | None) -> ForeignRecords:
-    if split is None:
-        return records
+def _files_of(records: ForeignRecords, split: str) -> tuple[RecordFile, ...]:
     files = tuple(file for file in records.files if file.split == (canonical_split(split) or split))
     if not files:
         known = listing(sorted({file.split for file in records.files if file.split}))
@@ -216,11 +215,11 @@ def _of_split(records: ForeignRecords, split: str | None) -> ForeignRecords:
             f"No file name at {records.path} shows the split {split!r}. "
             + (f"They show {known}." if known else "Choose the files with a glob.")
         )
-    return replace(records, files=files)
+    return files
 
 
 def _foreign(records: ForeignRecords, show: int, tiles: int) -> _Subject:
-    survey, splits, labels = Survey(), Counter[str](), Counter[str]()
+    seen, splits, labels = SeenFeatures(), Counter[str](), Counter[str]()
     findings, first, spread = [], list[Record](), list[tuple[int, Record]]()
     mistyped: dict[str, str] = {}
     looks, chance = Looks(records.image), random.Random(0)
@@ -228,7 +227,7 @@ def _foreign(records: ForeignRecords, show: int, tiles: int) -> _Subject:
         if isinstance(item, Finding):
             findings.append(item)
             continue
-        survey.add(item.features)
+        seen.add(item.features)
         mistyped |= records.mistyped(item)
         record = records.record(item)
         looks.add(record.features)
@@ -237,27 +236,26 @@ def _foreign(records: ForeignRecords, show: int, tiles: int) -> _Subject:
         first += [record] * (len(first) < show)
         # A reservoir, because such files are often sorted by class.
         if len(spread) < tiles:
-            spread.append((survey.records, record))
-        elif (slot := chance.randrange(survey.records)) < tiles:
-            spread[slot] = survey.records, record
+            spread.append((seen.records, record))
+        elif (slot := chance.randrange(seen.records)) < tiles:
+            spread[slot] = seen.records, record
     notes = [records.no_image] * bool(records.unshaped)
     notes += [f"In some records {message}." for message in mistyped.values()]
     if doubt := disagreement(records.files) or records.clash:
         notes.append(doubt)
-    if splits and (rest := survey.records - splits.total()):
+    if splits and (rest := seen.records - splits.total()):
         notes.append(f"The file names show no split for {count(rest, 'record')}.")
-    schema = _widened(records.schema, survey)
-    records = replace(records, schema=schema, shape=looks.shape, file_format=looks.formats)
+    records.widen(seen)
     inspection = Inspection(
         path=records.path,
         version=None,
-        records=survey.records,
+        records=seen.records,
         shards=len(records.files),
         bytes=sum(info.size for file in records.files if (info := file.location.info())),
         compression=records.compression,
         splits={name: splits[name] for name in sorted(splits, key=split_order)},
-        features=schema.to_json(),
-        image=_foreign_image(records),
+        features=records.schema.to_json(),
+        image=_foreign_image(looks),
         class_counts={name: labels[name] for name in sorted(labels, key=_natural)},
         findings=findings,
         notes=notes,
@@ -268,18 +266,6 @@ def _foreign(records: ForeignRecords, show: int, tiles: int) -> _Subject:
 
     in_order = [record for _, record in sorted(spread, key=lambda pair: pair[0])]
     return _Subject(inspection, records.format, everything, first, in_order)
-
-
-def _widened(schema: Schema, survey: Survey) -> Schema:
-    """Returns the schema of a sample, with what only the other records show."""
-    known = {feature.key: feature for feature in schema}
-    features = []
-    for key, dtype in survey.dtypes().items():
-        feature = known.get(key) or keys.Feature(key, key, dtype, "scalar", is_column=True)
-        features.append(
-            feature if feature.arity == "list" else replace(feature, arity=survey.arity(key))
-        )
-    return Schema((*features, *(f for f in schema if not survey.tallies[f.key].dtypes)))
 
 
 def _class_names(record: Record) -> list[str]:
@@ -293,11 +279,11 @@ def _natural(name: str) -> tuple[float, str]:
     return int(name) if name.isdecimal() and len(name) < 20 else math.inf, name
 
 
-def _foreign_image(records: ForeignRecords) -> dict[str, Any] | None:
-    if (storage := records.image) is None:
+def _foreign_image(looks: Looks) -> dict[str, Any] | None:
+    if (storage := looks.image) is None:
         return None
-    sides = dict(zip(("height", "width", "channels"), records.shape, strict=True))
-    encoding = records.file_format if storage.kind == "encoded" else storage.kind
+    sides = dict(zip(("height", "width", "channels"), looks.shape, strict=True))
+    encoding = looks.formats if storage.kind == "encoded" else storage.kind
     pixel: dict[str, Any] = {} if storage.dtype == "uint8" else {"dtype": storage.dtype}
     if storage.channels_first:
         pixel["channels_first"] = True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -108,20 +109,8 @@ class Record:
             values = self._values(key)
             return values if len(values) == len(names) else [None] * len(names)
 
-        areas, crowd = detail(keys.AREA), detail(keys.IS_CROWD)
-        difficult, truncated = detail(keys.DIFFICULT), detail(keys.TRUNCATED)
-        return [
-            Box(
-                name,
-                *(xmin, ymin, xmax, ymax),
-                relative=True,
-                area=areas[n],
-                is_crowd=bool(crowd[n]),
-                difficult=bool(difficult[n]),
-                truncated=bool(truncated[n]),
-            )
-            for n, (name, xmin, ymin, xmax, ymax) in enumerate(zip(names, *corners, strict=True))
-        ]
+        flags = (map(bool, detail(key)) for key in (keys.IS_CROWD, keys.DIFFICULT, keys.TRUNCATED))
+        return list(map(Box, names, *corners, repeat(True), detail(keys.AREA), *flags))
 
     @property
     def box_labels(self) -> list[int]:

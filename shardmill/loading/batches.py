@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 from shardmill.loading import colour
@@ -13,15 +13,18 @@ from shardmill.loading.graph import SavedGraph
 from shardmill.loading.options import LoadOptions
 from shardmill.loading.parsing import Batch, fill_missing, pad_lists, parse_batch
 from shardmill.loading.pictures import Pictures
-from shardmill.loading.source import Source
-from shardmill.loading.stream import epoch_records, part_size
+from shardmill.loading.source import StoredSplit
+from shardmill.loading.stream import epoch_records
 from shardmill.model.errors import UsageError
 from shardmill.model.text import count, did_you_mean, listing, printable
 from shardmill.processes.tensorflow_import import import_tensorflow
 
 tf = import_tensorflow()
 
+# Keeps AutoGraph from rewriting code that has no use for it, which takes seconds.
+_as_written = tf.autograph.experimental.do_not_convert
 _HIDDEN_BATCH = 32  # records that are parsed together when the caller asked for no batches
+_AS_STORED = LoadOptions()
 _PLACED = {keys.MASK, *keys.PER_BOX, keys.NUM_BOXES}
 # Columns whose names say that they hold places in the image.
 _PLACES = re.compile(
@@ -30,9 +33,9 @@ _PLACES = re.compile(
 )
 
 
-def make_dataset(source: Source, options: LoadOptions) -> Any:
+def make_dataset(source: StoredSplit, options: LoadOptions) -> Any:
     """Returns the `tf.data.Dataset` that `load` describes. Raises `UsageError` before any read."""
-    pictures = make_pictures(source, options)
+    pictures = Pictures(source, options) if source.storage else None
     graph = SavedGraph(source) if options.transformed else None
     if graph and pictures:
         graph.check_size(pictures.sides)
@@ -42,20 +45,17 @@ def make_dataset(source: Source, options: LoadOptions) -> Any:
     _check(source, options, mixed)
     if pictures and keys.IMAGE in wanted and (pictures.resizes or options.augment.flip):
         _warn_of_unmoved([key for key in source.columns if key in wanted and _PLACES.search(key)])
+    one_hot = options.one_hot and source.metadata.features.label_kind == "class"
 
     def prepare(serialized: Any, seed: Any = None) -> Any:
-        exact = decode_batch(serialized, source, wanted, pictures, seed)
+        exact = decode_batch(serialized, source, wanted, options, seed)
         batch = dict(exact) if options.ragged else fill_missing(exact, source)
         if graph:
             batch |= graph.apply(exact)
         batch = {key: batch[key] for key in shown}
         if options.normalize and keys.IMAGE in batch:
             batch[keys.IMAGE] = colour.normalize(batch[keys.IMAGE], options.normalize, source)
-        if (
-            options.one_hot
-            and keys.LABEL in batch
-            and source.metadata.features.label_kind == "class"
-        ):
+        if one_hot and keys.LABEL in batch:
             batch[keys.LABEL] = tf.one_hot(batch[keys.LABEL], len(source.metadata.classes))
         if not options.ragged and (options.batch_size or options.max_boxes):
             batch = pad_lists(batch, options.max_boxes)
@@ -77,25 +77,15 @@ def make_dataset(source: Source, options: LoadOptions) -> Any:
     return dataset.prefetch(tf.data.AUTOTUNE).with_options(_tuning(options))
 
 
-def make_pictures(source: Source, options: LoadOptions) -> Pictures | None:
-    """Returns how this source's images are decoded, or None if it has none."""
-    stored, storage = source.metadata.image, source.storage
-    if stored is None or storage is None:
-        return None
-    annotated = keys.BOXES in source.keys or keys.MASK in source.keys
-    size = (options.height, options.width) if options.height and options.width else None
-    fit = options.fit or ("pad" if annotated else "crop")
-    return Pictures(source, stored, storage, size, fit, options.augment)
-
-
 def decode_batch(
     serialized: Any,
-    source: Source,
+    source: StoredSplit,
     wanted: Collection[str],
-    pictures: Pictures | None,
+    options: LoadOptions = _AS_STORED,
     seed: Any = None,
 ) -> Batch:
     """Returns the `wanted` keys of some records, with lists ragged. Decodes only what they need."""
+    pictures = Pictures(source, options) if source.storage else None
     needed = set(wanted)
     if needed & {*keys.PER_BOX, keys.NUM_BOXES}:
         needed.add(keys.BOXES)
@@ -109,7 +99,7 @@ def decode_batch(
     return {key: batch[key] for key in source.keys if key in wanted}
 
 
-def _shown_keys(source: Source, options: LoadOptions, graph: SavedGraph | None) -> list[str]:
+def _shown_keys(source: StoredSplit, options: LoadOptions, graph: SavedGraph | None) -> list[str]:
     known = list(dict.fromkeys((*source.keys, *(graph.outputs if graph else ()))))
     if options.as_supervised:
         targets = _targets(source)
@@ -127,7 +117,7 @@ def _shown_keys(source: Source, options: LoadOptions, graph: SavedGraph | None) 
     return list(options.keys or known)
 
 
-def _targets(source: Source) -> tuple[str, ...]:
+def _targets(source: StoredSplit) -> tuple[str, ...]:
     """Returns what a model would learn to predict."""
     choices = [(keys.BOXES, keys.BOX_LABELS), (keys.MASK,), (keys.LABEL,)]
     if source.metadata.task == "segment":
@@ -140,13 +130,13 @@ def _targets(source: Source) -> tuple[str, ...]:
     )
 
 
-def _pair(batch: Batch, source: Source) -> tuple[Any, Any]:
+def _pair(batch: Batch, source: StoredSplit) -> tuple[Any, Any]:
     targets = [batch.pop(key) for key in _targets(source)]
     target = targets[0] if len(targets) == 1 else {"boxes": targets[0], "labels": targets[1]}
     return batch.get(keys.IMAGE, batch), target
 
 
-def _check(source: Source, options: LoadOptions, mixed: bool) -> None:
+def _check(source: StoredSplit, options: LoadOptions, mixed: bool) -> None:
     metadata = source.metadata
     if mixed and (options.batch_size or 1) > 1:
         raise UsageError(
@@ -179,10 +169,10 @@ def _warn_of_unmoved(columns: list[str]) -> None:
         )
 
 
-def _batched(records: Any, size: int, source: Source, options: LoadOptions) -> Any:
+def _batched(records: Any, size: int, source: StoredSplit, options: LoadOptions) -> Any:
     if not (options.drop_remainder and options.batch_size):
         return records.batch(size)
-    smallest = part_size(source, options)
+    smallest = None if source.records is None else source.records // options.parts  # of the parts
     if smallest is not None and smallest < size:
         raise UsageError(
             f"drop_remainder=True would drop everything: {count(smallest, 'record')} of "
@@ -207,11 +197,6 @@ def _unbatched(batches: Any, cardinality: Any) -> Any:
     if cardinality >= 0:
         records = records.apply(tf.data.experimental.assert_cardinality(cardinality))
     return records
-
-
-def _as_written(function: Callable[..., Any]) -> Any:
-    """Keeps AutoGraph from rewriting code that has no use for it, which takes seconds."""
-    return tf.autograph.experimental.do_not_convert(function)
 
 
 def _tuning(options: LoadOptions) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from shardmill.loading.source import Source
+from shardmill.loading.source import StoredSplit
 from shardmill.processes.tensorflow_import import import_tensorflow
 
 tf = import_tensorflow()
@@ -38,7 +38,7 @@ def to_type(image: Any, dtype: Any) -> Any:
     return tf.saturate_cast(image + 0.5 if dtype.is_unsigned else tf.round(image), dtype)
 
 
-def normalize(images: Any, how: str, source: Source) -> Any:
+def normalize(images: Any, how: str, source: StoredSplit) -> Any:
     """Returns a batch of images as float32. `how` is one of `options.NORMALIZATIONS`."""
     values = tf.cast(images, tf.float32)
     if how == "0..1":

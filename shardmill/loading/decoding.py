@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from shardmill.inspecting.pixels import ImageStorage, decode_file
+from shardmill.loading.parsing import only_if
 from shardmill.loading.source import BY_PILLOW
-from shardmill.model.text import printable
 from shardmill.processes.tensorflow_import import import_tensorflow
 
 tf = import_tensorflow()
@@ -50,8 +50,7 @@ def decode_image(data: Any, encoding: str, channels: int) -> Any:
         pixels = tf.numpy_function(_pillow_pixels, [data, channels], tf.uint8, stateful=False)
         return tf.ensure_shape(pixels, [None, None, channels])
     empty = "A record's image is empty. `shardmill validate` names it, and keys= skips images."
-    with tf.control_dependencies([tf.debugging.Assert(data != b"", [empty])]):
-        is_jpeg = tf.strings.substr(data, 0, 2) == b"\xff\xd8"
+    is_jpeg = tf.strings.substr(only_if(data != b"", empty, data), 0, 2) == b"\xff\xd8"
     pixels = tf.cond(
         is_jpeg, jpeg, lambda: tf.io.decode_image(data, channels, expand_animations=False)
     )
@@ -61,13 +60,11 @@ def decode_image(data: Any, encoding: str, channels: int) -> Any:
 def decode_grey(data: Any, encoding: str, channels: int, place: str) -> Any:
     """Like `decode_image` for grey, or grey and alpha, but fails where colour would be lost."""
     pixels = decode_image(data, encoding, channels + 2)
-    fault = printable(
+    fault = (
         f"An image in {place} has colour, though those at the starts of the files are grey. "
         "Give channels=3 to load them all in colour, or channels=1 for grey."
     )
-    is_grey = tf.reduce_all(pixels[..., :2] == pixels[..., 2:3])
-    with tf.control_dependencies([tf.debugging.Assert(is_grey, [fault])]):
-        return tf.identity(pixels[..., 2:])
+    return only_if(pixels[..., :2] == pixels[..., 2:3], fault, pixels[..., 2:])
 
 
 def _pillow_pixels(data: bytes, channels: int) -> Any:

@@ -10,7 +10,7 @@ from shardmill.inspecting.foreign import ForeignRecords, infer_records
 from shardmill.inspecting.foreign.agreement import disagreement
 from shardmill.inspecting.foreign.files import Paths, RecordFile
 from shardmill.loading import source as keys
-from shardmill.loading.source import Shard, Source
+from shardmill.loading.source import ShardFile, StoredSplit
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.splits import TRAIN, canonical_split, split_order
 from shardmill.model.text import count, listing, printable
@@ -21,13 +21,8 @@ EVERY_FILE = "all"
 
 
 def foreign_source(
-    path: Paths,
-    split: str | None,
-    shape: Sequence[int] | None,
-    channels: int | None,
-    *,
-    resized: bool,
-) -> Source:
+    path: Paths, split: str | None, shape: Sequence[int] | None, channels: int | None, resized: bool
+) -> StoredSplit:
     """Returns the files whose names show `split`, with the schema that their records suggest."""
     records = infer_records(path, shape=shape)
     if fault := disagreement(records.files):
@@ -41,10 +36,8 @@ def foreign_source(
     for finding in records.damage:
         if any(file.name == finding.file for file in files):
             raise DataError(printable(f"{finding}. `shardmill validate` checks the other files."))
-    counts = dict(zip(records.files, records.counts or (), strict=False))
-    shards = tuple(
-        Shard(file.location, file.compression, _size(file), counts.get(file)) for file in files
-    )
+    counts = records.counts
+    shards = tuple(ShardFile(s.location, s.compression, _size(s), counts.get(s)) for s in files)
     if all(shard.records == 0 for shard in shards) or not records.schema.features:
         raise DataError(f"There is no record in {records.path}.")
     image = _image(records, resized)
@@ -54,14 +47,7 @@ def foreign_source(
     splits = {file.split or TRAIN for file in files}
     name = splits.pop() if len(splits) == 1 else EVERY_FILE
     seems_grey = channels is None and records.shape[2] in (1, 2)
-    return Source(
-        records.path,
-        shards,
-        metadata,
-        split=name,
-        foreign_image=records.image,
-        seems_grey=seems_grey,
-    )
+    return StoredSplit(records.path, shards, metadata, None, name, records.image, seems_grey)
 
 
 def _files_of(records: ForeignRecords, split: str | None) -> list[RecordFile]:
@@ -96,7 +82,7 @@ def _image(records: ForeignRecords, resized: bool) -> StoredImage | None:
     if records.image is None:
         return None
     height, width, channels = records.shape
-    if resized and records.counts is None and not records.image.height:
+    if resized and not records.counts and not records.image.height:
         height = width = None  # a record beyond the sample may have another size
     if channels is None and records.image.kind != "encoded":
         raise UsageError(

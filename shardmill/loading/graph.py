@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from typing import Any
 
 from shardmill.loading import colour
 from shardmill.loading import source as keys
 from shardmill.loading.parsing import Batch, fill_missing
-from shardmill.loading.source import Source
+from shardmill.loading.source import StoredSplit
 from shardmill.model.errors import DataError, UsageError
 from shardmill.processes.tensorflow_import import import_tensorflow
-from shardmill.storage import Location
+from shardmill.storage import Location, locate
 from shardmill.versions import layout
 
 tf = import_tensorflow()
@@ -27,7 +26,7 @@ _loaded: dict[str, Any] = {}
 class SavedGraph:
     """A fitted `preprocessing_fn`. `Metadata.transform` describes its inputs and outputs."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: StoredSplit) -> None:
         if source.version is None or source.metadata.transform is None:
             raise UsageError(
                 f"No preprocessing was fitted for {source.name}. Build it with --transform or "
@@ -69,7 +68,7 @@ class SavedGraph:
         return {k: _restored(outputs[k], d) for k, d in self._fitted["outputs"].items()} | own
 
 
-def graph_inputs(batch: Batch, source: Source, described: dict[str, Any]) -> Batch:
+def graph_inputs(batch: Batch, source: StoredSplit, described: dict[str, Any]) -> Batch:
     """Returns the `described` inputs of a graph, from a batch with nothing filled or padded."""
     filled = fill_missing(batch, source)
     inputs = {}
@@ -109,11 +108,8 @@ def _load(folder: Location) -> Any:
             return tf.saved_model.load(folder.path)
         with tempfile.TemporaryDirectory(prefix="shardmill-graph-") as copy:
             for name, _ in folder.walk():
-                path = os.path.join(copy, name)
-                if os.path.commonpath([copy, os.path.abspath(path)]) == copy:
-                    os.makedirs(os.path.dirname(path), exist_ok=True)
-                    with open(path, "wb") as file:
-                        file.write((folder / name).read_bytes())
+                if ".." not in name.split("/"):
+                    (locate(copy) / name).write_bytes((folder / name).read_bytes())
             return tf.saved_model.load(copy)
     except (OSError, tf.errors.OpError) as error:
         raise DataError(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal
 
 from shardmill.inspecting.foreign.files import Paths, as_locations
 from shardmill.loading.foreign import foreign_source
 from shardmill.loading.options import Augmentation, LoadOptions, sides
-from shardmill.loading.source import Source, split_source
+from shardmill.loading.source import StoredSplit, split_source
 from shardmill.model.errors import UsageError
 from shardmill.model.splits import TRAIN
 from shardmill.processes.tensorflow_import import import_tensorflow
@@ -86,29 +87,13 @@ def load(
         UsageError: The arguments do not suit the dataset.
         DataError: A local shard is missing or has the wrong size.
     """
+    given = dict(locals())
     height, width = sides(size, width, height)
     source = _source(path, split, shape, channels, resized=height is not None)
-    options = LoadOptions(
-        batch_size=batch_size,
-        shuffle=source.split == TRAIN if shuffle is None else shuffle,
-        shuffle_buffer=shuffle_buffer,
-        seed=seed,
-        epochs=epochs,
-        drop_remainder=drop_remainder,
-        part=part,
-        parts=parts,
-        keys=None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys),
-        as_supervised=as_supervised,
-        one_hot=one_hot,
-        ragged=ragged,
-        max_boxes=max_boxes,
-        height=height,
-        width=width,
-        fit=fit,
-        normalize=normalize,
-        augment=Augmentation.parse(augment),
-        transformed=transformed,
-    )
+    given |= {"height": height, "width": width, "augment": Augmentation.parse(augment)}
+    given["shuffle"] = source.split == TRAIN if shuffle is None else shuffle
+    given["keys"] = None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys)
+    options = LoadOptions(**{field.name: given[field.name] for field in fields(LoadOptions)})
 
     # Imported last, so that a mistake is reported without the wait for TensorFlow.
     from shardmill.loading.batches import make_dataset
@@ -117,20 +102,15 @@ def load(
 
 
 def _source(
-    path: Paths,
-    split: str | None,
-    shape: Sequence[int] | None,
-    channels: int | None,
-    *,
-    resized: bool,
-) -> Source:
+    path: Paths, split: str | None, shape: Sequence[int] | None, channels: int | None, resized: bool
+) -> StoredSplit:
     first, *others = as_locations(path)
     # The shards of a build that has not published must not pass for other people's records.
     is_output = (first / layout.PRIVATE).is_dir() or (first.parent / layout.PRIVATE).is_dir()
     find = open_version if is_output and first.is_dir() else find_version
     version = None if others else find(first)
     if version is None:
-        return foreign_source(path, split, shape, channels, resized=resized)
+        return foreign_source(path, split, shape, channels, resized)
     if shape is not None:
         raise UsageError(
             f"{version.folder} states the shape of its images. Drop shape=; size= resizes them."

@@ -8,7 +8,7 @@ from typing import Any
 
 from shardmill.inspecting.foreign.schema import LARGEST_SHARE
 from shardmill.loading import source as keys
-from shardmill.loading.source import Source
+from shardmill.loading.source import StoredSplit
 from shardmill.model.text import printable
 from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as f
@@ -24,28 +24,27 @@ _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 _NOTHING = {"int64": f.NO_LABEL, "float": math.nan, "bytes": b""}
 _UNEQUAL_LISTS = "The box lists of a record differ in length. `shardmill validate` names it."
 _REBUILD = "write the records out with `shardmill inspect --export` and build a dataset from that"
-_AS_STORED = {
-    keys.IMAGE: f.ENCODED,
-    keys.MASK: f.MASK,
-    keys.ID: f.ID,
-    keys.LABEL: f.LABEL,
-    keys.BOX_LABELS: f.BOX_LABEL,
-    keys.IS_CROWD: f.IS_CROWD,
-}
 
 
-def parse_batch(serialized: Any, source: Source, wanted: Collection[str]) -> Batch:
+def only_if(holds: Any, fault: str, value: Any) -> Any:
+    """Returns `value`, or fails with `fault` when the graph runs, unless all of `holds` is true."""
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(holds), [printable(fault)])]):
+        return tf.nest.map_structure(tf.identity, value)
+
+
+def parse_batch(serialized: Any, source: StoredSplit, wanted: Collection[str]) -> Batch:
     """Returns the `wanted` keys, with images and masks still encoded.
 
     Lists, boxes and optional columns are ragged, so that nothing has been made up yet.
     """
     schema = source.metadata.features
-    simple = {key: schema[name] for key, name in _AS_STORED.items() if key in wanted}
+    simple = {key: schema[name] for key, name in keys.AS_STORED.items() if key in wanted}
     simple |= {key: column for key, column in source.columns.items() if key in wanted}
     corners = [schema[name] for name in keys.CORNERS] if keys.BOXES in wanted else []
     sides = _shape_features(source) if keys.IMAGE in wanted else []
 
-    parsed = _parse(serialized, [*simple.values(), *corners, *sides])
+    specs = {feature.key: _spec(feature) for feature in (*simple.values(), *corners, *sides)}
+    parsed = tf.io.parse_example(serialized, specs)
     batch = {key: parsed[feature.key] for key, feature in simple.items()}
     for key in (keys.IMAGE, keys.MASK, keys.ID):
         if key in batch and simple[key].arity == "optional":
@@ -53,20 +52,28 @@ def parse_batch(serialized: Any, source: Source, wanted: Collection[str]) -> Bat
     if keys.LABEL in batch:
         batch[keys.LABEL] = _label(batch[keys.LABEL], simple[keys.LABEL], source)
     if corners:
-        lists = [_as_list(parsed[corner.key]) for corner in corners]
-        details = {key: _as_list(batch[key]) for key in keys.PER_BOX if key in batch}
-        if source.version is None:
-            lists = [_for_each_box(values, lists[0]) for values in lists]
-            for key, values in details.items():
-                nothing = 0 if key == keys.IS_CROWD else _NOTHING[simple[key].dtype]
-                details[key] = _for_each_box(values, lists[0], nothing)
-        batch[keys.BOXES] = lists[0].with_values(tf.stack([c.values for c in lists], axis=1))
-        if source.version is None:
-            batch[keys.BOXES] = _as_shares(batch[keys.BOXES], source)
-        batch |= details
+        batch |= _boxes([_as_list(parsed[corner.key]) for corner in corners], batch, source)
     if sides:
         batch[SIDES] = _sides([parsed[side.key] for side in sides], source)
     return batch
+
+
+def _boxes(corners: list[Any], batch: Batch, source: StoredSplit) -> Batch:
+    """Returns the boxes and their details. Those of other people's records are not trusted."""
+    first, details = corners[0], {key: _as_list(batch[key]) for key in keys.PER_BOX if key in batch}
+    if source.version is not None:
+        boxes = tf.stack([corner.values for corner in corners], axis=1)
+        return details | {keys.BOXES: first.with_values(boxes)}
+    for key, values in details.items():
+        nothing = _NOTHING[source.metadata.features[keys.AS_STORED[key]].dtype]
+        details[key] = _for_each_box(values, first, 0 if key == keys.IS_CROWD else nothing)
+    boxes = tf.stack([_for_each_box(corner, first).values for corner in corners], axis=1)
+    in_pixels = (
+        f"A box in {source.name} has corners far outside 0 to 1, unlike any at the starts of the "
+        "files. Write them as shares of the image's size, or leave boxes out with keys=."
+    )
+    boxes = only_if(~(tf.abs(boxes) > LARGEST_SHARE), in_pixels, boxes)
+    return details | {keys.BOXES: first.with_values(boxes)}
 
 
 def _for_each_box(values: Any, boxes: Any, nothing: Any = None) -> Any:
@@ -75,8 +82,7 @@ def _for_each_box(values: Any, boxes: Any, nothing: Any = None) -> Any:
     suits = lengths == boxes.row_lengths()
     if nothing is not None:
         suits |= lengths == 0
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(suits), [_UNEQUAL_LISTS])]):
-        flat = tf.identity(values.values)
+    flat = only_if(suits, _UNEQUAL_LISTS, values.values)
     if nothing is not None:
         stated = tf.gather(lengths > 0, boxes.value_rowids())
         places = tf.cumsum(tf.cast(stated, tf.int32)) * tf.cast(stated, tf.int32)
@@ -84,18 +90,7 @@ def _for_each_box(values: Any, boxes: Any, nothing: Any = None) -> Any:
     return boxes.with_values(flat)
 
 
-def _as_shares(boxes: Any, source: Source) -> Any:
-    """Returns the boxes, or fails for corners in pixels, which a sample need not have shown."""
-    fault = printable(
-        f"A box in {source.name} has corners far outside 0 to 1, unlike any at the starts of the "
-        "files. Write them as shares of the image's size, or leave boxes out with keys=."
-    )
-    in_pixels = tf.reduce_any(tf.abs(boxes.values) > LARGEST_SHARE)
-    with tf.control_dependencies([tf.debugging.Assert(~in_pixels, [fault])]):
-        return boxes.with_values(tf.identity(boxes.values))
-
-
-def _shape_features(source: Source) -> list[f.Feature]:
+def _shape_features(source: StoredSplit) -> list[f.Feature]:
     """Returns the features that state each record's height and width, if those are needed."""
     image, storage = source.metadata.image, source.storage
     if not image or not storage or not storage.needs_shape:
@@ -109,7 +104,7 @@ def _shape_features(source: Source) -> list[f.Feature]:
     return [by_key[key] for key in stated if key]
 
 
-def _sides(stated: list[Any], source: Source) -> Any:
+def _sides(stated: list[Any], source: StoredSplit) -> Any:
     lists = [_as_list(values) for values in stated]
     if len(lists) == 2:
         return tf.stack([_first(side, 0) for side in lists], axis=1)
@@ -121,14 +116,10 @@ def _sides(stated: list[Any], source: Source) -> Any:
     return shapes[:, 1:] if storage and storage.channels_first else shapes[:, :2]
 
 
-def _parse(serialized: Any, features: list[f.Feature]) -> Batch:
-    specs = {
-        feature.key: tf.io.FixedLenFeature([], _DTYPES[feature.dtype])
-        if feature.arity == "scalar"
-        else tf.io.RaggedFeature(_DTYPES[feature.dtype], row_splits_dtype=tf.int64)
-        for feature in features
-    }
-    return dict(tf.io.parse_example(serialized, specs))
+def _spec(feature: f.Feature) -> Any:
+    if feature.arity == "scalar":
+        return tf.io.FixedLenFeature([], _DTYPES[feature.dtype])
+    return tf.io.RaggedFeature(_DTYPES[feature.dtype], row_splits_dtype=tf.int64)
 
 
 def _as_list(values: Any) -> Any:
@@ -143,22 +134,20 @@ def _first(values: Any, default: Any) -> Any:
     return values.to_tensor(default, shape=[None, 1])[:, 0]
 
 
-def _only(values: Any, feature: f.Feature, source: Source, nothing: Any = None) -> Any:
+def _only(values: Any, feature: f.Feature, source: StoredSplit, nothing: Any = None) -> Any:
     """Returns each record's value of an optional feature. Fails where a record has several."""
     only = _first(values, _NOTHING[feature.dtype] if nothing is None else nothing)
     if source.version is not None:
         return only
-    fault = printable(
+    fault = (
         f"A record in {source.name} has several values of {feature.key!r}, and those at the "
         "starts of the files have one at most. Leave it out with keys=, or "
         f"{'give ragged=True' if feature.is_column else _REBUILD}."
     )
-    single = tf.reduce_all(values.row_lengths() <= 1)
-    with tf.control_dependencies([tf.debugging.Assert(single, [fault])]):
-        return tf.identity(only)
+    return only_if(values.row_lengths() <= 1, fault, only)
 
 
-def _label(values: Any, feature: f.Feature, source: Source) -> Any:
+def _label(values: Any, feature: f.Feature, source: StoredSplit) -> Any:
     if feature.arity == "optional":
         return _only(values, feature, source)
     classes = len(source.metadata.classes)
@@ -171,7 +160,7 @@ def _label(values: Any, feature: f.Feature, source: Source) -> Any:
     return tf.ensure_shape(hot, [None, classes])
 
 
-def fill_missing(batch: Batch, source: Source) -> Batch:
+def fill_missing(batch: Batch, source: StoredSplit) -> Batch:
     """Gives each optional column one value for each record: NaN or empty text where it has none.
 
     Whole numbers become float64, as in pandas, since no int64 could stand for a missing cell.
@@ -197,13 +186,9 @@ def pad_lists(batch: Batch, max_boxes: int | None) -> Batch:
         if isinstance(values, tf.SparseTensor):
             padded[key] = tf.sparse.to_dense(tf.sparse.reorder(values), filler)
         elif max_boxes and key in keys.PER_BOX:
-            enough = tf.debugging.assert_less_equal(
-                tf.reduce_max(values.row_lengths()),
-                tf.constant(max_boxes, tf.int64),
-                message=f"An image has more than max_boxes={max_boxes} boxes. Raise max_boxes.",
-            )
-            with tf.control_dependencies([enough]):
-                padded[key] = values.to_tensor(filler, shape=[None, max_boxes, *values.shape[2:]])
+            fault = f"An image has more than max_boxes={max_boxes} boxes. Raise max_boxes."
+            dense = values.to_tensor(filler, shape=[None, max_boxes, *values.shape[2:]])
+            padded[key] = only_if(values.row_lengths() <= max_boxes, fault, dense)
         else:
             padded[key] = values.to_tensor(filler)
     return padded

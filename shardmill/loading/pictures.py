@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-from shardmill.inspecting.pixels import ImageStorage
 from shardmill.loading import colour, decoding, geometry
 from shardmill.loading import source as keys
-from shardmill.loading.options import Augmentation
-from shardmill.loading.parsing import SIDES, Batch
-from shardmill.loading.source import Source
+from shardmill.loading.options import LoadOptions
+from shardmill.loading.parsing import SIDES, Batch, only_if
+from shardmill.loading.source import StoredSplit
 from shardmill.processes.tensorflow_import import import_tensorflow
-from shardmill.versions.metadata import StoredImage
 
 tf = import_tensorflow()
 
@@ -30,34 +27,23 @@ _OTHER_MASK_SIZE = (
 _OTHER_IMAGE_SIZE = "An image differs in size from those at the starts of the files. Give size=."
 
 
-@dataclass(frozen=True)
 class Pictures:
-    """How stored pictures become tensors. `size` is the (height, width) to resize to, if any."""
+    """How the stored pictures of a split that has some become tensors.
 
-    source: Source
-    stored: StoredImage
-    storage: ImageStorage
-    size: tuple[int, int] | None
-    fit: str
-    augment: Augmentation
+    `sides` are the height and width of the results, each None where it varies.
+    """
 
-    @property
-    def foreign(self) -> bool:
-        return self.source.foreign_image is not None
-
-    @property
-    def resizes(self) -> bool:
-        stored = (self.stored.height, self.stored.width)
-        return bool(self.augment.crop) or self.size not in (None, stored)
-
-    @property
-    def changes(self) -> bool:
-        return self.resizes or bool(self.augment)
-
-    @property
-    def sides(self) -> tuple[int | None, int | None]:
-        """The height and width of the results, each None where it varies."""
-        return self.size or (self.stored.height, self.stored.width)
+    def __init__(self, source: StoredSplit, options: LoadOptions) -> None:
+        assert source.metadata.image and source.storage
+        self.source, self.stored, self.storage = source, source.metadata.image, source.storage
+        self.foreign, self.augment = source.foreign_image is not None, options.augment
+        self.size = (options.height, options.width) if options.height else None
+        annotated = keys.BOXES in source.keys or keys.MASK in source.keys
+        self.fit = options.fit or ("pad" if annotated else "crop")
+        stored_sides = (self.stored.height, self.stored.width)
+        self.sides = self.size or stored_sides
+        self.resizes = bool(self.augment.crop) or self.sides != stored_sides
+        self.changes = self.resizes or bool(self.augment)
 
     def decode(self, batch: Batch, seed: Any) -> Batch:
         """Returns the batch with its pictures decoded. `seed` decides the augmentation."""
@@ -102,7 +88,7 @@ class Pictures:
             pictures[keys.IMAGE] = self._image(record)
         if keys.MASK in record:
             pictures[keys.MASK] = decoding.decode_mask(record[keys.MASK], foreign=self.foreign)
-        if self.foreign:
+        if self.foreign and keys.IMAGE in pictures:
             pictures = self._checked(pictures)
         if self.changes:
             pictures = self._changed(pictures, record.get(_DRAWS))
@@ -126,17 +112,14 @@ class Pictures:
 
     def _checked(self, pictures: Batch) -> Batch:
         """Nothing has vouched for the sizes of other people's pictures."""
-        if keys.IMAGE not in pictures:
-            return pictures
-        found, checks = tf.shape(pictures[keys.IMAGE])[:2], []
+        found = tf.shape(pictures[keys.IMAGE])[:2]
         if keys.MASK in pictures:
-            same = tf.reduce_all(tf.shape(pictures[keys.MASK])[:2] == found)
-            checks.append(tf.debugging.Assert(same, [_OTHER_MASK_SIZE]))
+            same = tf.shape(pictures[keys.MASK])[:2] == found
+            pictures = only_if(same, _OTHER_MASK_SIZE, pictures)
         for axis, side in enumerate((self.stored.height, self.stored.width)):
             if side:
-                checks.append(tf.debugging.Assert(found[axis] == side, [_OTHER_IMAGE_SIZE]))
-        with tf.control_dependencies(checks):
-            return {key: tf.identity(pixels) for key, pixels in pictures.items()}
+                pictures = only_if(found[axis] == side, _OTHER_IMAGE_SIZE, pictures)
+        return pictures
 
     def _changed(self, pictures: Batch, draws: Any) -> Batch:
         augment, image, mask = self.augment, pictures[keys.IMAGE], pictures.get(keys.MASK)

@@ -25,20 +25,19 @@ CORNERS = (f.YMIN, f.XMIN, f.YMAX, f.XMAX)
 # The encoding of other people's images in a format that TensorFlow does not decode.
 BY_PILLOW = "pillow"
 
-_MADE_FROM = {
-    IMAGE: (f.ENCODED,),
-    LABEL: (f.LABEL,),
-    ID: (f.ID,),
-    BOXES: CORNERS,
-    BOX_LABELS: (*CORNERS, f.BOX_LABEL),
-    IS_CROWD: (*CORNERS, f.IS_CROWD),
-    NUM_BOXES: CORNERS,
-    MASK: (f.MASK,),
+# The keys that one feature holds.
+AS_STORED = {
+    IMAGE: f.ENCODED,
+    LABEL: f.LABEL,
+    ID: f.ID,
+    BOX_LABELS: f.BOX_LABEL,
+    IS_CROWD: f.IS_CROWD,
+    MASK: f.MASK,
 }
 
 
 @dataclass(frozen=True)
-class Shard:
+class ShardFile:
     """One file to read. `records` is None where nobody has counted them."""
 
     location: Location
@@ -48,14 +47,14 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Source:
+class StoredSplit:
     """The files of one split. `name` is how messages refer to them.
 
     With `seems_grey`, only a sample says that the images are grey.
     """
 
     name: str
-    files: tuple[Shard, ...]
+    files: tuple[ShardFile, ...]
     metadata: Metadata
     version: Version | None = None
     split: str = TRAIN
@@ -83,8 +82,9 @@ class Source:
     def keys(self) -> tuple[str, ...]:
         """Every key that an element can have."""
         schema = self.metadata.features
-        standard = [key for key, names in _MADE_FROM.items() if all(n in schema for n in names)]
-        return (*standard, *self.columns)
+        boxes = (*PER_BOX, NUM_BOXES) if all(name in schema for name in CORNERS) else ()
+        absent = {key for key, name in AS_STORED.items() if name not in schema}
+        return (*(k for k in (IMAGE, LABEL, ID, *boxes, MASK) if k not in absent), *self.columns)
 
     @property
     def records(self) -> int | None:
@@ -92,7 +92,7 @@ class Source:
         return None if None in counts else sum(filter(None, counts))
 
 
-def split_source(version: Version, split: str) -> Source:
+def split_source(version: Version, split: str) -> StoredSplit:
     """Returns one split of a version. A local shard that is missing or cut is named at once."""
     metadata = version.metadata
     known = sorted({shard.split for shard in metadata.shards}, key=split_order)
@@ -104,21 +104,15 @@ def split_source(version: Version, split: str) -> Source:
             + (" Build with --split to hold records out." if len(known) == 1 else "")
         )
     files = tuple(
-        Shard(version.shard_file(s.name), metadata.compression, s.bytes, s.records)
+        ShardFile(version.shard_file(s.name), metadata.compression, s.bytes, s.records)
         for s in metadata.shards_of(name)
     )
     # In an object store this would cost a request for each shard before the first batch.
-    if version.folder.is_local:
-        for file in files:
-            _check_size(file)
-    return Source(f"the {name} split of {version.folder}", files, metadata, version, name)
-
-
-def _check_size(file: Shard) -> None:
-    info = file.location.info()
-    if info is None or info.size != file.bytes:
-        fault = f"has {info.size:,} bytes instead of {file.bytes:,}" if info else "is missing"
-        raise DataError(
-            f"The shard {file.location} {fault}. Restore it, or build the dataset again; "
-            "`shardmill validate` checks the others."
-        )
+    for file in files if version.folder.is_local else ():
+        if (info := file.location.info()) is None or info.size != file.bytes:
+            fault = f"has {info.size:,} bytes instead of {file.bytes:,}" if info else "is missing"
+            raise DataError(
+                f"The shard {file.location} {fault}. Restore it, or build the dataset again; "
+                "`shardmill validate` checks the others."
+            )
+    return StoredSplit(f"the {name} split of {version.folder}", files, metadata, version, name)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from shardmill.inspecting.foreign.files import open_records
 from shardmill.loading.options import LoadOptions
-from shardmill.loading.source import Shard, Source
+from shardmill.loading.source import ShardFile, StoredSplit
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.text import count
 from shardmill.processes.tensorflow_import import import_tensorflow
@@ -24,7 +24,7 @@ _READ_BYTES = 1 << 20
 _TO_THE_END = -1
 
 
-class _Stretch(NamedTuple):
+class _FileStretch(NamedTuple):
     """Some records of a file: `take` of them, after the first `skip`."""
 
     file: int
@@ -32,12 +32,13 @@ class _Stretch(NamedTuple):
     take: int
 
 
-def epoch_records(source: Source, options: LoadOptions) -> Any:
+def epoch_records(source: StoredSplit, options: LoadOptions) -> Any:
     """Returns this part's records, each once. Shuffled, each pass over them has a new order."""
     stretches = _stretches(source, options)
     columns = tuple(tf.constant(column, tf.int64) for column in zip(*stretches, strict=True))
     plan = tf.data.Dataset.from_tensor_slices(columns)
-    read_file = _local_reader(source) if _is_native(source) else _streaming_reader(source)
+    is_local = all(file.location.is_local for file in source.files)
+    read_file = _local_reader(source) if is_local else _streaming_reader(source)
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def read(file: Any, skip: Any, take: Any) -> Any:
@@ -65,16 +66,11 @@ def epoch_records(source: Source, options: LoadOptions) -> Any:
     return records
 
 
-def part_size(source: Source, options: LoadOptions) -> int | None:
-    """Returns how many records the smallest part has, if that is known."""
-    return None if source.records is None else source.records // options.parts
-
-
-def _stretches(source: Source, options: LoadOptions) -> list[_Stretch]:
+def _stretches(source: StoredSplit, options: LoadOptions) -> list[_FileStretch]:
     """Cuts the split, end to end, into parts that differ by at most one record."""
     total = source.records
     if total is None:
-        return [_Stretch(number, 0, _TO_THE_END) for number in range(len(source.files))]
+        return [_FileStretch(number, 0, _TO_THE_END) for number in range(len(source.files))]
     if total < options.parts:
         raise UsageError(
             f"There {'is' if total == 1 else 'are'} {count(total, 'record')} in {source.name}: "
@@ -85,12 +81,12 @@ def _stretches(source: Source, options: LoadOptions) -> list[_Stretch]:
     for number, file in enumerate(source.files):
         end = start + (file.records or 0)
         if (take := min(last, end) - max(first, start)) > 0:
-            stretches.append(_Stretch(number, max(first - start, 0), take))
+            stretches.append(_FileStretch(number, max(first - start, 0), take))
         start = end
     return stretches
 
 
-def _buffer_size(source: Source) -> int:
+def _buffer_size(source: StoredSplit) -> int:
     if not source.records:
         return _BUFFER_RECORDS // 10  # the size of a record is unknown, so be careful
     record_bytes = sum(file.bytes for file in source.files) // source.records
@@ -101,18 +97,14 @@ def _buffer_size(source: Source) -> int:
     return max(2, min(source.records, _BUFFER_RECORDS, _BUFFER_BYTES // max(record_bytes, 1)))
 
 
-def _is_native(source: Source) -> bool:
-    return all(file.location.is_local for file in source.files)
-
-
-def _local_reader(source: Source) -> Any:
+def _local_reader(source: StoredSplit) -> Any:
     paths = tf.constant([os.fsencode(file.location.path) for file in source.files])
     kinds = tf.constant([file.compression.upper().replace("NONE", "") for file in source.files])
     return lambda file: tf.data.TFRecordDataset(paths[file], kinds[file], _READ_BYTES)
 
 
-def _streaming_reader(source: Source) -> Any:
-    """TensorFlow cannot read s3://, and ignores the settings of the other stores' clients."""
+def _streaming_reader(source: StoredSplit) -> Any:
+    """TensorFlow cannot read s3://, and ignores the settings of Google's client for gs://."""
 
     def chunks(file: int) -> Iterator[Any]:
         return (tf.constant(chunk, tf.string) for chunk in record_chunks(source.files[file]))
@@ -123,7 +115,7 @@ def _streaming_reader(source: Source) -> Any:
     ).unbatch()
 
 
-def record_chunks(file: Shard, chunk_bytes: int = _READ_BYTES) -> Iterator[list[bytes]]:
+def record_chunks(file: ShardFile, chunk_bytes: int = _READ_BYTES) -> Iterator[list[bytes]]:
     """Yields a file's records many at a time, since a call from TensorFlow to Python is dear."""
     chunk: list[bytes] = []
     size = 0

@@ -1,4 +1,4 @@
-"""A bucket's requests with retries, and with faults sorted into "this file" and "the store"."""
+"""A bucket's requests with retries, and with faults sorted into one file's and the bucket's."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 PAGE = 1000
 RETRIES = 6  # about 8 seconds of waiting
-_MEMORY_SECONDS = 10  # how long "the bucket exists" and "the store is down" are believed
+_MEMORY_SECONDS = 10  # how long "the bucket exists" and "the server is down" are believed
 _LONGEST_KEY = 1024
 
 _ERRNO = {
@@ -102,13 +102,10 @@ class Bucket:
         return page
 
     def pages(self, prefix: str, *, deep: bool, most: int | None = None) -> Iterator[Page]:
-        if not _can_be_key(prefix):
-            return
-        page = self._page(prefix, most=most or PAGE, deep=deep)
-        yield page
-        while page.next:
-            page = self._page(prefix, most=most or PAGE, deep=deep, token=page.next)
-            yield page
+        token, more = None, _can_be_key(prefix)
+        while more:
+            yield (page := self._page(prefix, most=most or PAGE, deep=deep, token=token))
+            token, more = page.next, bool(page.next)
 
     def head(self, key: str) -> Stat:
         return self._request(key, lambda: self._client.head(self._name, key))

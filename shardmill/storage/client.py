@@ -67,7 +67,7 @@ class Page:
 
 @dataclass(frozen=True, slots=True)
 class Download:
-    """An answer whose body is still unread. `tag` and `size` are None if the store omits them."""
+    """An answer whose body is still unread. `tag` and `size` are None where it omits them."""
 
     chunks: Iterator[bytes]
     size: int | None
@@ -76,14 +76,14 @@ class Download:
 
 
 class Client(ABC):
-    """A store's client, safe to share between the threads of one process."""
+    """An object store's client, safe to share between the threads of one process."""
 
     credentials_hint: ClassVar[str]
     setup_errors: ClassVar[tuple[type[Exception], ...]]  # what the constructor may raise
 
     @abstractmethod
     def classify(self, error: BaseException) -> RequestFault | None:
-        """Returns None for an error that is not the store's."""
+        """Returns None for an error that is not the object store's."""
 
     @abstractmethod
     def head(self, bucket: str, key: str) -> Stat: ...
@@ -106,7 +106,7 @@ class Client(ABC):
 
     @abstractmethod
     def copy(self, bucket: str, source: Stat, to_bucket: str, to_key: str) -> None:
-        """Copies inside the store, without fetching the bytes."""
+        """Copies inside the object store, without fetching the bytes."""
 
     @abstractmethod
     def delete(self, bucket: str, keys: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Each process's one client for each store, and the buckets that share it."""
+"""Each process's one client for each object store, and the buckets that share it."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ _VARIABLES = (
 
 
 def connect(scheme: str, name: str) -> Bucket:
-    """Returns the bucket, on this process's one client for its store.
+    """Returns the bucket, on this process's one client for its object store.
 
     The client is made anew once the environment names other credentials or another server, so
     that correcting them in a notebook takes effect.

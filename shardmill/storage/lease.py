@@ -33,7 +33,7 @@ _held_here: set[str] = set()
 
 
 @dataclass(frozen=True)
-class _Record:
+class _LeaseContent:
     """What the object holds. `renewal` makes each write differ, as S3's tag is a content hash."""
 
     holder: str = "an unknown build"
@@ -48,7 +48,7 @@ class _Record:
         return json.dumps(dataclasses.asdict(self)).encode()
 
     @classmethod
-    def decode(cls, data: bytes) -> _Record:
+    def decode(cls, data: bytes) -> _LeaseContent:
         """What cannot be understood counts as a lease of the usual term."""
         blank = cls(seconds=TERM_SECONDS)
         try:
@@ -79,25 +79,25 @@ def _machine() -> str:
     return uuid.uuid5(uuid.NAMESPACE_OID, where).hex
 
 
-class _StoreLease(Lease):
+class _ObjectLease(Lease):
     def __init__(self, bucket: Bucket, key: str, holder: str) -> None:
         self._bucket = bucket
         self._key = key
         self._url = bucket.url(key)
-        self.record = _Record(holder, uuid.uuid4().hex, _machine(), os.getpid(), TERM_SECONDS)
+        self.record = _LeaseContent(holder, uuid.uuid4().hex, _machine(), os.getpid(), TERM_SECONDS)
         self._writing = threading.Lock()
         self._lost = False
 
-    def _look(self) -> tuple[str | None, _Record]:
+    def _look(self) -> tuple[str | None, _LeaseContent]:
         """Returns the tag and the record. If they disagree the tag is older, so a write fails."""
         stat = self._bucket.find(self._key)
         if stat is not None:
             with suppress(FileNotFoundError):
                 data = self._bucket.fetch(self._key, lambda answer: b"".join(answer.chunks))
-                return stat.tag, _Record.decode(data)
-        return None, _Record(released=True)
+                return stat.tag, _LeaseContent.decode(data)
+        return None, _LeaseContent(released=True)
 
-    def _taken(self, other: _Record) -> EnvironmentFailure:
+    def _taken(self, other: _LeaseContent) -> EnvironmentFailure:
         return EnvironmentFailure(
             f"Another build holds the lock {self._url}: {printable(other.holder)}. Wait for it, "
             f"or stop it. The lock ends at most {other.seconds:g} seconds after its process."
@@ -144,7 +144,7 @@ class _StoreLease(Lease):
     def _rewrite(self, *, released: bool) -> None:
         with self._writing:
             if not self._lost:
-                # Whose it is comes from the store, not from memory: a renewal that seemed to
+                # Whose it is comes from the object, not from memory: a renewal that seemed to
                 # fail may have arrived.
                 tag, current = self._look()
                 if current.token == self.record.token and not current.released:
@@ -170,7 +170,7 @@ class _StoreLease(Lease):
             # The build hears of a lasting failure from its own `confirm`.
             with suppress(EnvironmentFailure, OSError):
                 self.confirm()
-        # Marked, not deleted, because not every store can delete conditionally.
+        # Marked, not deleted, because not every server can delete conditionally.
         with suppress(EnvironmentFailure, OSError):
             self._rewrite(released=True)
 
@@ -178,7 +178,7 @@ class _StoreLease(Lease):
 @contextmanager
 def hold(bucket: Bucket, key: str, holder: str) -> Iterator[Lease]:
     """Takes the lease, renews it in the background, and gives it up at the end."""
-    lease = _StoreLease(bucket, key, holder)
+    lease = _ObjectLease(bucket, key, holder)
     finished = threading.Event()
     keeper = threading.Thread(target=lease.renew_until, args=(finished,), daemon=True)
     _held_here.add(lease.record.token)
@@ -189,6 +189,6 @@ def hold(bucket: Bucket, key: str, holder: str) -> Iterator[Lease]:
             yield lease
         finally:
             finished.set()
-            keeper.join(timeout=5)  # If the store is down, the lease expires instead.
+            keeper.join(timeout=5)  # If the server is down, the lease expires instead.
     finally:
         _held_here.discard(lease.record.token)

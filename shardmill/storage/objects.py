@@ -36,7 +36,7 @@ def _info(stat: Stat) -> FileInfo:
 
 
 def _without_dots(key: str) -> str:
-    """Resolves `.` and `..`, which a manifest may hold and a store would take literally."""
+    """Resolves `.` and `..`, which a manifest may hold and an object store takes literally."""
     if {".", ".."}.isdisjoint(key.split("/")):
         return key
     return posixpath.normpath("/" + key).lstrip("/")

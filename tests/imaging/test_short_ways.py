@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from shardmill.imaging import png, scaler
+from shardmill.imaging import png
 from shardmill.imaging.prepare import accept, prepare_images
 from shardmill.options import ImageOptions
 from tests.imaging.test_formats import png_chunk
@@ -86,7 +86,7 @@ def test_the_hash_is_pillows_small_picture(prepare, scene, turned_file, size, or
 def test_pillow_stands_in_for_the_simd_resizer(prepare, saved, scene, monkeypatch, channels):
     file = saved(scene.resize((401, 533)), "JPEG")
     usual = prepare(file, size=100, encoding="png", channels=channels)
-    monkeypatch.setattr(scaler, "simd", None)
+    monkeypatch.setattr("shardmill.imaging.picture.simd", None)
     other = prepare(file, size=100, encoding="png", channels=channels)
     assert psnr(*(Image.open(io.BytesIO(one.encoded)) for one in (usual, other))) >= 48
     assert psnr(*(list(one.facts.perceptual_hash) for one in (usual, other))) >= 45

@@ -158,7 +158,7 @@ def test_files_are_found_by_their_bytes(write_records, tmp_path):
         ("val.bin", "gzip", "validation"),
         ("x[1]/y/z", "zlib", None),
     ]
-    assert (records.compression, records.counts) == ("mixed", (2, 2, 2))
+    assert (records.compression, *records.counts.values()) == ("mixed", 2, 2, 2)
 
     def names(*patterns):
         return [file.name for file in infer_records([tmp_path / p for p in patterns]).files]

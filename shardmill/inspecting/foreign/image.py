@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from shardmill.inspecting.pixels import (
     BadImage,
     Features,
     ImageStorage,
-    Shape,
     only_bytes,
     open_file,
     usual_range,
@@ -75,41 +74,35 @@ def likely_pixels(dtypes: Mapping[str, DType], sample: Sequence[Features]) -> st
     return None
 
 
-@dataclass
 class Looks:
-    """The shapes and file formats of the images in any number of records."""
+    """The height, width and channels that any number of images share, and their file formats."""
 
-    image: ImageStorage | None
-    _shape: SeenShape | None = None
-    _formats: set[str] = field(default_factory=set)
+    def __init__(self, image: ImageStorage | None) -> None:
+        self.image = image
+        self._shape: SeenShape | None = None
+        self._formats: set[str] = set()
 
     def add(self, features: Features) -> None:
-        if (shape := self._look(features)) is not None:
+        shape = None
+        if self.image and self.image.kind != "encoded":
+            shape = self.image.stated_shape(features)
+        elif self.image and (file := next(_headers(self.image.key, [features]), None)):
+            self._formats.add(str(file.format).lower())
+            channels = 3 if file.mode in ("P", "CMYK") else len(file.getbands())
+            shape = file.height, file.width, channels
+        if shape is not None:
             pairs = zip(self._shape or shape, shape, strict=True)
             height, width, depth = (old if old == new else None for old, new in pairs)
             self._shape = height, width, depth
 
     @property
     def shape(self) -> SeenShape:
-        """The height, width and channels that all the images share."""
         return self._shape or (None, None, None)
 
     @property
     def formats(self) -> str:
         """Those of the images that are files, such as `jpeg, png`."""
         return ", ".join(sorted(self._formats))
-
-    def _look(self, features: Features) -> Shape | None:
-        if self.image is None or self.image.kind != "encoded":
-            return self.image.stated_shape(features) if self.image else None
-        for file in _headers(self.image.key, [features]):
-            self._formats.add(str(file.format).lower())
-            return (
-                file.height,
-                file.width,
-                3 if file.mode in ("P", "CMYK") else len(file.getbands()),
-            )
-        return None
 
 
 def size_keys(image_key: str, dtypes: Mapping[str, DType]) -> dict[str, str]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 from shardmill.inspecting.foreign.files import (
     Paths,
@@ -14,21 +13,20 @@ from shardmill.inspecting.foreign.files import (
     find_files,
     open_records,
 )
-from shardmill.inspecting.foreign.image import Looks, SeenShape, find_image, likely_pixels
+from shardmill.inspecting.foreign.image import Looks, find_image, likely_pixels
 from shardmill.inspecting.foreign.schema import (
-    Survey,
+    SeenFeatures,
     TypedFeatures,
-    find_box_classes,
     find_clash,
     find_classes,
     infer_schema,
 )
-from shardmill.inspecting.pixels import Features, ImageStorage, parse_shape
+from shardmill.inspecting.pixels import Features, parse_shape
 from shardmill.inspecting.record import Record, RecordFormat
 from shardmill.model.errors import DataError, EnvironmentFailure
 from shardmill.model.findings import Finding
 from shardmill.records.example import parse_typed_example
-from shardmill.records.features import Schema
+from shardmill.records.features import Feature, Schema
 from shardmill.records.framing import OVERHEAD, DamagedRecord, read_records
 
 # The sample comes from the starts of files that are spread over the whole set.
@@ -48,7 +46,6 @@ class Scanned:
     features: TypedFeatures
 
 
-@dataclass(frozen=True)
 class ForeignRecords:
     """TFRecord files, and what a sample of their records shows.
 
@@ -60,25 +57,61 @@ class ForeignRecords:
         shape: The height, width and channels of the sampled images, each None where they differ.
         file_format: Of sampled images that are files: `jpeg`, `png`, `jpeg, png` and so on.
         unshaped: Where `image` is None, the feature that looks like pixels without a shape.
-        classes: The names of class ids, as far as the sample and files beside it give them.
-        box_classes: The same for the ids of boxes.
+        format: With the names of class ids, as far as the sample and files beside it give them.
         clash: A warning, if the sample gives one class id two names.
-        counts: The records in each file, if the sample was all of them; else None.
+        counts: The records in each file, if the sample was all of them; else empty.
         damage: What could not be read while sampling.
     """
 
-    path: str
-    files: tuple[RecordFile, ...]
-    schema: Schema
-    image: ImageStorage | None = None
-    shape: SeenShape = (None, None, None)
-    file_format: str = ""
-    unshaped: str | None = None
-    classes: dict[int, str] = field(default_factory=dict)
-    box_classes: dict[int, str] = field(default_factory=dict)
-    clash: str | None = None
-    counts: tuple[int, ...] | None = None
-    damage: tuple[Finding, ...] = ()
+    def __init__(self, path: Paths, shape: str | Sequence[int] | None) -> None:
+        sides = None if shape is None else parse_shape(shape)
+        self.path, self.files = ", ".join(map(str, as_locations(path))), tuple(find_files(path))
+        seen, sample = self._take_sample()
+        self._dtypes = seen.dtypes()
+        self.image = find_image(self._dtypes, sample, sides)
+        self.schema = schema = infer_schema(seen, sample, self.image)
+        looks = Looks(self.image)
+        for features in sample:
+            looks.add(features)
+        self.shape, self.file_format = looks.shape, looks.formats
+        self.unshaped = None if self.image else likely_pixels(self._dtypes, sample)
+        self.clash = find_clash(schema, sample)
+        classes = find_classes(schema, sample, self.files[0].location.parent)
+        self.format = RecordFormat(schema, self.image, *classes)
+
+    def _take_sample(self) -> tuple[SeenFeatures, list[Features]]:
+        files, seen, sample, counts = self.files, SeenFeatures(), list[Features](), {}
+        self.damage: list[Finding] = []
+        step = math.ceil(len(files) / _SAMPLE_FILES)
+        shares = len(files[::step])
+        # Where the spread files are empty, the next of each stretch is tried.
+        for file in (file for start in range(step) if not sample for file in files[start::step]):
+            taken = size = 0
+            for item in _scan(file):
+                if isinstance(item, Finding):
+                    self.damage.append(item)
+                    continue
+                if taken * shares >= _SAMPLE_RECORDS or size * shares >= _SAMPLE_BYTES:
+                    break
+                seen.add(item.features)
+                sample.append({key: values for key, (_, values) in item.features.items()})
+                taken, size = taken + 1, size + item.size
+            else:
+                counts[file] = taken
+        self.counts = counts if len(counts) == len(files) and not self.damage else {}
+        return seen, sample
+
+    def widen(self, seen: SeenFeatures) -> None:
+        """Adds to the schema of the sample what only the other records show."""
+        known, dtypes = {feature.key: feature for feature in self.schema}, seen.dtypes()
+        features = []
+        for key, dtype in dtypes.items():
+            feature = known.pop(key, None) or Feature(key, key, dtype, "scalar", is_column=True)
+            arity = "list" if feature.arity == "list" else seen.arity(key)
+            features.append(replace(feature, arity=arity))
+        self.schema = Schema((*features, *known.values()))
+        self.format = replace(self.format, schema=self.schema)
+        self._dtypes = dtypes | self._dtypes
 
     @property
     def compression(self) -> str:
@@ -117,14 +150,6 @@ class ForeignRecords:
             if values and self._dtypes.get(key, dtype) != dtype
         }
 
-    @cached_property
-    def _dtypes(self) -> dict[str, str]:
-        return {feature.key: feature.dtype for feature in self.schema}
-
-    @cached_property
-    def format(self) -> RecordFormat:
-        return RecordFormat(self.schema, self.image, self.classes, self.box_classes)
-
 
 def _scan(file: RecordFile) -> Iterator[Scanned | Finding]:
     """Ends at the first damage, after which the places of records are unknown."""
@@ -150,50 +175,7 @@ def infer_records(path: Paths, *, shape: str | Sequence[int] | None = None) -> F
     `shape` is the (height, width, channels) of raw pixels that do not state their own. Raises
     `UsageError` where there are no TFRecord files, and `DataError` where no record is sound.
     """
-    records = sample_records(path, shape)
+    records = ForeignRecords(path, shape)
     if records.damage and not records.schema.features:
         raise DataError(f"No record can be read at {records.path}. {records.damage[0]}.")
     return records
-
-
-def sample_records(path: Paths, shape: str | Sequence[int] | None) -> ForeignRecords:
-    """Like `infer_records`, but returns even where no record is sound."""
-    sides = None if shape is None else parse_shape(shape)
-    files = find_files(path)
-    survey, sample, damage, counts = Survey(), list[Features](), [], {}
-    step = math.ceil(len(files) / _SAMPLE_FILES)
-    shares = len(files[::step])
-    # Where the spread files are empty, the next of each stretch is tried.
-    for file in (file for start in range(step) if not sample for file in files[start::step]):
-        taken = size = 0
-        for item in _scan(file):
-            if isinstance(item, Finding):
-                damage.append(item)
-                continue
-            if taken * shares >= _SAMPLE_RECORDS or size * shares >= _SAMPLE_BYTES:
-                break
-            survey.add(item.features)
-            sample.append({key: values for key, (_, values) in item.features.items()})
-            taken, size = taken + 1, size + item.size
-        else:
-            counts[file] = taken
-    complete = len(counts) == len(files) and not damage
-    image = find_image(survey.dtypes(), sample, sides)
-    schema = infer_schema(survey, sample, image)
-    looks = Looks(image)
-    for features in sample:
-        looks.add(features)
-    return ForeignRecords(
-        path=", ".join(map(str, as_locations(path))),
-        files=tuple(files),
-        schema=schema,
-        image=image,
-        shape=looks.shape,
-        file_format=looks.formats,
-        unshaped=None if image else likely_pixels(survey.dtypes(), sample),
-        classes=find_classes(schema, sample, files[0].location.parent),
-        box_classes=find_box_classes(schema, sample, files[0].location.parent),
-        clash=find_clash(schema, sample),
-        counts=tuple(counts[file] for file in files) if complete else None,
-        damage=tuple(damage),
-    )

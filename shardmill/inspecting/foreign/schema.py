@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill.inspecting.foreign.image import size_keys
@@ -36,46 +35,38 @@ _IDS = (keys.ID, "id", "image_id", "key")
 _MAX_LABEL_FILE = 2**24
 
 
-@dataclass
-class Tally:
-    """What has been seen of one feature."""
-
-    dtypes: Counter[DType] = field(default_factory=Counter)
-    filled: int = 0
-    longest: int = 0
-
-
-@dataclass
-class Survey:
+class SeenFeatures:
     """The types and lengths of the features in any number of records."""
 
-    records: int = 0
-    tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    def __init__(self) -> None:
+        self.records = 0
+        self._dtypes: dict[str, Counter[DType]] = defaultdict(Counter)
+        self._filled, self._several = Counter[str](), set[str]()
 
     def add(self, features: TypedFeatures) -> None:
         self.records += 1
         for key, (dtype, values) in features.items():
-            tally = self.tallies[key]
             if dtype is not None:
-                tally.dtypes[dtype] += 1
-            tally.filled += bool(values)
-            tally.longest = max(tally.longest, len(values))
+                self._dtypes[key][dtype] += 1
+            self._filled[key] += bool(values)
+            if len(values) > 1:
+                self._several.add(key)
 
     def dtypes(self) -> dict[str, DType]:
         """The commonest type of each feature that ever had one, in order of key."""
-        tallies = sorted(self.tallies.items())
-        return {key: tally.dtypes.most_common(1)[0][0] for key, tally in tallies if tally.dtypes}
+        return {key: seen.most_common(1)[0][0] for key, seen in sorted(self._dtypes.items())}
 
     def arity(self, key: str) -> Arity:
-        tally = self.tallies[key]
-        if tally.longest != 1:
+        if key in self._several or not self._filled[key]:
             return "list"
-        return "scalar" if tally.filled == self.records else "optional"
+        return "scalar" if self._filled[key] == self.records else "optional"
 
 
-def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage | None) -> Schema:
+def infer_schema(
+    seen: SeenFeatures, sample: Sequence[Features], image: ImageStorage | None
+) -> Schema:
     """Returns every feature: under its standard name where its meaning is clear, else a column."""
-    dtypes = survey.dtypes()
+    dtypes = seen.dtypes()
     names: dict[str, str] = {}  # the standard name of a stored key
 
     def claim(name: str, spellings: Sequence[str], suits: Callable[[str], bool]) -> None:
@@ -91,7 +82,7 @@ def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage
         return dtypes[key] == "bytes" and all(_is_text(v) for values in lists(key) for v in values)
 
     def is_label(key: str) -> bool:
-        if survey.arity(key) != "list":
+        if seen.arity(key) != "list":
             return dtypes[key] != "bytes"
         return dtypes[key] == "int64" and _are_id_sets(lists(key))
 
@@ -101,12 +92,12 @@ def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage
         return is_text(key) and paired
 
     def is_name(key: str) -> bool:
-        return is_text(key) and survey.arity(key) != "list"
+        return is_text(key) and seen.arity(key) != "list"
 
     if image is not None:
         names[image.key] = keys.ENCODED
         for name, key in size_keys(image.key, dtypes).items():
-            if survey.arity(key) != "list":
+            if seen.arity(key) != "list":
                 names[key] = name
     claim(keys.LABEL, _LABELS, is_label)
     claim(keys.LABEL_TEXT, _LABEL_TEXTS, is_label_text)
@@ -121,12 +112,12 @@ def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage
         single = standard.arity == "scalar"
         if name == keys.ENCODED or name not in dtypes or dtypes[name] != standard.dtype:
             continue
-        if survey.arity(name) != "list" if single else has_boxes:
+        if seen.arity(name) != "list" if single else has_boxes:
             claim(name, [name], lambda _: True)
 
     def arity(key: str) -> Arity:
         is_box_list = key in names and _STANDARD[names[key]].arity == "list"
-        return "list" if is_box_list else survey.arity(key)
+        return "list" if is_box_list else seen.arity(key)
 
     return Schema(
         tuple(
@@ -136,29 +127,19 @@ def infer_schema(survey: Survey, sample: Sequence[Features], image: ImageStorage
     )
 
 
-def find_classes(schema: Schema, sample: Sequence[Features], folder: Location) -> dict[int, str]:
-    """Returns the names of the images' class ids, from the records and from TFDS's file."""
-    if keys.LABEL not in schema or schema[keys.LABEL].dtype != "int64":
-        return {}
-    text = _text(folder / (schema[keys.LABEL].key.replace("/", "-") + layout.TFDS_LABELS_SUFFIX))
-    listed = dict(enumerate(filter(None, map(str.strip, text.split("\n")))))
-    return listed | _stated_names(schema, sample, keys.LABEL, keys.LABEL_TEXT)
-
-
-def find_box_classes(
+def find_classes(
     schema: Schema, sample: Sequence[Features], folder: Location
-) -> dict[int, str]:
-    """Returns the names of the boxes' class ids, from the records and from the label map."""
-    if keys.BOX_LABEL not in schema:
-        return {}
-    listed = _label_map(_text(folder / layout.LABEL_MAP))
-    return listed | _stated_names(schema, sample, keys.BOX_LABEL, keys.BOX_TEXT)
-
-
-def _stated_names(
-    schema: Schema, sample: Sequence[Features], ids: str, texts: str
-) -> dict[int, str]:
-    return dict(_named_ids(schema, sample, ids, texts))
+) -> tuple[dict[int, str], dict[int, str]]:
+    """Returns the names of the images' and of the boxes' class ids, from records and files."""
+    images, boxes = {}, {}
+    if keys.LABEL in schema and schema[keys.LABEL].dtype == "int64":
+        file = folder / (schema[keys.LABEL].key.replace("/", "-") + layout.TFDS_LABELS_SUFFIX)
+        images = dict(enumerate(filter(None, map(str.strip, _text(file).split("\n")))))
+        images.update(_named_ids(schema, sample, keys.LABEL, keys.LABEL_TEXT))
+    if keys.BOX_LABEL in schema:
+        boxes = _label_map(_text(folder / layout.LABEL_MAP))
+        boxes.update(_named_ids(schema, sample, keys.BOX_LABEL, keys.BOX_TEXT))
+    return images, boxes
 
 
 def find_clash(schema: Schema, sample: Sequence[Features]) -> str | None:

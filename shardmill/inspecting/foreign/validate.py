@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from shardmill.inspecting.foreign.files import Paths, as_locations, missing_shards
-from shardmill.inspecting.foreign.records import ForeignRecords, Scanned, sample_records
+from shardmill.inspecting.foreign.records import ForeignRecords, Scanned
 from shardmill.model.errors import DataError
 from shardmill.model.findings import Finding, ValidationResult
 from shardmill.model.text import count
@@ -20,7 +20,7 @@ def validate_records(path: Paths, *, shape: str | Sequence[int] | None = None) -
     The findings name each file's first damaged record, records whose image is empty or cannot be
     decoded, and the shards that a folder's numbered series lacks.
     """
-    records = sample_records(path, shape)
+    records = ForeignRecords(path, shape)
     findings: list[Finding] = []
     read = faulty = 0
     for item in records.scan():
