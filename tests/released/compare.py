@@ -65,6 +65,9 @@ def compare_case(name, folder, cache):
     cached = cache / f"{RELEASE}-{name}-{inputs}.json.gz"
     if not cached.exists():
         released, _ = run_case(release, CASES[name], folder / "released")
+        for built in released.values():
+            if built["result"]["exit_code"] > 1:  # both trees might fail alike, and prove nothing
+                raise CannotCompare(f"{name}: the release says {built['result']['error']}")
         unfinished = cached.with_suffix(f".{os.getpid()}")
         unfinished.write_bytes(gzip.compress(json.dumps(released).encode(), 1))
         unfinished.rename(cached)
