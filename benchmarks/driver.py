@@ -2,7 +2,7 @@
 
 python -m benchmarks.driver [FEWER_ROWS MORE_ROWS] [--files N] [-- BUILD_OPTIONS]
 
-It starts a scheduler and two workers on loopback. The driver is the command with all that it starts.
+It starts a scheduler and two workers on loopback. The driver is the command, with its children.
 """
 
 import argparse
