@@ -28,14 +28,14 @@ from shardmill.model.errors import ShardmillError
 from shardmill.model.splits import TRAIN
 from shardmill.pipelines.tf_transform.default import vocabulary_files
 from shardmill.pipelines.tf_transform.function import Preprocessing, describe
-from shardmill.pipelines.tf_transform.request import FITTED, Request, UserFunction
+from shardmill.pipelines.tf_transform.request import FITTED, FitRequest, UserFunction
 
 _ROWS = 2048
 _PIXELS = 4_000_000  # in one batch; a function may hold several float copies of them
 _TRIAL_ROWS = 3
 
 
-def answer(request: Request, scratch: Path) -> dict[str, Any] | None:
+def answer(request: FitRequest, scratch: Path) -> dict[str, Any] | None:
     """Traces the function and, given a version, fits it into `scratch`. Returns what was fitted."""
     if request.version is None:
         Preprocessing.traced(request.function, StoredSplit("the dataset", (), request.metadata))

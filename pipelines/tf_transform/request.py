@@ -101,7 +101,7 @@ class UserFunction:
 
 
 @dataclass(frozen=True)
-class Request:
+class FitRequest:
     """Fit `function`, or the default for None, on `version`. Without a version, only trace it."""
 
     function: UserFunction | None

@@ -16,7 +16,7 @@ from typing import Any
 from shardmill.model.errors import EnvironmentFailure, ShardmillError, UsageError
 from shardmill.model.splits import TRAIN
 from shardmill.options import TransformOptions
-from shardmill.pipelines.tf_transform.request import FITTED, Request, UserFunction
+from shardmill.pipelines.tf_transform.request import FITTED, FitRequest, UserFunction
 from shardmill.processes.pool import Pool, ProcessDied
 from shardmill.storage import locate
 from shardmill.storage.scratch import scratch_folder
@@ -46,7 +46,7 @@ def check_preprocessing(options: TransformOptions, metadata: Metadata) -> None:
     """Traces the user's function on the planned features. Raises `UsageError` with its line."""
     if function := _user_function(options):
         with scratch_folder() as scratch:
-            _ask_process(Request(function, metadata), scratch)
+            _ask_process(FitRequest(function, metadata), scratch)
 
 
 def fit_preprocessing(options: TransformOptions, version: Version) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def fit_preprocessing(options: TransformOptions, version: Version) -> dict[str, 
         )
     made_from = fingerprint(options)
     with scratch_folder() as scratch:
-        request = Request(_user_function(options), version.metadata, version)
+        request = FitRequest(_user_function(options), version.metadata, version)
         described: dict[str, Any] = _ask_process(request, scratch)
         fitted, target = locate(scratch) / FITTED, version.folder / layout.TRANSFORM
         target.delete_tree()  # what an interrupted build left
@@ -83,7 +83,7 @@ def _library_version() -> str:
         ) from None
 
 
-def _ask_process(request: Request, scratch: str) -> Any:
+def _ask_process(request: FitRequest, scratch: str) -> Any:
     environment = {
         "TMPDIR": scratch,
         "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -107,7 +107,7 @@ def _ask_process(request: Request, scratch: str) -> Any:
         raise EnvironmentFailure(f"The tf.Transform stage failed: {error}.") from None
 
 
-def _answer(request: Request, scratch: str) -> Any:
+def _answer(request: FitRequest, scratch: str) -> Any:
     try:
         from shardmill.pipelines.tf_transform.fit import answer
     except ImportError as error:

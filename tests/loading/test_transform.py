@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import shardmill
 from shardmill import UsageError
-from shardmill.pipelines.tf_transform.request import Request, UserFunction
+from shardmill.pipelines.tf_transform.request import FitRequest, UserFunction
 from shardmill.records import features as f
 from tests.loading.handmade import encode, noise, with_transform, write_version
 
@@ -72,7 +72,7 @@ def fitted(tmp_path_factory):
         version = write_version(
             folder / f"{name}-out", schema, splits, pixel_mean=MEAN, pixel_std=STD
         )
-        return Request(body and function(folder, name, body), version.metadata, version)
+        return FitRequest(body and function(folder, name, body), version.metadata, version)
 
     custom = """
 pixels = tf.cast(inputs["image"], tf.float32)
@@ -87,8 +87,10 @@ return {**inputs, "image": tft.scale_to_z_score(pixels), "grey": grey}"""
         "values": request("values", TRAIN, TRAIN, numbers),
     }
     planned = requests["default"].metadata
-    requests |= {n: Request(function(folder, n, body), planned) for n, (body, _) in FAULTS.items()}
-    requests["absent"] = Request(function(folder, "absent", "pass", called="fnn"), planned)
+    requests |= {
+        n: FitRequest(function(folder, n, body), planned) for n, (body, _) in FAULTS.items()
+    }
+    requests["absent"] = FitRequest(function(folder, "absent", "pass", called="fnn"), planned)
     (folder / "requests").write_bytes(pickle.dumps(requests))
     subprocess.run(
         [sys.executable, "-P", Path(__file__).parent / "fit_many.py", folder], check=True
