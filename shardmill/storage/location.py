@@ -10,10 +10,10 @@ from typing import BinaryIO, ClassVar, NamedTuple, Self
 
 
 class FileInfo(NamedTuple):
-    """`stamp` changes whenever the file does: its size, and its time or version tag."""
+    """`fingerprint` changes whenever the file does: its size, and its time or version tag."""
 
     size: int
-    stamp: str
+    fingerprint: str
 
 
 class Child(NamedTuple):
