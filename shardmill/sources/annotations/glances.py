@@ -20,6 +20,7 @@ from shardmill.storage import Location
 
 _WRAPPER = re.compile(r"voc(devkit|\d{4})|export|default", re.IGNORECASE)
 _DEEPEST = 4
+_MOST_IMAGES = 50_000
 _REMOTE_ENTRIES = 5_000  # an object store lists a thousand names in a request
 
 
@@ -67,7 +68,8 @@ class FirstLook:
         for child in islice(entries(folder, self.exclude), most):
             is_image = is_image_name(child.name)
             kind = seen.folders if child.is_dir else seen.images if is_image else seen.others
-            kind.append(child.name)
+            if kind is not seen.images or len(kind) < _MOST_IMAGES:
+                kind.append(child.name)
         if len(seen.folders) + len(seen.images) + len(seen.others) == most:
             self._probe(seen)
         for names in (seen.folders, seen.images, seen.others):

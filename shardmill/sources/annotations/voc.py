@@ -31,6 +31,7 @@ from shardmill.sources.annotations.voc_masks import is_painted, mask_classes, re
 from shardmill.sources.annotations.voc_xml import VocFile, read_voc
 from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.paths.names import suffix_of
+from shardmill.sources.paths.walk import file_start
 from shardmill.sources.tables.boxes.values import decode, read_lines
 from shardmill.storage import Location, locate
 
@@ -78,7 +79,7 @@ def _is_voc(look: FirstLook) -> bool:
         if "SegmentationClass" in seen.folders:
             return True
         for file in seen.files("xml")[:5]:
-            head = _head(file)
+            head = decode(file_start(file, 4096))
             if re.search(r"<annotation[\s>]", head, re.IGNORECASE):
                 return True
             if "<annotations>" in head and "<version>" in head and "<meta>" in head:
@@ -87,16 +88,6 @@ def _is_voc(look: FirstLook) -> bool:
                     "or pass --task classify to read the images without it."
                 )
     return False
-
-
-def _head(file: Location) -> str:
-    if not file.is_file():
-        return ""
-    try:
-        with file.open() as stream:
-            return decode(stream.read(4096))
-    except OSError:  # if the others are VOC, this one will be rejected by name
-        return ""
 
 
 def _gather(look: FirstLook) -> _Files:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from shardmill.imaging.legend import with_legend
 from shardmill.model.labels import LabelMap
 from shardmill.sources.annotations.files import File
+from shardmill.sources.paths.walk import file_start
 from shardmill.sources.tables.boxes.values import class_name, read_annotation, read_lines
 from shardmill.storage import Location
 
@@ -56,11 +57,7 @@ def mask_classes(files: list[File], mask: File) -> MaskClasses:
 
 def is_painted(mask: Location) -> bool:
     """Whether a mask is a PNG of colours, by its header."""
-    try:
-        with mask.open() as file:
-            header = file.read(26)
-    except OSError:  # it will be rejected by name
-        return False
+    header = file_start(mask, 26)
     return header.startswith(b"\x89PNG") and header[25:] in (b"\2", b"\6")
 
 

@@ -24,7 +24,7 @@ def completed(
     source: OpenedSource, tree: Tree, bare: list[str], options: SourceOptions
 ) -> OpenedSource:
     """`bare` has the folders of splits that have no manifest, which are read like any folder."""
-    cut, finish = source.parts, source.finish
+    cut, finish, tree = source.parts, source.finish, replace(tree, walker=tree.walker.anew())
     has_labels = any(key in source.detected for key in ("label column", "one-hot columns"))
     takes_labels = not (has_labels or source.has_boxes or source.has_masks or options.label_column)
 

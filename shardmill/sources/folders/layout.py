@@ -17,7 +17,6 @@ _IMAGE_WORDS = frozenset({"images", "image", "imgs", "img", "jpeg", "jpg", "png"
 _FILLERS = _IMAGE_WORDS | {"set", "data", "dataset", "split", "v"}
 _NO_CLASS = frozenset({"unknown", "unlabeled", "unlabelled"})
 _MOST_WRAPPERS = 4
-_MOST_COUNTED = 10_000
 
 
 @dataclass(frozen=True)
@@ -67,12 +66,7 @@ class _Prober:
     def contents(self, folder: str) -> tuple[int, list[str]]:
         """Returns the number of images in the folder itself, and its folders that hold any."""
         if folder not in self._contents:
-            loose, folders = 0, []
-            for child in self._walker.children(folder):
-                if child.is_dir:
-                    folders.append(child.name)
-                elif loose < _MOST_COUNTED:
-                    loose += self._walker.is_image(folder, child.name)
+            loose, folders, _ = self._walker.outline(folder)
             holding = [name for name in sorted(folders) if self.images(f"{folder}{name}/", 1)]
             self._contents[folder] = loose, holding
         return self._contents[folder]

@@ -16,7 +16,7 @@ from shardmill.sources.folders.layout import Layout
 from shardmill.sources.folders.oversights import Suspects
 from shardmill.sources.paths.finder import Found
 from shardmill.sources.paths.names import row_id
-from shardmill.sources.paths.walk import LeftOut, Walker
+from shardmill.sources.paths.walk import PassedOver, Walker
 from shardmill.storage import Location
 
 _TOP_LEVELS = 4
@@ -35,7 +35,7 @@ class _Listed:
     """What a worker found: each scratch file with its number of images, and what is no row."""
 
     files: list[tuple[Location, int]] = field(default_factory=list)
-    left_out: LeftOut = field(default_factory=LeftOut)
+    passed: PassedOver = field(default_factory=PassedOver)
     suspects: Suspects = field(default_factory=Suspects)
 
 
@@ -72,7 +72,7 @@ class Tree:
     def lists(
         self, workers: Workers, folder: Location, tops: tuple[str, ...] = ("",), before: int = 0
     ) -> list[ImageList]:
-        """Lists the folders `tops`. Afterwards `walker.left_out` and `suspects` are complete."""
+        """Lists the folders `tops`. Afterwards `walker.passed` and `suspects` are complete."""
         self.walker = self.walker.anew()
         held = list(islice(chain(*map(self.walker.images, tops)), workers.fewest_rows))
         if len(held) < workers.fewest_rows:
@@ -86,7 +86,7 @@ class Tree:
         listed = workers.map("Listing the source", stage, list(enumerate(shares)), None)
         for _, found in sorted(listed.items()):
             files += found.files
-            self.walker.left_out.extend(found.left_out)
+            self.walker.passed.extend(found.passed)
             self.suspects.see(found.suspects.by_stem.values())
         rows, lists = sum(count for _, count in files), []
         for batch in batched(files, lambda f: f[1], rows // workers.parts_for(rows, PART_ROWS)):
@@ -128,7 +128,7 @@ def _list(
     walker: Walker, folder: Location, rows: int, share: tuple[int, list[_Subtree]]
 ) -> dict[int, _Listed]:
     (number, subtrees), walker = share, walker.anew()
-    listed = _Listed(left_out=walker.left_out)
+    listed = _Listed(passed=walker.passed)
     images = (found for top, depth in subtrees for found in walker.images(top, depth=depth))
     while batch := list(islice(images, rows)):
         file = folder / f"images-{number}-{len(listed.files)}.json"

@@ -44,7 +44,7 @@ def open_folder(root: Location, options: SourceOptions, exclude: Location | None
     named = forced if forced in LAYOUTS else "unlabelled" if unlabelled else None
     walker = Walker(root, exclude, locate(options.masks) if options.masks else None)
     layout = detect_layout(walker, named)
-    tree = Tree(walker.anew(), layout)
+    tree = Tree(walker, layout)
     if forced not in LAYOUTS:
         source = _open_hugging_face(tree, options, exclude)
         if forced == HUGGING_FACE and source is None:
@@ -63,11 +63,11 @@ def open_folder(root: Location, options: SourceOptions, exclude: Location | None
     tree.by_folder = bool(options.group_by)
 
     def finish(remarks: Remarks, *_: object) -> list[SourcePart]:
-        left_out = tree.walker.left_out
-        opened.notes += left_out.notes()
+        passed = tree.walker.passed
+        opened.notes += passed.notes()
         # An option may confirm how the folder is to be read.
         if not (options.source_format or options.label_column or options.masks):
-            opened.warnings += unread_annotations([*left_out.annotations.values()], layout, options)
+            opened.warnings += unread_annotations([*passed.annotations.values()], layout, options)
             opened.warnings += (tree.suspects.warning(image, layout) for image in remarks.masked)
         return []
 
@@ -133,11 +133,12 @@ def _open_manifests(
     wanted = options.source_format in FORMATS or any(getattr(options, n) for n in _TABLE_OPTIONS)
     if options.label_column or options.group_by not in (None, "folder"):
         wanted = wanted or (options.label_column or "").lower() != "none"
-    paths = _tables(c.name for c in Walker(root, exclude).children("") if not c.is_dir)
+    walker = Walker(root, exclude) if options.masks else tree.walker
+    paths = _tables(walker.outline("").others)
     if not paths and not layout.branches:
         paths = _tables(match_glob(root, "**", exclude))
     if not paths and (wanted or not (layout.is_labelled or options.label_column)):
-        paths = _tucked_away(Walker(root, exclude), layout)
+        paths = _tucked_away(walker, layout)
     if not paths:
         return None
     if layout.is_labelled and not wanted:
@@ -178,12 +179,12 @@ def _tucked_away(walker: Walker, layout: Layout) -> list[str]:
         return bool(found) and found <= {*_LABEL_WORDS, *STANDARD_SPLITS}
 
     splits = [folder for folder, branch in layout.branches.items() if branch.split][:100]
-    beside = [f"{c.name}/" for c in walker.children("") if c.is_dir and is_telling(c.name)]
+    beside = [f"{name}/" for name in walker.outline("").folders if is_telling(name)]
     files = [
-        folder + child.name
+        folder + name
         for folder in dict.fromkeys(("", *splits, *beside))
-        for child in walker.children(folder)
-        if not child.is_dir and (format_named(child.name) or may_hold_labels(child.name))
+        for name in walker.outline(folder).others
+        if format_named(name) or may_hold_labels(name)
     ]
     lists = (f for f in files if f.endswith((".txt", ".json")) and is_telling(f.split("/")[-1]))
     return _tables(files) or sorted(lists)

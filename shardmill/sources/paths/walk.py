@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
+from typing import NamedTuple
 
 from shardmill.model.errors import UsageError
 from shardmill.model.text import count, listing
@@ -25,6 +27,7 @@ from shardmill.storage import Child, Location
 OUTPUT_MARK = ".shardmill"  # what every OUTPUT holds
 
 _SORTED_AT_ONCE = 100_000
+_MOST_COUNTED = 10_000
 # Files with these extensions are passed over unopened.
 _NO_IMAGES = frozenset({
     "txt", "xml", "json", "jsonl", "csv", "tsv", "parquet", "md", "yaml", "yml", "py", "ipynb",
@@ -37,6 +40,15 @@ _IMAGE_START = re.compile(
 )
 
 
+def file_start(file: Location, length: int) -> bytes:
+    """Returns nothing for what cannot be read, which is rejected by name if it becomes a row."""
+    with suppress(OSError):
+        if file.is_file():  # a pipe would wait for ever
+            with file.open() as stream:
+                return stream.read(length)
+    return b""
+
+
 def _within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(folder.rstrip("/") + "/")
 
@@ -46,7 +58,7 @@ def _real(location: Location) -> str:
 
 
 @dataclass
-class LeftOut:
+class PassedOver:
     """What a walk has passed over so far.
 
     `annotations` has files that may hold labels: the first of each extension below each top folder.
@@ -65,7 +77,7 @@ class LeftOut:
         if len(self.examples) < 3:
             self.examples.append(row_id(path))
 
-    def extend(self, later: LeftOut) -> None:
+    def extend(self, later: PassedOver) -> None:
         self.files += later.files
         self.examples = [*self.examples, *later.examples][:3]
         self.loops += later.loops
@@ -79,6 +91,14 @@ class LeftOut:
         if self.loops:
             links = listing(sorted(self.loops), 3)
             yield f"Did not follow links that lead back into the source: {links}"
+
+
+class Outline(NamedTuple):
+    """A folder's own images, counted up to a limit, its folders, and its other files."""
+
+    images: int
+    folders: list[str]
+    others: list[str]
 
 
 class Walker:
@@ -102,12 +122,13 @@ class Walker:
         self._exclude = [_real(folder) for folder in exclude if folder]
         self._exclude = [f for f in self._exclude if not _within(self._real_root, f)]
         self.prefix = root.path.rstrip("/") + "/"
-        self.left_out = LeftOut()
+        self.passed = PassedOver()
+        self._outlines: dict[str, Outline] = {}
 
     def anew(self) -> Walker:
         """Returns a walker like this one that has passed over nothing yet."""
         walker = copy(self)
-        walker.left_out = LeftOut()
+        walker.passed, walker._outlines = PassedOver(), {}
         return walker
 
     def at(self, relative: str) -> Location:
@@ -119,7 +140,7 @@ class Walker:
             for child in self.at(folder).children():
                 if is_junk(child.name):
                     if is_image_name(child.name) and not child.name.startswith("._"):
-                        self.left_out.add(folder + child.name)
+                        self.passed.add(folder + child.name)
                 elif not child.is_dir or self._may_enter(folder, child.name):
                     yield child
         except OSError as error:
@@ -130,13 +151,27 @@ class Walker:
                 "Make it readable, or move it out of the source."
             ) from None
 
+    def outline(self, folder: str) -> Outline:
+        """Lists the folder once, however often it is asked for."""
+        if folder not in self._outlines:
+            images, folders, others = 0, [], []
+            for name, is_dir, _ in self.children(folder):
+                if is_dir:
+                    folders.append(name)
+                elif images < _MOST_COUNTED and self.is_image(folder, name):
+                    images += 1
+                elif "." in name and not is_image_name(name):
+                    others.append(name)
+            self._outlines[folder] = Outline(images, folders, others)
+        return self._outlines[folder]
+
     def _may_enter(self, folder: str, name: str) -> bool:
         location = self.at(folder + name)
         real = _real(location)
         if any(_within(real, folder) for folder in self._exclude):
             return False
         if location.is_local and os.path.islink(location.path) and self._leads_back(folder, real):
-            self.left_out.loops.append(row_id(folder + name))
+            self.passed.loops.append(row_id(folder + name))
             return False
         return not (location / OUTPUT_MARK).is_dir()
 
@@ -157,14 +192,7 @@ class Walker:
             return True
         if not self._sniff or suffix in _NO_IMAGES:
             return False
-        file = self.at(folder + name)
-        try:
-            if not file.is_file():  # a pipe would wait for ever
-                return False
-            with file.open() as stream:
-                return _IMAGE_START.match(stream.read(16)) is not None
-        except OSError:
-            return False
+        return _IMAGE_START.match(file_start(self.at(folder + name), 16)) is not None
 
     def images(
         self, folder: str = "", *, depth: int | None = None, ordered: bool = True
@@ -186,7 +214,7 @@ class Walker:
                 elif self.is_image(folder, child.name):
                     yield folder + child.name, child.info.stamp if child.info else None
                 else:
-                    self.left_out.add(folder + child.name)
+                    self.passed.add(folder + child.name)
             if level != depth:
                 pending += [(path, level + 1) for path in sorted(below, reverse=True)]
 

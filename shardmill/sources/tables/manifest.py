@@ -18,7 +18,7 @@ from shardmill.sources.tables.cells import path_of
 from shardmill.sources.tables.files import ManifestFile, joined
 from shardmill.sources.tables.lines import Span
 from shardmill.sources.tables.parts import manifest_parts
-from shardmill.sources.tables.reader import RowReader, Stretch
+from shardmill.sources.tables.reader import Excerpt, RowReader
 from shardmill.sources.tables.roles import Roles
 from shardmill.sources.tables.table import Claim
 from shardmill.storage import Location
@@ -108,10 +108,10 @@ class _Manifest:
             )
         return self._resolvers[key]
 
-    def _whole(self, file: ManifestFile) -> Stretch:
+    def _whole(self, file: ManifestFile) -> Excerpt:
         columns = self._roles.path, self._claim.mask_column
         images, masks = (self._resolver(file, column) if column else None for column in columns)
-        return Stretch(file, images, masks)
+        return Excerpt(file, images, masks)
 
     def _exists(self, column: str, cell: str | None) -> bool:
         file = next((p for p in self._files if p.table.values(column)), self._files[0])
@@ -153,7 +153,7 @@ class _Manifest:
         roles.check_splits(remarks.splits)
         for name, option in roles.awaited.items():
             if name not in roles.table.columns:
-                raise roles.no_such_column(option, name)
+                raise roles.table.no_such_column(option, name)
         if roles.doubt and not labels:
             raise roles.doubt
         self._describe()

@@ -12,16 +12,16 @@ from shardmill.processes.workers import Workers
 from shardmill.sources.base import PART_ROWS, SourcePart, batched
 from shardmill.sources.tables.cutting import cut_tables
 from shardmill.sources.tables.label_cells import label_text, shape_of
-from shardmill.sources.tables.reader import MOST_COLUMNS, RowReader, Stretch
+from shardmill.sources.tables.reader import MOST_COLUMNS, Excerpt, RowReader
 from shardmill.sources.tables.roles import Roles
 from shardmill.sources.tables.table import SAMPLE_ROWS, Cells
 
-_Batch: TypeAlias = list[tuple[int, Stretch]]  # each after its place among all stretches
+_Batch: TypeAlias = list[tuple[int, Excerpt]]  # each after its place among all excerpts
 
 
 @dataclass
 class _Preview:
-    """The few things in a stretch that bear on how the other stretches are read."""
+    """The few things in an excerpt that bear on how the other excerpts are read."""
 
     last_line: int = 0
     keys: list[list[str]] = field(default_factory=list)  # of each record that has a new one
@@ -32,27 +32,27 @@ class _Preview:
 def manifest_parts(reader: RowReader, workers: Workers) -> list[SourcePart]:
     """Returns the parts. A table that is small, or cannot be sent away, is read as it comes."""
     files = reader.files
-    tables = [stretch.file.table for stretch in files]
+    tables = [excerpt.file.table for excerpt in files]
     rows = sum(table.expected_rows or PART_ROWS * bool(table.text) for table in tables)
-    if rows < workers.fewest_rows or not all(stretch.is_portable for stretch in files):
+    if rows < workers.fewest_rows or not all(excerpt.is_portable for excerpt in files):
         cut_tables(tables, Workers(), None)
         if reader.labels:
             reader.labels.settle(None)
         return [SourcePart(partial(reader.rows, files), expected_rows=rows or None)]
     share = -(-rows // workers.parts_for(rows, PART_ROWS))
     spans = cut_tables(tables, workers, share)
-    stretches = [replace(f, span=span) for f, own in zip(files, spans, strict=True) for span in own]
-    batches = batched(list(enumerate(stretches)), lambda item: item[1].expected_rows, share)
+    excerpts = [replace(f, span=span) for f, own in zip(files, spans, strict=True) for span in own]
+    batches = batched(list(enumerate(excerpts)), lambda item: item[1].expected_rows, share)
     previews = _settle_columns(reader, batches, workers)
     reader.withholds_test_labels = _withholds_test_labels(reader, batches, previews, workers)
     reader.files = []
     # Row numbers go on from the last row of one file to the next file.
     before = last = 0
-    for place, stretch in enumerate(stretches):
-        if not stretch.span.start:
-            before, last = before + last, sum(stretch.file.table.row_groups)
-        stretch.before, last = before, max(last, previews[place].last_line if previews else 0)
-    groups = ([stretch for _, stretch in batch] for batch in batches)
+    for place, excerpt in enumerate(excerpts):
+        if not excerpt.span.start:
+            before, last = before + last, sum(excerpt.file.table.row_groups)
+        excerpt.before, last = before, max(last, previews[place].last_line if previews else 0)
+    groups = ([excerpt for _, excerpt in batch] for batch in batches)
     return [
         SourcePart(partial(reader.rows, group), True, sum(s.expected_rows for s in group))
         for group in groups
@@ -83,10 +83,10 @@ def _settle_columns(reader: RowReader, batches: list[_Batch], workers: Workers) 
 
 def _preview(roles: Roles, batch: _Batch) -> dict[int, _Preview]:
     previews = {}
-    for place, stretch in batch:
+    for place, excerpt in batch:
         preview = previews[place] = _Preview()
         keys, shapes = set(roles.table.columns), dict[object, str]()
-        for preview.last_line, record in stretch.file.table.records(stretch.span):
+        for preview.last_line, record in excerpt.file.table.records(excerpt.span):
             if not isinstance(record, dict):
                 continue
             if not keys.issuperset(record) and len(preview.keys) <= MOST_COLUMNS:
@@ -113,7 +113,7 @@ def _withholds_test_labels(
     if "-1" not in names if names else previews and not any(p.has_minus_one for p in previews):
         return False
     # A table that is sorted by split has its test rows at one end.
-    ends: list[tuple[Stretch, Iterable[Cells]]] = [(f, f.file.table.sample) for f in reader.files]
+    ends: list[tuple[Excerpt, Iterable[Cells]]] = [(f, f.file.table.sample) for f in reader.files]
     ends.append((last, islice(reader.examples(last), SAMPLE_ROWS)))
     if any(reader.shows_test_labels(*end) for end in ends):
         return False
@@ -122,4 +122,4 @@ def _withholds_test_labels(
 
 
 def _showing(reader: RowReader, batch: _Batch) -> int:
-    return sum(reader.shows_test_labels(stretch, reader.examples(stretch)) for _, stretch in batch)
+    return sum(reader.shows_test_labels(excerpt, reader.examples(excerpt)) for _, excerpt in batch)

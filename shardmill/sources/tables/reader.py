@@ -29,7 +29,7 @@ _WITHHELD = ("-1",)
 
 
 @dataclass
-class Stretch:
+class Excerpt:
     """Rows that follow each other in one file, with where their images and masks are.
 
     `before` is the number of the last row of the files before it, unless those are read with it.
@@ -64,7 +64,7 @@ class RowReader:
         files: The whole table, which is read through for what one row cannot tell.
     """
 
-    def __init__(self, roles: Roles, files: list[Stretch]) -> None:
+    def __init__(self, roles: Roles, files: list[Excerpt]) -> None:
         self.roles, self.files = roles, files
         self.labels: LabelReader | None = None
         self._table, self._claim = roles.table, roles.claim
@@ -82,29 +82,29 @@ class RowReader:
         others = tuple(column for column in self._table.columns if column not in unstored)
         self._stored = others if roles.stored is None else roles.stored
 
-    def examples(self, stretch: Stretch) -> Iterator[Cells]:
+    def examples(self, excerpt: Excerpt) -> Iterator[Cells]:
         """Streams the records that say something of their columns; of a generator, the sample's."""
-        table = stretch.file.table
-        records = table.sample if table.once else (r for _, r in table.records(stretch.span))
+        table = excerpt.file.table
+        records = table.sample if table.once else (r for _, r in table.records(excerpt.span))
         return (r for r in records if isinstance(r, dict) and not self.roles.is_aside(r))
 
     def _all_examples(self) -> Iterator[Cells]:
         return (record for file in self.files for record in self.examples(file))
 
-    def rows(self, stretches: list[Stretch], remarks: Remarks) -> Iterator[Item]:
+    def rows(self, excerpts: list[Excerpt], remarks: Remarks) -> Iterator[Item]:
         fill, before = self._claim.fill, 0
-        for stretch in stretches:
-            line, before = 0, before if stretch.before is None else stretch.before
-            for line, record in stretch.file.table.records(stretch.span):
+        for excerpt in excerpts:
+            line, before = 0, before if excerpt.before is None else excerpt.before
+            for line, record in excerpt.file.table.records(excerpt.span):
                 try:
                     if isinstance(record, Rejected):
                         raise record
                     if not self._known.issuperset(record):
                         record = self.with_new_columns(record)
-                    row = self._row(record, before + line, stretch, remarks)
+                    row = self._row(record, before + line, excerpt, remarks)
                     problems = list(fill(record, row)) if fill else ()
                 except Rejected as error:
-                    yield self._rejection(record, error, stretch, line, before + line)
+                    yield self._rejection(record, error, excerpt, line, before + line)
                     continue
                 if not row.id:
                     row.id, row.keeps_repeats = content_id(row), row.image is not None
@@ -117,8 +117,8 @@ class RowReader:
         if self.labels:
             remarks.merge(self.labels.remarks)
 
-    def _row(self, record: Cells, number: int, stretch: Stretch, remarks: Remarks) -> Row:
-        roles, get, file, images = self.roles, record.get, stretch.file, stretch.images
+    def _row(self, record: Cells, number: int, excerpt: Excerpt, remarks: Remarks) -> Row:
+        roles, get, file, images = self.roles, record.get, excerpt.file, excerpt.images
         labels = self.labels.of(record) if self.labels else ()
         row = Row("", number, None, "", labels, file.split)
         if roles.split:
@@ -135,7 +135,7 @@ class RowReader:
                 if not is_image_name(path) and roles.is_aside(record) and not images.has(row.image):
                     # Left to the decoder, a row of totals would shape the classes and the types.
                     raise Rejected(Reason.MISSING, f"there is no image named {path[:80]!r}")
-                row.id = row.filename = stretch.prefix + row_id(path)
+                row.id = row.filename = excerpt.prefix + row_id(path)
             else:
                 raise Rejected(Reason.BAD_ROW, f"column {roles.path!r} is empty")
         if roles.id:
@@ -148,11 +148,11 @@ class RowReader:
             row.columns = {name: typed(get(name)) for name in self._stored}
         elif self._stored:
             row.columns = {name: get(name, "") for name in self._stored}
-        if stretch.masks and (column := self._claim.mask_column):
+        if excerpt.masks and (column := self._claim.mask_column):
             if pixels.is_embedded(cell := get(column)):
                 row.mask = pixels.embedded(cell, is_mask=True)
             elif path := path_of(cell):
-                row.mask = stretch.masks.find(path, row.split, row.labels)[0]
+                row.mask = excerpt.masks.find(path, row.split, row.labels)[0]
         return row
 
     @cached_property
@@ -160,13 +160,13 @@ class RowReader:
         """Whether -1 is the label of every test row and of no other, and so is no class."""
         return not any(self.shows_test_labels(file, self.examples(file)) for file in self.files)
 
-    def shows_test_labels(self, stretch: Stretch, records: Iterable[Cells]) -> bool:
+    def shows_test_labels(self, excerpt: Excerpt, records: Iterable[Cells]) -> bool:
         """Whether a test row has another label than -1, or another row has that."""
         assert self.labels
         column = self.roles.split
         for record in (record for record in records if not self.roles.is_aside(record)):
             try:
-                split = (self._split(record.get(column)) if column else None) or stretch.file.split
+                split = (self._split(record.get(column)) if column else None) or excerpt.file.split
                 labels = self.labels.of(record)
             except Rejected:  # it is reported when its row is read
                 continue
@@ -209,9 +209,9 @@ class RowReader:
         return record
 
     def _rejection(
-        self, record: object, error: Rejected, stretch: Stretch, line: int, number: int
+        self, record: object, error: Rejected, excerpt: Excerpt, line: int, number: int
     ) -> Rejection:
-        file, prefix = stretch.file, stretch.prefix
+        file, prefix = excerpt.file, excerpt.prefix
         name = self._id_in(record, prefix) if isinstance(record, dict) else ""
         location = file.table.location
         place = f"{file.folder}{location.name}:{line}" if location else f"row {line}"

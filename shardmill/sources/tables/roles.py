@@ -9,8 +9,8 @@ from typing import Any
 
 from shardmill.model.errors import UsageError
 from shardmill.model.splits import STANDARD_SPLITS
-from shardmill.model.text import did_you_mean, listing
-from shardmill.options.declare import flag, names
+from shardmill.model.text import listing
+from shardmill.options.declare import names
 from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
 from shardmill.sources.tables.cells import HOT, fold, number, text_of
@@ -137,17 +137,7 @@ class Roles:
         if self.table.open_ended and option not in ("path_column", "id_column"):
             self.awaited[name] = option
             return name
-        raise self.no_such_column(option, name)
-
-    def no_such_column(self, option: str, name: str) -> UsageError:
-        columns = self.table.columns
-        has = f"It has {listing(columns, 20)}."
-        if not self.table.has_header:
-            has = f"It has no header: give a number from 1 to {len(columns)}, or pass --header yes."
-        return UsageError(
-            f"{flag(option)}: {self.table.name} has no column {name!r}."
-            f"{did_you_mean(name, columns)} {has}"
-        )
+        raise self.table.no_such_column(option, name)
 
     def check_splits(self, splits: Sized) -> None:
         if len(splits) > 100:

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from shardmill.model.annotations import Problem
+from shardmill.model.errors import UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Rejected
 from shardmill.model.rows import Row
+from shardmill.model.text import did_you_mean, listing
+from shardmill.options.declare import flag
 from shardmill.sources.tables.cells import fold
 from shardmill.sources.tables.lines import Span, TextFile
 from shardmill.storage import Location
@@ -84,6 +87,16 @@ class Table:
         if found is None and name and name.isdecimal() and 0 < int(name) <= len(self.columns):
             return self.columns[int(name) - 1]
         return found
+
+    def no_such_column(self, option: str, name: str) -> UsageError:
+        has = f"It has {listing(self.columns, 20)}."
+        if not self.has_header:
+            last = len(self.columns)
+            has = f"It has no header: give a number from 1 to {last}, or pass --header yes."
+        return UsageError(
+            f"{flag(option)}: {self.name} has no column {name!r}."
+            f"{did_you_mean(name, self.columns)} {has}"
+        )
 
     def says_none(self, name: str | None) -> bool:
         """Whether a flag's value asks for no column."""

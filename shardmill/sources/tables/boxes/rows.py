@@ -8,7 +8,7 @@ from typing import Any
 from shardmill.model.annotations import Box, Fault, Objects, Problem
 from shardmill.model.errors import UsageError
 from shardmill.model.rows import Row
-from shardmill.model.text import did_you_mean, listing
+from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
 from shardmill.sources.tables import cells
@@ -112,10 +112,7 @@ def _class_column(table: Table, options: SourceOptions, claimed: set[str]) -> st
     if options.label_column:
         if column := table.named(options.label_column):
             return column
-        raise UsageError(
-            f"--label-column: {table.name} has no column {options.label_column!r}."
-            f"{did_you_mean(options.label_column, table.columns)} It has {listing(table.columns)}."
-        )
+        raise table.no_such_column("label_column", options.label_column)
     if column := table.column(*CLASS_COLUMNS):
         return column
     named = (options.path_column, options.id_column, options.split_column, options.group_by)
