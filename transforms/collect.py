@@ -30,7 +30,7 @@ class Collect(beam.PTransform):
         return (
             summaries
             | "Sign" >> beam.Map(_signed)
-            | "Merge" >> beam.CombineGlobally(_Merge()).without_defaults()
+            | "Merge" >> beam.CombineGlobally(_MergeSummaries()).without_defaults()
             | "Save" >> beam.Map(_save, self._kind, self._file, self._counts)
         )
 
@@ -39,7 +39,7 @@ def _signed(summary: Any) -> Any:
     return 1, {worker_name()}, summary
 
 
-class _Merge(beam.CombineFn):
+class _MergeSummaries(beam.CombineFn):
     def create_accumulator(self) -> Any:
         return 0, set(), None
 

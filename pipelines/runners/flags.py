@@ -40,7 +40,7 @@ class BeamFlags:
     values: dict[str, Any]
 
 
-class _Parser(argparse.ArgumentParser):
+class _FlagParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"In Beam's options: {without_secrets(message)}.")
 
@@ -48,11 +48,11 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument(*names, **settings)
 
 
-def _beams_parser() -> _Parser:
+def _beams_parser() -> _FlagParser:
     """Beam's own parser prints its usage and exits, and drops what it does not know."""
     from apache_beam.options.pipeline_options import PipelineOptions
 
-    parser = _Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
+    parser = _FlagParser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
     for group in PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)
     return parser

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from shardmill.model.pickling import pickled_by_position
 
-
-@pickled_by_position
 @dataclass(slots=True)
 class ImageFacts:
     """All that later stages know of an image. The index keeps it, so reuse needs no decoding.

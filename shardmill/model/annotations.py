@@ -5,10 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from shardmill.model.pickling import pickled_by_position
 
-
-@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Box:
     """One object. Coordinates are pixels, or 0 to 1 where `relative` is set.
@@ -38,7 +35,6 @@ class Box:
         )
 
 
-@pickled_by_position
 @dataclass(frozen=True, slots=True)
 class Objects:
     """The boxes of one image. None at all is a valid negative.

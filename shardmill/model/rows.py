@@ -33,7 +33,7 @@ class Row:
         objects: The boxes, in a detection source.
         mask: The class mask, like `image`.
         source_id: The source's own numeric image id, as COCO has.
-        fingerprint: `FileInfo.stamp` of the image, where listing it gave that for free.
+        fingerprint: `FileInfo.fingerprint` of the image, where listing it gave that for free.
         keeps_repeats: Whether rows of this id are all kept, and numbered in the order of `row`.
         size: Bytes of the image and mask. Reading fills in this, `fingerprint` and `missing`.
         missing: Says which of its files is not there.

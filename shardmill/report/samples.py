@@ -70,7 +70,7 @@ def choose_samples(version: Version, classes: Sequence[str], ids: Sequence[str])
         return Samples()
     annotated = metadata.task != "classify"
     per_class = max(1, min(4 if annotated else 6, _PICTURES // max(1, len(classes))))
-    search = _Search(version, classes, ids, per_class, 12 if annotated else 24)
+    search = _SampleSearch(version, classes, ids, per_class, 12 if annotated else 24)
     rows = [
         *([place] for place in search.by_id.values()),
         *(search.blank, search.tiny, *search.by_class.values(), search.mixed),
@@ -116,7 +116,7 @@ def _affordable(version: Version, rows: list[list[_Place]]) -> set[_Place]:
     return taken
 
 
-class _Search:
+class _SampleSearch:
     """Goes through the index until everything wanted has been found."""
 
     def __init__(

@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import Any
 
 from shardmill.imaging.prepared import ImageFacts
-from shardmill.model.pickling import pickled_by_position
 
 # An entry as the values of its `FLAT_NAMES`.
 Flat = list[Any]
@@ -16,7 +15,6 @@ Flat = list[Any]
 FILE = "file"
 
 
-@pickled_by_position
 @dataclass(slots=True)
 class Entry:
     """One row of the index.

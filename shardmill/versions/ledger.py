@@ -14,7 +14,7 @@ from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.summaries import Summary
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
-from shardmill.storage.external_sort import externally_sorted
+from shardmill.storage.scratch_database import externally_sorted
 from shardmill.versions import layout
 
 _LINES_IN_A_FILE = 100_000

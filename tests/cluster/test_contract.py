@@ -82,7 +82,7 @@ def test_dots_in_a_manifests_path_are_resolved(root):
     assert locate(f"{root}/lists/../images/") == root / "images"
 
 
-def test_listings_span_pages_and_agree_on_stamps(root, monkeypatch):
+def test_listings_span_pages_and_agree_on_fingerprints(root, monkeypatch):
     monkeypatch.setattr(bucket, "PAGE", 3)
     names = [f"{n}.jpg" for n in range(7)] + ["a/1.jpg", "a/deep/2.jpg", "a-b/3.jpg", "b/4.jpg"]
     for name in names:
@@ -101,14 +101,14 @@ def test_listings_span_pages_and_agree_on_stamps(root, monkeypatch):
     assert list(root.walk()) == []
 
 
-def test_the_stamp_changes_with_content_of_the_same_size(root):
+def test_the_fingerprint_changes_with_content_of_the_same_size(root):
     file = root / "file"
     file.write_bytes(b"one")
     if root.is_local:
         os.utime(file.path, (1, 1))  # Two writes can fall into one tick of the clock.
     before = file.info()
     file.write_bytes(b"two")
-    assert file.info().stamp != before.stamp
+    assert file.info().fingerprint != before.fingerprint
 
 
 def test_the_size_limit(root):

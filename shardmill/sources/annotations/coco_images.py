@@ -148,7 +148,9 @@ class ImageFinder:
                 if child.is_dir:
                     known.folders[name] = folder / child.name
                     continue
-                file = File(name, folder / child.name, child.info.stamp if child.info else None)
+                file = File(
+                    name, folder / child.name, child.info.fingerprint if child.info else None
+                )
                 known.files[name] = file
                 if file.is_image:
                     for key in (name.lower(), file.stem.lower()):

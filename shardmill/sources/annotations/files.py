@@ -112,7 +112,9 @@ def walk(root: Location, exclude: Location | None) -> list[File]:
             if child.is_dir:
                 yield from below(f"{path}/")
             else:
-                yield File(row_id(path), root / path, child.info.stamp if child.info else None)
+                yield File(
+                    row_id(path), root / path, child.info.fingerprint if child.info else None
+                )
 
     return sorted(below(""), key=lambda file: file.relative)
 

@@ -28,10 +28,10 @@ def settle(lists: Mapping[str | None, Iterable[str]]) -> Membership:
     earlier: dict[str | None, set[str]] = {}
     for split in sorted(lists, key=lambda name: split_order(name) if name else (-1, "")):
         images = set(lists[split])
-        twin = next((name for name, known in earlier.items() if name and known == images), None)
-        if twin and images:
+        same = next((name for name, known in earlier.items() if name and known == images), None)
+        if same and images:
             result.warnings.append(
-                f"The {split} split lists the same images as {twin}, so it was left out. "
+                f"The {split} split lists the same images as {same}, so it was left out. "
                 "Make one with --split."
             )
             continue

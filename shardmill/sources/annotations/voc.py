@@ -180,7 +180,7 @@ def _rows(files: _Files, listed: Membership | None, source: OpenedSource) -> Ite
     if listed:
         yield from listed.problems
         _drop_unannotated_splits(splits, annotated, source)
-    finder = _ImageFinder(files)
+    finder = _VocImages(files)
     keys = sorted(splits)
     xmls = (files.xmls.get(key) if source.has_boxes else None for key in keys)
     used = set()
@@ -239,7 +239,7 @@ def _with_boxes(row: Row, voc: VocFile | Rejected | None) -> Iterator[Row | Prob
     yield row
 
 
-class _ImageFinder:
+class _VocImages:
     """Finds an annotation's image by the file's own name first, as `<filename>` goes stale."""
 
     def __init__(self, files: _Files) -> None:

@@ -49,7 +49,7 @@ def open_yolo(look: FirstLook) -> OpenedSource | None:
     # Class folders may come with such a YAML file too, for Ultralytics' classifiers.
     if config is None or (look.glances and not has_labels and not look.insists):
         return None
-    dataset = _Dataset(config, look)
+    dataset = _YoloFolders(config, look)
     source = OpenedSource("yolo", one_part(lambda: dataset.rows(source)), has_boxes=True)
     source.warnings += dataset.listed.warnings
     if config.names and config.file:
@@ -82,7 +82,7 @@ def _has_labels(seen: Glance, insists: bool) -> bool:
 
 
 @dataclass
-class _Dataset:
+class _YoloFolders:
     config: YoloConfig
     look: FirstLook
 

@@ -11,7 +11,7 @@ from shardmill.model.rejections import Reason, Rejected
 from shardmill.sources.paths.names import is_image_name, is_junk, row_id
 from shardmill.storage import locate
 
-# A path, and its stamp where a listing gave one.
+# A path, and its fingerprint where a listing gave one.
 Found: TypeAlias = tuple[str, str | None]
 
 _MOST_STAMPS = 2_000_000
@@ -25,8 +25,8 @@ class _Names:
     suffixes: set[str] = field(default_factory=set)  # of images, with the dot
     has_bare_names: bool = False
     spellings: dict[str, str] = field(default_factory=dict)  # of other than ASCII names, by NFC
-    stamps: dict[str, str] = field(default_factory=dict)
-    has_all_stamps: bool = False
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    has_all_fingerprints: bool = False
 
 
 class Finder:
@@ -34,23 +34,23 @@ class Finder:
 
     def __init__(self) -> None:
         self._listings: dict[str, _Names] = {}
-        self._stamps = 0
+        self._fingerprints = 0
 
     def __getstate__(self) -> dict[str, object]:
         """Leaves behind the listings that are large. A worker lists those again if it must."""
-        small = ((f, n) for f, n in self._listings.items() if not (n.stamps or n.spellings))
-        return {"_listings": dict(islice(small, 100)), "_stamps": 0}
+        small = ((f, n) for f, n in self._listings.items() if not (n.fingerprints or n.spellings))
+        return {"_listings": dict(islice(small, 100)), "_fingerprints": 0}
 
     def guess(self, root: str, name: str) -> Found:
         """Returns where `root + name` is, or should be. A plain local name costs no system call."""
         path = root + name
         if name.isascii():
             if is_image_name(name):
-                return path, self._stamp(path) if self._stamps else None
+                return path, self._fingerprint(path) if self._fingerprints else None
             listing = self._listing(path.rpartition("/")[0])
             if len(listing.suffixes) == 1 and not listing.has_bare_names and "." not in name:
                 path += next(iter(listing.suffixes))
-                return path, listing.stamps.get(path.rpartition("/")[2])
+                return path, listing.fingerprints.get(path.rpartition("/")[2])
         elif path[0] != "/" and is_image_name(name):
             self._listing(path.rpartition("/")[0])
         return self.find(path) or (path, None)
@@ -86,17 +86,17 @@ class Finder:
             return (path, None) if os.path.isfile(path) else None
         folder, _, name = path.rpartition("/")
         listing = self._listings.get(folder)
-        if listing and (name in listing.stamps or listing.has_all_stamps):
-            return (path, listing.stamps[name]) if name in listing.stamps else None
+        if listing and (name in listing.fingerprints or listing.has_all_fingerprints):
+            return (path, listing.fingerprints[name]) if name in listing.fingerprints else None
         try:
             info = locate(path).info()
         except OSError:
             return None
-        return (path, info.stamp) if info else None
+        return (path, info.fingerprint) if info else None
 
-    def _stamp(self, url: str) -> str | None:
+    def _fingerprint(self, url: str) -> str | None:
         folder, _, name = url.rpartition("/")
-        return self._listings[folder].stamps.get(name) if folder in self._listings else None
+        return self._listings[folder].fingerprints.get(name) if folder in self._listings else None
 
     def _listing(self, folder: str) -> _Names:
         listing = self._listings.get(folder)
@@ -104,7 +104,7 @@ class Finder:
             return listing
         if len(self._listings) > _MOST_FOLDERS:
             self._listings.clear()
-            self._stamps = 0
+            self._fingerprints = 0
         listing = self._listings[folder] = _Names()
         try:
             for child in locate(folder or "/").children():
@@ -117,10 +117,10 @@ class Finder:
                     listing.has_bare_names = True
                 elif is_image_name(name) and not is_junk(name):
                     listing.suffixes.add(name[name.rindex(".") :])
-                if child.info and self._stamps < _MOST_STAMPS:
-                    listing.stamps[name] = child.info.stamp
-                    self._stamps += 1
-            listing.has_all_stamps = self._stamps < _MOST_STAMPS
+                if child.info and self._fingerprints < _MOST_STAMPS:
+                    listing.fingerprints[name] = child.info.fingerprint
+                    self._fingerprints += 1
+            listing.has_all_fingerprints = self._fingerprints < _MOST_STAMPS
         except (OSError, ValueError):  # ValueError: a NUL in the path
             pass  # Files may be readable in a folder that cannot be listed.
         return listing

@@ -11,7 +11,7 @@ from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.rows import ImageRef
 from shardmill.sources.base import PART_ROWS
 from shardmill.storage import FileInfo, Location, locate
-from shardmill.storage.spool import scratch_database, temporary_space
+from shardmill.storage.scratch_database import scratch_database, temporary_space
 
 # After this many folders side by side, one listing of their parent costs fewer requests.
 _MAX_SIBLING_LISTINGS = 32
@@ -38,8 +38,9 @@ class Fingerprints:
     """
 
     def __init__(self, expected_rows: int | None) -> None:
-        self._database = scratch_database()
-        self._database.execute("CREATE TABLE files (path PRIMARY KEY, size, stamp) WITHOUT ROWID")
+        self._database = scratch_database(
+            "files (path PRIMARY KEY, size, fingerprint) WITHOUT ROWID"
+        )
         self._pages_left = max(expected_rows or PART_ROWS, _FEWEST_PAGES)
         self._listings: dict[Location, _Files] = {}
         self._walks: dict[Location, _Files] = {}
@@ -60,7 +61,7 @@ class Fingerprints:
         raise Rejected(Reason.MISSING, f"there is no file {image}")
 
     def _from_listing(self, file: Location) -> FileInfo | None:
-        query = "SELECT size, stamp FROM files WHERE path = ?"
+        query = "SELECT size, fingerprint FROM files WHERE path = ?"
         with temporary_space():
             while not (found := self._database.execute(query, (file.path,)).fetchone()):
                 if not self._pages_left:

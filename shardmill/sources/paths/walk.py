@@ -197,7 +197,7 @@ class Walker:
     def images(
         self, folder: str = "", *, depth: int | None = None, ordered: bool = True
     ) -> Iterator[tuple[str, str | None]]:
-        """Streams the path of each image, with its stamp where the listing gives one.
+        """Streams the path of each image, with its fingerprint where the listing gives one.
 
         Args:
             depth: How many levels of folders to enter.
@@ -212,7 +212,7 @@ class Walker:
                 if child.is_dir:
                     below.append(f"{folder}{child.name}/")
                 elif self.is_image(folder, child.name):
-                    yield folder + child.name, child.info.stamp if child.info else None
+                    yield folder + child.name, child.info.fingerprint if child.info else None
                 else:
                     self.passed.add(folder + child.name)
             if level != depth:

@@ -61,7 +61,7 @@ def claim_box_rows(table: Table, options: SourceOptions) -> Claim | None:
     extras = table.column("area"), crowd, difficult, truncated
     claimed = {*columns, *size, *filter(None, extras)}
     label = _class_column(table, options, claimed)
-    reader = _RowReader(columns, label, table.class_names.get(label or ""), size, *extras)
+    reader = _BoxRowReader(columns, label, table.class_names.get(label or ""), size, *extras)
     sample = [(reader.four(record), size_in(record, size)) for record in table.sample]
     if label and not table.values(label) and any(four for four, _ in sample):
         raise UsageError(
@@ -147,7 +147,7 @@ def _is_empty(cell: Any) -> bool:
 
 
 @dataclass
-class _RowReader:
+class _BoxRowReader:
     columns: tuple[str, ...]
     label: str | None
     names: tuple[str, ...] | None
