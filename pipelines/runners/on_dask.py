@@ -83,9 +83,10 @@ def require_one_chain(pipeline: Any) -> None:
     class it does not know exactly.
     """
     steps: list[Any] = []
+    replaced = (beam.Create, beam.GroupByKey, beam.Reshuffle)  # by steps of the runner's own
 
     def visit(node: Any) -> None:
-        if node.parts and type(node.transform) not in (beam.Create, beam.GroupByKey):
+        if node.parts and type(node.transform) not in replaced:
             for part in node.parts:
                 visit(part)
         else:

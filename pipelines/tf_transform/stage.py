@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from shardmill.model.errors import EnvironmentFailure, ShardmillError, UsageError
+from shardmill.model.errors import EnvironmentFailure, UsageError
 from shardmill.model.splits import TRAIN
 from shardmill.options import TransformOptions
 from shardmill.pipelines.tf_transform.request import FITTED, FitRequest, UserFunction
@@ -115,9 +115,4 @@ def _answer(request: FitRequest, scratch: str) -> Any:
             f"tensorflow-transform is installed but cannot be imported ({error}). "
             "Install Shardmill again, in an environment of its own."
         ) from None
-    try:
-        return answer(request, Path(scratch))
-    except ShardmillError as error:
-        # Where tblib is installed this is pickled too, and it may be of a class of the user's.
-        error.__context__ = None
-        raise
+    return answer(request, Path(scratch))

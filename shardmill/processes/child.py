@@ -53,6 +53,8 @@ class _Server:
         try:
             reply = Reply("returned", 0, function(*arguments))
         except (ShardmillError, OSError) as error:
+            # Where tblib is installed these are pickled too, and may be of a class of the user's.
+            error.__context__ = error.__cause__ = None
             reply = Reply("raised", 0, error)
         except Exception:  # noqa: BLE001 - a bug; the parent raises it, and it stops the job
             bug = RuntimeError(f"in a worker process:\n{traceback.format_exc()}")

@@ -53,15 +53,17 @@ def test_a_local_build_is_quiet_and_stays_off_the_network(source, tmp_path):
     assert not (tmp_path / "reached").exists()
     said = stderr.splitlines()
     assert said[:2] == ["Source: photos (class-folders)", "Classes (2): cat, dog"]
-    assert all(line.startswith("Writing: ") for line in said[2:])
-    assert said[-1].startswith("Writing: 21 of 21, ")
+    last = dict(line.split(": ") for line in said[2:])
+    assert list(last) == ["Writing", "Validating"]
+    assert last["Writing"].startswith("21 of 21, ")
+    assert last["Validating"].startswith("20 of 20, ")
     assert "1 empty: see out/v0001/rejects.jsonl" in stdout
 
 
 def test_a_terminal_gets_a_bar_with_rate_and_time_left():
     code = (
         "import time; from shardmill.model.progress import Reporter\n"
-        "with Reporter().progress('Writing', 10) as advance: advance(5); time.sleep(0.1)"
+        "with Reporter().progress(10, always=True) as say: say('Writing', 5); time.sleep(0.1)"
     )
     ours, theirs = pty.openpty()
     subprocess.run(
@@ -161,16 +163,16 @@ def test_a_faulty_job_file_is_explained(tmp_path, capsys, text, words):
     assert words in capsys.readouterr().err
 
 
-def test_the_command_leaves_out_beams_connectors_and_the_library_does_not(source, tmp_path):
+def test_the_command_blocks_no_import_and_leaves_tensorflow_to_its_process(source, tmp_path):
     code = """
         import atexit, sys
+        def report():
+            blocked = [name for name, module in sys.modules.items() if module is None]
+            ours = [finder for finder in sys.meta_path if finder.__module__.startswith("shardmill")]
+            print(blocked, ours, "apache_beam" in sys.modules, "tensorflow" in sys.modules)
         if "shardmill.processes.child" not in " ".join(sys.orig_argv):
-            wanted = {"apache_beam", "apache_beam.io.gcp.bigquery", "pandas"}
-            atexit.register(lambda: print(*sorted(wanted & sys.modules.keys())))
+            atexit.register(report)
     """
     env = with_startup_code(tmp_path / "startup", code)
     command = run("build", source, "out", "--quiet", env=env)
-    assert (command.returncode, command.stdout, command.stderr) == (0, "apache_beam\n", "")
-    program = [sys.executable, "-c", "import shardmill; shardmill.build('photos', 'other')"]
-    library = subprocess.run(program, env=os.environ | env, capture_output=True, text=True)
-    assert library.stdout == "apache_beam apache_beam.io.gcp.bigquery pandas\n"
+    assert (command.returncode, command.stdout, command.stderr) == (0, "[] [] True False\n", "")

@@ -13,7 +13,7 @@ import pytest
 
 from shardmill.imaging import formats
 from shardmill.imaging.prepare import content_hash
-from shardmill.imaging.recipe import check_limits, pixel_recipe
+from shardmill.imaging.recipe import check_size, pixel_recipe
 from shardmill.model.errors import UsageError
 from shardmill.model.rejections import REMEDIES, Reason, Rejected
 from shardmill.options import ImageOptions
@@ -125,13 +125,13 @@ def test_a_sliver_is_not_blown_up_past_what_jpeg_holds(rejection):
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG"])
 @pytest.mark.parametrize("limit", [{"min_size": 65}, {"max_pixels": 6143}, {"max_pixels": 10}])
-def test_a_reused_image_meets_the_limits_in_the_same_words(
+def test_a_reused_image_is_held_to_the_decoders_limits(
     prepare, rejection, scene, turned_file, format, limit
 ):
     file = turned_file(scene, 6, format)
     facts = prepare(file, min_size=64, max_pixels=6144).facts
     with pytest.raises(Rejected) as raised:
-        check_limits(facts, ImageOptions(**limit).resolved())
+        check_size((facts.source_width, facts.source_height), ImageOptions(**limit).resolved())
     assert raised.value.args == rejection(file, **limit).args
 
 

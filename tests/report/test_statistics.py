@@ -10,7 +10,7 @@ from shardmill.health.statistics import summarize
 from shardmill.imaging.prepared import ImageFacts
 from shardmill.storage import locate
 from shardmill.versions.entry import Entry
-from shardmill.versions.index import write_entries
+from shardmill.versions.index import read_flat, write_entries
 from shardmill.versions.version import open_version
 from tests.health.workers import Apart
 from tests.report.conftest import SCRIPT
@@ -78,7 +78,11 @@ def sized(width, height, stored=(8, 8)):
 @pytest.mark.parametrize("name", ["classified", "detected"])
 def test_parts_change_no_statistic(request, tmp_path, name):
     dataset = request.getfixturevalue(name)
-    shards = [(entry.split, [entry]) for entry in open_version(dataset.path).entries()]
+    version = open_version(dataset.path)
+    rows = [
+        row for shard in version.metadata.shards for row in read_flat(version.index_file(shard))
+    ]
+    shards = [(entry.split, [entry]) for entry in map(Entry.from_flat, rows)]
     workers = Apart(count=4, fewest_rows=1)
     found = summarize(indexed(dataset, tmp_path, [*shards, ("train", [])]), workers)
     assert json.dumps(found.statistics) == json.dumps(dataset.metadata.statistics)

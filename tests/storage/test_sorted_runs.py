@@ -67,8 +67,7 @@ def test_cuts_are_the_ranges_of_shards(count):
     ranges = KeyRange().cut(count)
     assert [own.start for own in ranges] + [2**64] == [0] + [own.stop for own in ranges]
     for number, own in enumerate(ranges):
-        ends = (key.to_bytes(8, "big") for key in (own.start, own.stop - 1))
-        assert [shard_number(key, count) for key in ends] == [number, number]
+        assert [shard_number(key, count) for key in (own.start, own.stop - 1)] == [number, number]
 
 
 def test_a_narrow_range_reads_little(folder, monkeypatch):

@@ -14,7 +14,7 @@ from shardmill.storage import locate
 # A path, and its fingerprint where a listing gave one.
 Found: TypeAlias = tuple[str, str | None]
 
-_MOST_STAMPS = 2_000_000
+_MOST_FINGERPRINTS = 2_000_000
 _MOST_FOLDERS = 50_000
 
 
@@ -117,10 +117,10 @@ class Finder:
                     listing.has_bare_names = True
                 elif is_image_name(name) and not is_junk(name):
                     listing.suffixes.add(name[name.rindex(".") :])
-                if child.info and self._fingerprints < _MOST_STAMPS:
+                if child.info and self._fingerprints < _MOST_FINGERPRINTS:
                     listing.fingerprints[name] = child.info.fingerprint
                     self._fingerprints += 1
-            listing.has_all_fingerprints = self._fingerprints < _MOST_STAMPS
+            listing.has_all_fingerprints = self._fingerprints < _MOST_FINGERPRINTS
         except (OSError, ValueError):  # ValueError: a NUL in the path
             pass  # Files may be readable in a folder that cannot be listed.
         return listing
