@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from shardmill.health.statistics import summarize
 from shardmill.imaging.recipe import library_versions
 from shardmill.model.errors import DataError
 from shardmill.model.findings import listed
@@ -18,6 +19,7 @@ from shardmill.pipelines.cautions import warn_of_surprises
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.write import Finished
 from shardmill.processes.shuffle import ranges_of
+from shardmill.report import write_report
 from shardmill.validation.expectations import mean_and_std
 from shardmill.versions import layout
 from shardmill.versions.dali import write_dali_index
@@ -33,8 +35,6 @@ from shardmill.writing.copies import LeftOut, join_entries, reject_copies
 
 def assemble(done: Finished) -> tuple[Version, Changes | DataError | None]:
     """Returns the staged version and its changes: all that the gates look at."""
-    from shardmill.health.statistics import summarize
-
     context, work, written = done.context, done.work, done.written
     _refuse_findings(done)
     ledger, rows = _account(done), context.plan.rows
@@ -79,8 +79,6 @@ def assemble(done: Finished) -> tuple[Version, Changes | DataError | None]:
 
 def finish(context: Context, staged: Version) -> Version:
     """Fits the preprocessing, and writes every remaining file but `dataset.json`."""
-    from shardmill.report import write_report
-
     metadata = staged.metadata
     if context.preprocessing:
         from shardmill.pipelines.tf_transform import fit_preprocessing

@@ -13,17 +13,16 @@ from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
 from shardmill.pipelines import gates
-from shardmill.pipelines.assemble import assemble, finish
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.estimate import estimate
 from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.unchanged import is_unchanged
 from shardmill.pipelines.workers import BeamWorkers, beam_workers
-from shardmill.pipelines.write import write_version
 from shardmill.planning.decisions import decide, report_decisions
 from shardmill.planning.plan import make_plan
 from shardmill.planning.read import Survey, read_source
 from shardmill.planning.reuse import EarlierWork
+from shardmill.processes.pools import PoolsKey
 from shardmill.sources import OpenedSource, open_source
 from shardmill.storage import Lease, Location, locate
 from shardmill.storage.scratch import scratch_folder
@@ -40,6 +39,7 @@ def run_build(
     output: Output,
     options: BuildOptions,
     runner: Runner,
+    key: PoolsKey,
     reporter: Reporter,
     result: BuildResult,
 ) -> None:
@@ -67,7 +67,7 @@ def run_build(
             settle(output, lease)
             output.prune(lease)
         scratch = _scratch(output, runner, lease, stack)
-        workers = stack.enter_context(beam_workers(runner, options.run.workers, scratch, reporter))
+        workers = stack.enter_context(beam_workers(runner, key, scratch, reporter))
         previous = output.last_version()
         if lease is not None and previous is None and workers.in_driver:
             workers.pools.validator().warm_up()
@@ -112,6 +112,9 @@ def _build(context: Context, lease: Lease) -> None:
         version, result.status = previous, "unchanged"
         result.reused = previous.metadata.written if previous.metadata.image else 0
     else:
+        from shardmill.pipelines.assemble import assemble, finish
+        from shardmill.pipelines.write import write_version
+
         if context.preprocessing:
             from shardmill.pipelines.tf_transform import check_preprocessing
 

@@ -151,10 +151,10 @@ def _mapped(function: Callable[[Any], Any], parts: Any, stage: Any) -> Any:
 
 @contextmanager
 def beam_workers(
-    runner: Runner, processes: int | None, scratch: Location, reporter: Reporter
+    runner: Runner, key: PoolsKey, scratch: Location, reporter: Reporter
 ) -> Iterator[BeamWorkers]:
     """Gives workers whose processes end with the block."""
-    key, apart = PoolsKey(processes), Pool(1, "shardmill.transforms", {})
+    apart = Pool(1, "shardmill.transforms", {})
     with key.own() as pools, closing(apart):
         yield BeamWorkers(
             runner, key, pools, apart if is_under_ipython() else None, scratch, reporter

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count as numbers
-from typing import TYPE_CHECKING
 
+from shardmill.health.duplicates import Copies, find_copies
 from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.splits import split_order
 from shardmill.model.text import count
@@ -21,9 +21,6 @@ from shardmill.versions import layout
 from shardmill.versions.work_folder import WorkFolder
 from shardmill.writing.job import WriteJob
 from shardmill.writing.shard import WRITING
-
-if TYPE_CHECKING:
-    from shardmill.health.duplicates import Copies
 
 # Below this, finishing takes seconds and gives the user the whole list of rejections.
 _WORTH_STOPPING_EARLY = 2000
@@ -135,8 +132,6 @@ def _with_real_sizes(context: Context, written: Written) -> Context:
 
 
 def _find_copies(context: Context, job: WriteJob, written: Written) -> Copies:
-    from shardmill.health.duplicates import find_copies
-
     work, options = job.work, context.options
     files = [(work.index_file(r.shard.name), r.shard.records) for r in written.receipts]
     files += [(work.dropped_file(r.shard.name), r.copies) for r in written.receipts if r.copies]

@@ -17,7 +17,13 @@ if TYPE_CHECKING:
     from shardmill.inspecting.inspection import inspect
     from shardmill.loading.load import load, load_numpy
     from shardmill.options import ImageOptions
-    from shardmill.transforms import PrepareImages, ReadManifest, ToExamples, WriteShards
+    from shardmill.transforms import (
+        PrepareImages,
+        ReadManifest,
+        ToExamples,
+        ValidateShards,
+        WriteShards,
+    )
 
 _HOMES = {
     "build": "api",
@@ -31,6 +37,7 @@ _HOMES = {
     "PrepareImages": "transforms",
     "ReadManifest": "transforms",
     "ToExamples": "transforms",
+    "ValidateShards": "transforms",
     "WriteShards": "transforms",
 }
 
@@ -44,6 +51,7 @@ __all__ = [
     "ShardmillError",
     "ToExamples",
     "UsageError",
+    "ValidateShards",
     "WriteShards",
     "__version__",
     "build",

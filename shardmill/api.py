@@ -11,6 +11,7 @@ from shardmill.model.errors import ShardmillError, UsageError, explained_os_erro
 from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
+from shardmill.processes.pools import PoolsKey
 from shardmill.storage import locate
 
 if TYPE_CHECKING:
@@ -42,17 +43,19 @@ def build(
     if isinstance(beam_options, str):
         raise UsageError(f"Give beam_options as a list, such as {beam_options.split()!r}.")
 
-    from shardmill.pipelines.build import run_build
-    from shardmill.pipelines.runners.runner import Runner
-    from shardmill.versions.output import Output
-
-    reporter = Reporter(quiet=parsed.run.quiet)
+    reporter, key = Reporter(quiet=parsed.run.quiet), PoolsKey(parsed.run.workers)
     result = BuildResult(warnings=reporter.warnings)
     try:
-        with explained_os_errors():
-            run_build(
-                source, Output(locate(output)), parsed, Runner(beam_options), reporter, result
-            )
+        with explained_os_errors(), key.own() as pools:
+            folder = locate(output)
+            if folder.is_local and not (folder.is_dir() or parsed.run.dry_run or beam_options):
+                pools.validator().warm_up()  # a small build waits for nothing as long as for this
+
+            from shardmill.pipelines.build import run_build
+            from shardmill.pipelines.runners.runner import Runner
+            from shardmill.versions.output import Output
+
+            run_build(source, Output(folder), parsed, Runner(beam_options), key, reporter, result)
     except ShardmillError as error:
         result.status, result.error, error.result = "failed", str(error), result
         raise

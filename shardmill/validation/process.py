@@ -12,6 +12,7 @@ from shardmill.processes.pool import Pool, ProcessDied
 from shardmill.records.features import ENCODED, MASK
 from shardmill.records.planned import RecordSpec
 from shardmill.storage import Location
+from shardmill.validation import calls
 from shardmill.validation.expectations import Expectations, ShardValidation
 from shardmill.versions.ledger import Ledger
 from shardmill.versions.metadata import ShardInfo, StoredImage
@@ -42,7 +43,7 @@ def expectations_of(spec: RecordSpec, compression: str) -> Expectations:
 
 def get_ready(pool: Pool, expected: Expectations) -> None:
     """Starts what the first shard would otherwise have to wait for."""
-    pool.submit(_trace, expected, patience=_SECONDS_OF_SILENCE)
+    pool.submit(calls.trace, expected, patience=_SECONDS_OF_SILENCE)
 
 
 def start_validation(
@@ -54,8 +55,9 @@ def start_validation(
     *,
     measure: bool,
 ) -> Future[ShardValidation]:
-    arguments = file, receipt, expected, measure
-    return pool.submit(_validate, *arguments, patience=_SECONDS_OF_SILENCE, advance=advance)
+    sizes = {"longest": receipt.longest, "most_pixels": receipt.most_pixels}
+    arguments = file, receipt.shard, expected, measure, sizes
+    return pool.submit(calls.validate, *arguments, patience=_SECONDS_OF_SILENCE, advance=advance)
 
 
 def await_validation(future: Future[ShardValidation], shard: ShardInfo) -> ShardValidation:
@@ -66,19 +68,3 @@ def await_validation(future: Future[ShardValidation], shard: ShardInfo) -> Shard
             f"TensorFlow's process ended while it read {shard.name} ({died}). Memory may have run "
             "out: run the same command again, with fewer --workers if it recurs."
         ) from None
-
-
-def _trace(expected: Expectations) -> None:
-    from shardmill.validation.shard import trace
-
-    trace(expected)
-
-
-def _validate(
-    file: Location, receipt: Receipt, expected: Expectations, measure: bool
-) -> ShardValidation:
-    from shardmill.validation.shard import validate_shard
-
-    sizes = {"longest": receipt.longest, "most_pixels": receipt.most_pixels}
-    with file.local_copy() as path:
-        return validate_shard(path, receipt.shard, expected, measure=measure, **sizes)
