@@ -10,6 +10,7 @@ import random
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks.command import build_command, parser_for
@@ -26,7 +27,8 @@ from shardmill.processes.allocation import tune_allocation
 from shardmill.processes.workers import Workers
 from shardmill.report import write_report
 from shardmill.storage import locate
-from shardmill.validation.verdict import Expectations, judge
+from shardmill.validation.expectations import Expectations
+from shardmill.validation.shard import validate_shard
 from shardmill.versions.version import Version, open_version
 
 _SAMPLE = 2000
@@ -54,8 +56,8 @@ def pixel_sums(version: Version) -> float:
     """Validation of the first shard with the sums, less without, scaled to all records."""
     metadata, shard = version.metadata, version.metadata.shards[0]
     expected = Expectations(metadata.features, metadata.image, len(metadata.classes), "none")
-    file = version.shard_file(shard.name)
-    _, without, with_sums = (cpu(judge, file, shard, expected, on) for on in (False, False, True))
+    validate = partial(validate_shard, version.shard_file(shard.name).path, shard, expected)
+    _, _, without, with_sums = (cpu(partial(validate, measure=on)) for on in (False, True) * 2)
     return (with_sums - without) * metadata.written / shard.records
 
 
