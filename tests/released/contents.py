@@ -30,6 +30,9 @@ def of_version(version, *, placed=True):
     files = sorted(path for path in Path(version).rglob("*") if path.is_file())
     found = {path.relative_to(version).as_posix(): _content(path) for path in files}
     found["dataset.json"] = _without(found["dataset.json"], "created", "libraries", "plan_digest")
+    for counts in (found["dataset.json"][key] for key in ("rejections", "annotation_problems")):
+        if "(order)" in counts:  # commonest first; the release left equal counts in no set order
+            counts["(order)"] = [counts[key] for key in counts["(order)"]]
     if placed:
         return found
     del found["dataset.json"]["shards"], found["dataset_info.json"]
