@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from shardmill.imaging.recipe import pixel_recipe
@@ -86,12 +86,17 @@ class Context:
 
     def digest(self, rows: str) -> str:
         """Stands for everything that shapes the version, apart from the images' content."""
-        options = self.options
+        options, sizes = self.options, self.plan.sizes.items()
+        # By the estimate alone: real sizes follow from the images, and only a rebuild knows them.
+        estimated = {
+            split: shard_count(replace(size, stored_bytes=0), self.spec.image, options.shards)
+            for split, size in sizes
+        }
         settings = (
             rows,
             self.spec.schema.to_json(),
             self.decided.classes.label_map.names,
-            self.shard_counts,
+            estimated,
             self.format.pixel_recipe,
             (options.splits.seed, options.splits.stratify, options.gates.dedupe),
             (options.shards.compression, options.shards.sharding, options.shards.dali_index),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import heapq
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -15,13 +16,13 @@ from shardmill.pipelines.context import SUMMED, Context
 from shardmill.planning.plan import Plan
 from shardmill.processes.pools import PoolsKey
 from shardmill.processes.shuffle import PART_ROWS, ranges_of
-from shardmill.processes.workers import report_progress
+from shardmill.processes.workers import report_progress, with_progress
 from shardmill.records.planned import RecordSpec
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run
 from shardmill.versions import layout
 from shardmill.versions.ledger import as_line, line_digest
-from shardmill.versions.metadata import ShardInfo
+from shardmill.versions.metadata import Metadata, ShardInfo
 from shardmill.versions.version import Version
 from shardmill.writing.batches import DIGEST, batches_of, needs_decoding
 from shardmill.writing.dispatch import Decoders
@@ -39,6 +40,8 @@ def is_unchanged(context: Context) -> bool:
     failed = plan.planned - last.written - last.rejections.get(Reason.DUPLICATE, 0)
     if plan.rows != last.rows or plan.unpublished != failed or not _is_same_plan(context, previous):
         return False
+    if _asks_for_other_shards(context, last):
+        return False
     if failed and plan.fresh < failed:  # an interrupted build has decoded one
         return False
     if last.rejected and not _rejections_stand(context, previous, failed):
@@ -50,6 +53,13 @@ def is_unchanged(context: Context) -> bool:
         context.reporter.warn(f"{previous.shard_file(name)} is missing or damaged. Building anew.")
         return False
     return True
+
+
+def _asks_for_other_shards(context: Context, last: Metadata) -> bool:
+    """The plan's digest misses it where the records' real size decides, and not the estimate."""
+    asked, had = context.planned_metadata.options, Counter(shard.split for shard in last.shards)
+    differ = any(asked[name] != last.options.get(name) for name in ("shards", "shard_mb"))
+    return differ and not had.items() <= context.shard_counts.items()
 
 
 def _is_same_plan(context: Context, previous: Version) -> bool:
@@ -91,7 +101,7 @@ def _rejections_stand(context: Context, previous: Version, failed: int) -> bool:
 
 
 def sum_rejections(version: Version) -> int:
-    lines = version.lines(layout.REJECTS)
+    lines = with_progress(version.lines(layout.REJECTS))
     return sum(line_digest(line) for line in lines if line["reason"] != Reason.DUPLICATE)
 
 

@@ -53,7 +53,8 @@ def write_version(context: Context, lease: Lease) -> Finished:
         context.result.decoded += sum(receipt.decoded for receipt in written.receipts)
         decoded += [run for receipt in written.receipts for run in receipt.decoded_keys]
         context.output.discard_work(lease, but=job.work)
-        measured = context if by_runner else _with_real_sizes(context, written)
+        left_to_runner = by_runner and not options.shards.shard_mb
+        measured = context if left_to_runner else _with_real_sizes(context, written)
         resized = measured.shard_counts != context.shard_counts
         if validate and not resized:  # the search can use TensorFlow's memory
             workers.pools.end_validator()

@@ -7,9 +7,16 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from shardmill.processes.workers import Workers
+from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
-from shardmill.storage.sorted_runs import KeyRange, SortedRun, merge_runs, plan_merges, write_run
+from shardmill.storage.sorted_runs import (
+    KeyRange,
+    Merge,
+    SortedRun,
+    merge_runs,
+    plan_merges,
+    write_run,
+)
 
 # A run or a range is held in memory, about three times over while it is sorted.
 PART_BYTES = 48 << 20
@@ -55,4 +62,9 @@ def narrowed(runs: list[SortedRun], workers: Workers, folder: Location) -> list[
     """Returns the same rows, merged if need be, so that no range has to open very many runs."""
     runs = sorted(runs, key=lambda run: run.file.path)
     merges = plan_merges(runs, folder, _RUNS_FOR_A_RANGE)
-    return workers.map("Sorting", merge_runs, merges, rows_in(runs)) if merges else runs
+    return workers.map("Sorting", _merge, merges, rows_in(runs)) if merges else runs
+
+
+def _merge(merge: Merge) -> list[SortedRun]:
+    report_progress(rows_in(runs := merge_runs(merge)))
+    return runs

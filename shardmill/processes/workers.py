@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial, reduce
 from typing import Any, TypeVar, get_type_hints
@@ -12,6 +12,9 @@ from shardmill.model.summaries import merged
 
 Part = TypeVar("Part")
 S = TypeVar("S")
+T = TypeVar("T")
+
+_ROWS_BETWEEN_REPORTS = 1000
 
 # Told of rows done by the stage function that runs in this thread.
 on_progress: ContextVar[Callable[[int], None]] = ContextVar("on_progress", default=lambda _: None)
@@ -20,6 +23,16 @@ on_progress: ContextVar[Callable[[int], None]] = ContextVar("on_progress", defau
 def report_progress(rows: int) -> None:
     """Says, from within a stage function, that it has done so many more rows."""
     on_progress.get()(rows)
+
+
+def with_progress(rows: Iterable[T]) -> Iterator[T]:
+    """Yields the rows, and reports them as it goes."""
+    done = 0
+    for done, row in enumerate(rows, 1):
+        yield row
+        if not done % _ROWS_BETWEEN_REPORTS:
+            report_progress(_ROWS_BETWEEN_REPORTS)
+    report_progress(done % _ROWS_BETWEEN_REPORTS)
 
 
 class Workers:

@@ -71,6 +71,7 @@ def adopt_shard(file: Location, described: Iterable[DescribedRecord], job: Write
         ShardInfo(name, name.partition("-")[0], len(entries), info.size, file_sha256(file)),
         decoded=len(images),
         ledger=ledger_of((problem for record in records for problem in record.problems), job),
+        record_bytes=sum(entry.length for entry in entries),
         longest=max((entry.length for entry in entries), default=0),
         most_pixels=max((facts.width * facts.height for facts in images), default=0),
     )

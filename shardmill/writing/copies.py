@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.summaries import Summary
-from shardmill.processes.workers import report_progress
+from shardmill.processes.workers import report_progress, with_progress
 from shardmill.records.columns import to_rows
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
@@ -51,5 +51,5 @@ def reject_copies(
 
 
 def join_entries(target: Location, files: Sequence[Location]) -> int:
-    write_flat(target, chain.from_iterable(map(read_flat, files)))
+    write_flat(target, with_progress(chain.from_iterable(map(read_flat, files))))
     return len(files)

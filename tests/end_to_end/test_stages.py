@@ -5,6 +5,7 @@ import os
 import pickletools
 import shutil
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from PIL import Image
 
 import shardmill
+from shardmill.model.progress import Reporter
 from shardmill.pipelines.workers import BeamWorkers
 from shardmill.processes.workers import Workers
 from tests.support import (
@@ -154,15 +156,37 @@ def test_a_change_of_seed_reads_the_old_shards_once(tmp_path, monkeypatch, compr
     assert 1 <= read / sum(map(len, old.values())) <= 2
 
 
-@pytest.mark.parametrize("compression", ["none", "gzip"])
-def test_shards_are_sized_by_what_is_really_stored(tmp_path, compression):
-    """The files take 30 kB, and their pixels 12 MB."""
+@pytest.fixture
+def arguments(tmp_path):
+    """A source whose files take 30 kB and whose pixels 12 MB, and an OUTPUT."""
     (tmp_path / "source").mkdir()
     for number in range(16):
         Image.new("RGB", (500, 500), (255, 255, 240 + number)).save(
             tmp_path / f"source/{number}.png"
         )
-    arguments = tmp_path / "source", tmp_path / "out"
+    return tmp_path / "source", tmp_path / "out"
+
+
+@pytest.mark.parametrize(("shard_mb", "shards"), [(None, 1), (3, 4)])
+def test_real_sizes_make_no_needless_version_with_the_runners_shards(arguments, shard_mb, shards):
+    options = {"encoding": "raw", "shard_mb": shard_mb, "sharding": "runner"}
+    first = build(*arguments, **options)
+    assert (len(shard_bytes(first.path)), first.decoded) == (shards, 16)
+    assert build(*arguments, **options).status == "unchanged"
+
+
+def test_another_shard_size_counts_though_the_estimate_is_the_same(arguments):
+    built = [build(*arguments, encoding="raw", shard_mb=size) for size in (3, 6, 7)]
+    assert [(r.version, len(shard_bytes(r.path))) for r in built] == [
+        ("v0001", 4),
+        ("v0002", 2),
+        ("v0002", 2),
+    ]
+    assert len(shard_bytes(build(*arguments, encoding="raw", shards=1).path)) == 1
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_shards_are_sized_by_what_is_really_stored(tmp_path, arguments, compression):
     options = {"encoding": "raw", "shard_mb": 3, "compression": compression}
     assert build(*arguments, **options, dry_run=True).estimate["shards"] == 4
     first = build(*arguments, **options)
@@ -201,6 +225,19 @@ def test_a_process_that_is_stopped_does_not_hang_the_build(tmp_path, module, fun
     assert (ended.returncode, json.loads(ended.stdout)["written"]) == (0, 20)
     assert not once.exists()
     assert shardmill.validate(tmp_path / "out")
+
+
+def test_every_stage_reports_rows(tmp_path, monkeypatch):
+    source = class_folders(tmp_path / "source")
+    rows = [{"path": str(p), "label": p.parent.name} for p in sorted(source.glob("*/*"))[1:]]
+    (source / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    done = Counter()
+    monkeypatch.setattr(Workers, "fewest_rows", 4)
+    counting = nullcontext(lambda title, rows: done.update({title: rows}))
+    monkeypatch.setattr(Reporter, "progress", lambda *_, **__: counting)
+    build(source / "rows.jsonl", tmp_path / "out")
+    assert done["Finding the rows"] == done["Looking at the columns"] == done["Planning"] == 19
+    assert [title for title, rows in done.items() if not rows] == []
 
 
 def test_writing_and_validation_show_progress(tmp_path, capsys):

@@ -13,7 +13,7 @@ from shardmill.model.rows import Row
 from shardmill.model.splits import TEST
 from shardmill.model.text import count
 from shardmill.options.source import SourceOptions
-from shardmill.processes.workers import Workers
+from shardmill.processes.workers import Workers, report_progress, with_progress
 from shardmill.sources.base import Item, OpenedSource, Remarks, SourcePart
 from shardmill.sources.folders.listing import ImageList, Tree
 from shardmill.sources.paths.names import row_id
@@ -116,7 +116,7 @@ def _write_listed(
     root: str, read: tuple[str, ...], folder: Location, images: ImageList
 ) -> list[Location]:
     keys, numbers = bytearray(), array("Q")
-    for number, (path, _) in images:
+    for number, (path, _) in with_progress(images):
         if not path.startswith(read):
             keys += _key(root + path)
             numbers.append(number)
@@ -135,4 +135,5 @@ def _unnamed(files: list[Location], share: tuple[int, int]) -> dict[int, int]:
         return {}
     keys, numbers = (np.from_dlpack(table[name].combine_chunks()) for name in (KEY, "number"))
     left = numbers[~np.isin(keys, keys[numbers == 0])]
+    report_progress(int(np.count_nonzero(numbers)))
     return {int(left.min()): len(left)} if len(left) else {}

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from shardmill.processes.workers import Workers
+from shardmill.processes.workers import Workers, with_progress
 from shardmill.sources.tables.lines import MAX_LINE, Span, TextFile, open_bytes
 from shardmill.sources.tables.table import Table
 
@@ -81,9 +81,8 @@ def _scan(part: _ByteRange) -> dict[int, dict[int, _Scan]]:
         read = partial(io.TextIOWrapper(stream, "latin-1", newline="").readline, 4 * MAX_LINE + 8)
         at += len(read()) if part.start else 0
         one, other = False, True
-        for line in iter(read, ""):
-            if at >= part.stop:
-                break
+        lines = iter(lambda: read() if at < part.stop else "", "")
+        for line in with_progress(lines):
             if not scan.lines:
                 scan.first_row[0] = at, 0
             elif not other and 1 not in scan.first_row:

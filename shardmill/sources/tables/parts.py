@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeAlias
 
-from shardmill.processes.workers import Workers
+from shardmill.processes.workers import Workers, with_progress
 from shardmill.sources.base import PART_ROWS, SourcePart, batched
 from shardmill.sources.tables.cutting import cut_tables
 from shardmill.sources.tables.label_cells import label_text, shape_of
@@ -86,7 +86,7 @@ def _preview(roles: Roles, batch: _Batch) -> dict[int, _Preview]:
     for place, excerpt in batch:
         preview = previews[place] = _Preview()
         keys, shapes = set(roles.table.columns), dict[object, str]()
-        for preview.last_line, record in excerpt.file.table.records(excerpt.span):
+        for preview.last_line, record in with_progress(excerpt.file.table.records(excerpt.span)):
             if not isinstance(record, dict):
                 continue
             if not keys.issuperset(record) and len(preview.keys) <= MOST_COLUMNS:
@@ -122,4 +122,4 @@ def _withholds_test_labels(
 
 
 def _showing(reader: RowReader, batch: _Batch) -> int:
-    return sum(reader.shows_test_labels(excerpt, reader.examples(excerpt)) for _, excerpt in batch)
+    return sum(reader.shows_test_labels(e, with_progress(reader.examples(e))) for _, e in batch)
