@@ -9,7 +9,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.model.errors import EnvironmentFailure
+from shardmill.model.errors import EnvironmentFailure, UsageError
 from shardmill.model.summaries import Summary
 from shardmill.processes.pool import ProcessDied
 from shardmill.processes.workers import stage_function
@@ -23,7 +23,13 @@ class MapParts(beam.PTransform):
     """
 
     def __init__(self, function: Callable[[Any], Any], *, stage: Stage | None = None) -> None:
-        super().__init__(stage_function(function).__name__.title().replace("_", ""))
+        plain = stage_function(function)
+        if plain.__module__ == "__main__" or "<" in plain.__qualname__:
+            raise UsageError(
+                f"MapParts calls {plain.__qualname__} in other processes, which cannot import it. "
+                "Define it at the top level of a module other than the main script."
+            )
+        super().__init__(plain.__name__.title().replace("_", ""))
         self._call = _CallInPool(function, stage or Stage())
 
     def expand(self, parts: Any) -> Any:

@@ -50,7 +50,7 @@ class _Prepare(PooledDoFn):
         super().__init__(stage)
         self._image = image
 
-    def process(self, element: list[Sample | Rejection]) -> Iterator[Any]:
+    def process(self, element: list[Sample | Rejection], windowed: Any = None) -> Iterator[Any]:
         pending = (e for e in element if isinstance(e, Sample) and not e.is_ready)
         chunks = Decoders(self.pools, "images").chunks(sample_batches(pending, self._image))
         outcomes = (outcome for chunk in chunks for outcome in chunk.images)

@@ -11,7 +11,6 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
-from apache_beam.transforms.window import GlobalWindows
 
 from shardmill.processes.pools import PoolsKey
 from shardmill.processes.remote_progress import progress_to
@@ -76,19 +75,24 @@ class PooledDoFn(beam.DoFn):
                 require_paths(self.stage.paths)
             self.pools.progress = progress_to(self.stage.progress)
 
-    def process(self, element: Any) -> Iterator[Any]:
+    def process(self, element: Any, windowed: Any = beam.DoFn.WindowedValueParam) -> Iterator[Any]:
         with self._failures():
-            self._pending.append((element, self.start(element)))
+            self._pending.append((windowed, self.start(element)))
             while self._pending and (
                 len(self._pending) >= self.at_once() or self._pending[0][1].done()
             ):
-                yield from self.outputs(*self._pending.popleft())
+                yield from self._oldest()
 
     def finish_bundle(self) -> Iterator[Any]:
         with self._failures():
             while self._pending:
-                yield from map(GlobalWindows.windowed_value, self.outputs(*self._pending.popleft()))
+                yield from self._oldest()
         self.pools.progress(self.stage.title, 0)
+
+    def _oldest(self) -> Iterator[Any]:
+        """Gives the outputs of the element that has waited longest, in its window."""
+        windowed, future = self._pending.popleft()
+        return map(windowed.with_value, self.outputs(windowed.value, future))
 
     def teardown(self) -> None:
         if hasattr(self, "_held"):

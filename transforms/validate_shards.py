@@ -53,8 +53,9 @@ class _Validate(PooledDoFn):
     def at_once(self) -> int:
         return _SHARDS_AHEAD
 
-    def process(self, element: Any) -> Iterator[Any]:
-        yield from [element] if isinstance(element, Rejection) else super().process(element)
+    def process(self, element: Any, windowed: Any = beam.DoFn.WindowedValueParam) -> Iterator[Any]:
+        passes = isinstance(element, Rejection)
+        yield from [element] if passes else super().process(element, windowed)
 
     def start(self, element: Any) -> Future[Any]:
         if not (isinstance(element, WrittenShard) and element.receipt and element.expected):

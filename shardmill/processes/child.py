@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import os
+import select
 import signal
 import socket
 import sys
@@ -86,6 +87,10 @@ def _import(module: str) -> None:
 
 
 def _end_with_parent() -> None:
-    # The parent never writes here, so the read returns when the parent ends, even by kill -9.
-    os.read(sys.stdin.fileno(), 1)
+    # The parent never writes to this pipe, which closes when it ends, even by kill -9, unless a
+    # process that it forked still holds it.
+    parent = os.getppid()
+    while os.getppid() == parent:
+        if select.select([sys.stdin], [], [], _SECONDS_BETWEEN_HEARTBEATS)[0]:
+            break
     os._exit(0)

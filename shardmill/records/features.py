@@ -156,6 +156,11 @@ def make_schema(
     columns = columns or {}
     taken = {*LOADER_NAMES, *(feature.key for feature in features)}
     for name, (dtype, arity) in sorted(columns.items()):
+        if any("\ud800" <= letter <= "\udfff" for letter in name):
+            raise UsageError(
+                f"The column {name!a} has half a character in its name, which no record can "
+                "hold. Correct the name in the source."
+            )
         key = name
         while key in taken or (key != name and key in columns):
             key = f"column_{key}"

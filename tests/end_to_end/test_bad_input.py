@@ -208,3 +208,10 @@ def test_black_and_white_masks_get_a_warning(tmp_path, value, options, warns):
     options = {"masks": tmp_path / "masks", "size": 32, **options}
     result = build(tmp_path / "images", tmp_path / "out", **options)
     assert any("--mask-ignore" in warning for warning in result.warnings) == warns
+
+
+def test_a_column_whose_name_is_no_text_is_refused(tmp_path):
+    draw(tmp_path / "a.jpg", 1)
+    (tmp_path / "rows.jsonl").write_text('{"path": "a.jpg", "label": "a", "k\\ud800": 1}')
+    with pytest.raises(shardmill.UsageError, match=r"'k.ud800' has half a character"):
+        build(tmp_path / "rows.jsonl", tmp_path / "out")

@@ -2,9 +2,12 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 
 from shardmill import EnvironmentFailure
@@ -44,6 +47,25 @@ def test_a_crash_fails_one_call_and_progress_reaches_the_caller(pool):
     done = []
     pool.submit(report_progress, 5, advance=done.append).result()
     assert done == [5]
+
+
+def test_a_process_ends_with_its_parent_though_that_has_forked():
+    code = """if True:
+        import os, sys
+        from shardmill.processes.pool import Pool
+        pool = Pool(1, "os", {})
+        print(pool.submit(os.getpid).result(), flush=True)
+        if not os.fork():
+            sys.stdin.read()
+        os._exit(0)
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as parent:
+        pid, deadline = int(parent.stdout.readline()), time.monotonic() + 20
+        with suppress(psutil.NoSuchProcess):
+            while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
 
 
 def test_a_module_that_cannot_be_imported_is_named():

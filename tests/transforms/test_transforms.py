@@ -113,6 +113,15 @@ def test_map_parts_calls_in_other_processes():
         )
 
 
+def test_map_parts_keeps_each_element_in_its_window():
+    with pipeline() as p:
+        timed = (
+            p | beam.Create([1, 2, 11]) | beam.Map(lambda n: beam.window.TimestampedValue(-n, n))
+        )
+        results = timed | beam.WindowInto(beam.window.FixedWindows(10)) | MapParts(abs)
+        assert_that(results | beam.CombineGlobally(sum).without_defaults(), equal_to([3, 11]))
+
+
 @pytest.mark.parametrize(("compression", "suffix"), [("none", ""), ("gzip", ".gz")])
 def test_our_bytes_are_the_stock_transforms(source, tmp_path, compression, suffix):
     version = build(source, tmp_path / "ours", compression=compression).path
@@ -134,6 +143,8 @@ def test_records_are_tensorflows_examples(built):
 def test_misuse_is_refused_with_the_remedy(source, tmp_path):
     with pytest.raises(shardmill.UsageError, match="does not take size="):
         ReadManifest(source, size=3)
+    with pytest.raises(shardmill.UsageError, match="top level of a module"):
+        MapParts(lambda part: part)
     with pytest.raises(shardmill.UsageError, match="nowhere"):
         ReadManifest(tmp_path / "nowhere")
     with pytest.raises(Exception, match="Put PrepareImages before it"), pipeline() as p:
