@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -42,7 +41,7 @@ class Stage:
 
 
 class PooledDoFn(beam.DoFn):
-    """Has its elements worked on in supervised processes, and passes the results on in order.
+    """Has its elements worked on in supervised processes, and passes the results on.
 
     The embedded engine puts every element into one bundle, so `at_once` of them are under way
     there. A cluster runs many small bundles side by side, whose DoFns share the machine's pools.
@@ -60,12 +59,15 @@ class PooledDoFn(beam.DoFn):
     def outputs(self, element: Any, future: Future[Any]) -> Iterable[Any]:
         raise NotImplementedError
 
+    def next_to_pass_on(self, futures: list[Future[Any]]) -> int:
+        return 0
+
     def abandon(self, futures: list[Future[Any]]) -> None:
         for future in futures:
             future.cancel()
 
     def setup(self) -> None:
-        self._pending: deque[tuple[Any, Future[Any]]] = deque()
+        self._pending: list[tuple[Any, Future[Any]]] = []
         self._held = ExitStack()
         self.pools = self._held.enter_context(self.stage.pools.join())
 
@@ -81,17 +83,18 @@ class PooledDoFn(beam.DoFn):
             while self._pending and (
                 len(self._pending) >= self.at_once() or self._pending[0][1].done()
             ):
-                yield from self._oldest()
+                yield from self._pass_on()
 
     def finish_bundle(self) -> Iterator[Any]:
         with self._failures():
             while self._pending:
-                yield from self._oldest()
+                yield from self._pass_on()
         self.pools.progress(self.stage.title, 0)
 
-    def _oldest(self) -> Iterator[Any]:
-        """Gives the outputs of the element that has waited longest, in its window."""
-        windowed, future = self._pending.popleft()
+    def _pass_on(self) -> Iterator[Any]:
+        """Gives the outputs of one element, in its window."""
+        place = self.next_to_pass_on([future for _, future in self._pending])
+        windowed, future = self._pending.pop(place)
         return map(windowed.with_value, self.outputs(windowed.value, future))
 
     def teardown(self) -> None:

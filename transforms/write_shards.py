@@ -6,7 +6,7 @@ import io
 import logging
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -138,6 +138,10 @@ class _Write(PooledDoFn):
 
     def at_once(self) -> int:
         return 2
+
+    def next_to_pass_on(self, futures: list[Future[Any]]) -> int:
+        """Either of two shards may get the first turn at the decoders."""
+        return futures.index(wait(futures, return_when=FIRST_COMPLETED).done.pop())
 
     def start(self, element: Any) -> Future[Any]:
         future = Future[Any]()

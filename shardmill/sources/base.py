@@ -70,15 +70,12 @@ def one_part(rows: Callable[[], Iterator[Item]]) -> Callable[[Workers, Location]
 
 def batched(items: list[T], rows: Callable[[T], int], share: int) -> list[list[T]]:
     """Groups neighbours, so that each group comes near to `share` rows."""
-    batches: list[list[T]] = []
-    held = 0
+    batches: dict[int, list[T]] = {}
+    before = 0
     for item in items:
-        if not batches or 2 * held + rows(item) > 2 * share:
-            batches.append([])
-            held = 0
-        batches[-1].append(item)
-        held += rows(item)
-    return batches
+        batches.setdefault((before + rows(item) // 2) // max(share, 1), []).append(item)
+        before += rows(item)
+    return list(batches.values())
 
 
 @dataclass
