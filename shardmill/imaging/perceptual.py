@@ -23,7 +23,8 @@ _BLANK_RANGE = 12
 # Up to this side, two matrix products cost less than a call of the resizer.
 _SMALL = 3 * SIDE
 _GREY = np.array([19595, 38470, 7471]) / 2**16  # ITU-R 601, as Pillow has it
-# Weights are multiples of this, so every sum is exact in a float64, in whatever order it is taken.
+# Weights are multiples of this, so every sum is exact, in whatever order it is taken: those down
+# the picture in a float32, and those across it in a float64.
 _STEP = 2.0**-11
 
 
@@ -32,9 +33,10 @@ def perceptual_hashes(pictures: Sequence[Picture]) -> list[bytes]:
     hashes = []
     small = ((_small(picture), picture.turn) for picture in pictures)
     for (shape, turn), run in groupby(small, lambda one: (one[0].shape, one[1])):
-        stack = np.array([pixels for pixels, _ in run], np.float64)
+        stack = np.array([pixels for pixels, _ in run], np.float32)
         rows = _down(shape[0]) @ stack.reshape(len(stack), shape[0], -1)
-        cells = (rows @ _across(shape[1], len(shape) == 3)).reshape(len(stack), -1)
+        across = _across(shape[1], len(shape) == 3)
+        cells = (rows.reshape(-1, len(across)).astype(np.float64) @ across).reshape(len(stack), -1)
         hashes += [own.tobytes() for own in (cells.take(_places(turn), 1) + 0.5).astype(np.uint8)]
     return hashes
 
@@ -47,7 +49,7 @@ def _small(picture: Picture) -> Pixels:
 
 
 @cache
-def _down(length: int) -> NDArray[np.float64]:
+def _down(length: int) -> NDArray[np.float32]:
     """Returns the weights of `length` pixels in each of `SIDE` cells, then in the two halves."""
     cell = length / SIDE
     distance = np.arange(length) + 0.5 - (np.arange(SIDE)[:, None] + 0.5) * cell
@@ -55,7 +57,7 @@ def _down(length: int) -> NDArray[np.float64]:
     running = weights.cumsum(axis=1)
     # Rounding the running sum keeps each total at exactly 1.
     cells = np.diff(np.rint(running / running[:, -1:] / _STEP) * _STEP, prepend=0)
-    return np.vstack([cells, cells.reshape(2, SIDE // 2, length).mean(axis=1)])
+    return np.vstack([cells, cells.reshape(2, SIDE // 2, length).mean(axis=1)], dtype=np.float32)
 
 
 @cache

@@ -42,6 +42,9 @@ INDEX_SCHEMA = pa.schema(
 )
 
 _BATCH = 16_384
+# For ids and hashes, Parquet would build a dictionary only to give it up.
+_UNIQUE = {"id", "offset", "fingerprint", "sha256", "content_hash", "perceptual_hash"}
+_REPEATING = [*(name for name in INDEX_SCHEMA.names if name not in _UNIQUE), "labels.list.element"]
 
 
 def write_entries(file: Location, entries: Iterable[Entry]) -> None:
@@ -54,7 +57,9 @@ def write_flat(file: Location, entries: Iterable[Sequence[Any]]) -> None:
     with (
         file.writing() as path,
         open(path, "wb") as sink,
-        pq.ParquetWriter(sink, INDEX_SCHEMA, write_page_checksum=True) as writer,
+        pq.ParquetWriter(
+            sink, INDEX_SCHEMA, use_dictionary=_REPEATING, write_page_checksum=True
+        ) as writer,
     ):
         while batch := list(islice(values, _BATCH)):
             columns = dict(zip(FLAT_NAMES, zip(*batch, strict=True), strict=True))
