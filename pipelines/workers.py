@@ -72,7 +72,7 @@ class BeamWorkers(Workers):
         if not parts or (len(parts) == 1 and rows is not None and rows < self.fewest_rows):
             return self.here(title, function, parts, rows)
         if self.in_driver:
-            self.pools.general().warm_up()
+            self.pools.warm_up_general()
         return self.run(title, partial(_mapped, function), parts, rows, summary_type(function))
 
     def run(

@@ -45,7 +45,8 @@ def write_version(context: Context, lease: Lease) -> Finished:
     options, workers, decoded = context.options, context.workers, list[SortedRun]()
     by_runner, validate = options.shards.sharding == "runner", options.gates.dedupe == "off"
     if workers.in_driver:
-        workers.pools.general(remote=False).warm_up()
+        workers.pools.end_general()
+        workers.pools.warm_up_general()
         get_ready(workers.pools.validator(), context.expectations)
     for number in numbers():
         scratch = workers.scratch / f"pass-{number}"

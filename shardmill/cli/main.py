@@ -104,6 +104,8 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, terminate)
     warnings = logging.StreamHandler()
     logging.getLogger("shardmill.storage").addHandler(warnings)
+    # NumPy's threads would spin on the cores that the worker processes need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     tune_allocation()
     code = main()
     gc.freeze()  # or the exit spends half a second collecting Beam's modules

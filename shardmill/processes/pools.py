@@ -21,6 +21,8 @@ T = TypeVar("T")
 _LINGER_SECONDS = 15
 # One process is one core: NumPy's own threads would only compete.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+# Arrow's own allocator would keep what it has freed, where no image or array can use it.
+_GENERAL = {**_ONE_THREAD, "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 class _Shared(Generic[T]):
@@ -93,8 +95,19 @@ class Pools:
         with self._lock:
             self.check_running()
             if size not in self._pools:
-                self._pools[size] = Pool(size, "shardmill.writing.chunk", _ONE_THREAD)
+                self._pools[size] = Pool(size, "shardmill.writing.chunk", _GENERAL)
             return self._pools[size]
+
+    def warm_up_general(self) -> None:
+        """Starts those processes now, unless they would hold up TensorFlow's import and Beam's."""
+        if usable_cores() > 2:
+            self.general().warm_up()
+
+    def end_general(self) -> None:
+        """Frees the memory that those processes have kept. The next stage gets new ones."""
+        with self._lock:
+            while self._pools:
+                self._pools.popitem()[1].close()
 
     def validator(self) -> Pool:
         with self._lock:
