@@ -46,8 +46,9 @@ def write_version(context: Context, lease: Lease) -> Finished:
     by_runner, validate = options.shards.sharding == "runner", options.gates.dedupe == "off"
     if workers.in_driver:
         workers.pools.end_general()
+        # A small build ends only after TensorFlow's import, so decoders must not slow that down.
+        workers.pools.leave_core_to(get_ready(workers.pools.validator(), context.expectations))
         workers.pools.warm_up_general()
-        get_ready(workers.pools.validator(), context.expectations)
     for number in numbers():
         scratch = workers.scratch / f"pass-{number}"
         job, written = _write(context, scratch, by_runner=by_runner, validate=validate)

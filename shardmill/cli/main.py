@@ -107,6 +107,8 @@ def run() -> NoReturn:
     # NumPy's threads would spin on the cores that the worker processes need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     tune_allocation()
+    # Or a decoder would wait for its next batch while a thread that writes holds Python's lock.
+    sys.setswitchinterval(0.0005)
     code = main()
     gc.freeze()  # or the exit spends half a second collecting Beam's modules
     sys.exit(code)

@@ -13,6 +13,9 @@ from shardmill.imaging.geometry import Geometry
 from shardmill.imaging.picture import Pixels
 from shardmill.options.image import ImageOptions
 
+# The colours and their subsampling, by the number of channels.
+_JPEG_LAYOUTS = {1: ("GRAY", "Gray"), 3: ("RGB", "420"), 4: ("RGBA", "420")}
+
 
 def pad(pixels: Pixels, geometry: Geometry, colour: bytes) -> Pixels:
     """Returns `pixels` in their place on a canvas of `colour`: a byte for each channel."""
@@ -36,8 +39,8 @@ def encode(pixels: Pixels, geometry: Geometry, options: ImageOptions) -> bytes:
         return pixels.tobytes()
     if options.encoding == "png":
         return encode_png(pixels)
-    colours, subsampling = ("GRAY", "Gray") if pixels.ndim == 2 else ("RGB", "420")
     rows = np.ascontiguousarray(pixels).reshape(*pixels.shape[:2], -1)
+    colours, subsampling = _JPEG_LAYOUTS[rows.shape[2]]
     jpeg: bytes = simplejpeg.encode_jpeg(rows, options.quality, colours, subsampling, fastdct=False)
     return jpeg
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 from dataclasses import dataclass, field
 
+import numpy as np
 import simplejpeg
 from PIL import Image
 
 from shardmill.imaging.colour import srgb_transform
 from shardmill.imaging.geometry import Size, turned
-from shardmill.imaging.picture import Picture, Pixels, to_pixels
+from shardmill.imaging.picture import RESIZES_FOUR_CHANNELS, Picture, Pixels, to_pixels
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
 from shardmill.model.rejections import Reason, Rejected
@@ -27,6 +29,8 @@ _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
 _ORIENTATION_TAG = 0x0112
 # Enough for a perceptual hash, when nothing else needs the pixels.
 _HASHED_SIDE = 48
+# Up to so many pixels, a fourth channel costs less than the copies that it saves.
+_CACHED_PIXELS = 500_000
 
 
 @dataclass(slots=True)
@@ -73,7 +77,13 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
         and not (orientation != 1 or transform or header.more_pictures or header.strays)
     )
     reduction = _hashing_reduction(size) if storable else reduction_for(geometry)
-    colours = "GRAY" if grey or (options.channels == 1 and not transform) else "RGB"
+    if grey or (options.channels == 1 and not transform):
+        colours = "GRAY"
+    elif transform or options.encoding != "jpeg" or options.fit == "pad":
+        colours = "RGB"
+    else:
+        cached = math.prod(size) <= _CACHED_PIXELS * reduction**2
+        colours = "RGBA" if cached and RESIZES_FOUR_CHANNELS else "RGB"
     try:
         pixels = _decode(data, colours, header.size, reduction)
     except Rejected as rejected:
@@ -98,11 +108,11 @@ def _hashing_reduction(size: Size) -> int:
 def _decode(data: bytes, colours: str, size: Size, reduction: int) -> Pixels | None:
     """Reads every coefficient. Returns None for a harmless flaw or an unusual kind of JPEG."""
     width, height = -(-size[0] // reduction), -(-size[1] // reduction)
+    least = {"min_width": width, "min_height": height} if reduction > 1 else {}
+    # libjpeg-turbo writes a row past the processor's caches if it starts at a multiple of 32 bytes.
+    buffer = np.empty(4 + width * height * (1 if colours == "GRAY" else len(colours)), np.uint8)[4:]
     try:
-        if reduction == 1:
-            pixels: Pixels = simplejpeg.decode_jpeg(data, colours)
-        else:
-            pixels = simplejpeg.decode_jpeg(data, colours, min_width=width, min_height=height)
+        pixels: Pixels = simplejpeg.decode_jpeg(data, colours, buffer=buffer, **least)
     except ValueError as error:
         message = str(error)
         if "premature end" in message.lower():

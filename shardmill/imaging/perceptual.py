@@ -44,8 +44,10 @@ def perceptual_hashes(pictures: Sequence[Picture]) -> list[bytes]:
 def _small(picture: Picture) -> Pixels:
     # After a reduction the last row and column may stand for less, which the resizer allows for.
     if picture.reduction == 1 and max(picture.pixels.shape[:2]) <= _SMALL:
-        return picture.pixels
-    return picture.resized((0, 0, *picture.geometry.source), (SIDE, SIDE), smooth=True)
+        pixels = picture.pixels
+    else:
+        pixels = picture.resized((0, 0, *picture.geometry.source), (SIDE, SIDE), smooth=True)
+    return pixels if pixels.ndim == 2 else pixels[:, :, :3]
 
 
 @cache

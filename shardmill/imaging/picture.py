@@ -17,8 +17,10 @@ try:
 except ImportError:  # It has no wheels for Linux on Arm. Pillow has the same filters.
     simd = None
 
-# Height x width for grey, height x width x 3 for sRGB.
+# Height x width for grey, height x width x 3 for sRGB. On the way from a JPEG through the resizer
+# to a JPEG, sRGB has a fourth channel of 255, since only such pixels are resized without a copy.
 Pixels = NDArray[np.uint8]
+RESIZES_FOUR_CHANNELS = simd is not None  # Pillow would take the fourth for alpha, and be slower
 
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -53,7 +55,7 @@ class Picture:
     turn: int = 1
     reduction: int = 1
     storable: bool = False
-    _copy: Any = None  # of `pixels` in the resizer's own form, made once for all resizes
+    _source: Any = None  # `pixels` in the resizer's own form, made once for all resizes
 
     def resized(self, window: Rectangle, size: Size, *, smooth: bool = False) -> Pixels:
         """Returns a window of the upright source at `size`, still turned as `pixels` are.
@@ -64,14 +66,33 @@ class Picture:
         by, (height, width, *channels) = self.reduction, self.pixels.shape
         inside = clip((left / by, top / by, right / by, bottom / by), (0, 0, width, height))
         if simd is None:
-            self._copy = self._copy or Image.fromarray(self.pixels)
+            self._source = self._source or Image.fromarray(self.pixels)
             kernel = Image.Resampling.BILINEAR if smooth else Image.Resampling.BICUBIC
-            return to_pixels(self._copy.resize(size, kernel, inside, 4 if smooth else None))
+            return to_pixels(self._source.resize(size, kernel, inside, 4 if smooth else None))
+        if channels == [4]:
+            self._source = self._source or _shared(self.pixels)
+            return _resized_shared(self._source, size, _options(inside, smooth))
         kind = simd.PixelType.U8x3 if channels else simd.PixelType.U8
-        self._copy = self._copy or simd.ImageData(width, height, kind, self.pixels.tobytes())
+        self._source = self._source or simd.ImageData(width, height, kind, self.pixels.tobytes())
         target = simd.ImageData(*size, kind)
-        _resizer().resize(self._copy, target, _options(inside, smooth))
+        _resizer().resize(self._source, target, _options(inside, smooth))
         return np.ndarray((size[1], size[0], *channels), np.uint8, target.get_buffer())
+
+
+def _shared(pixels: Pixels) -> Image.Image:
+    """Returns an image in the array's own memory. As CMYK, no channel is taken for alpha."""
+    return Image.frombuffer("CMYK", (pixels.shape[1], pixels.shape[0]), pixels, "raw", "CMYK", 0, 1)
+
+
+def _resized_shared(source: Image.Image, size: Size, options: Any) -> Pixels:
+    pixels = np.empty((size[1], size[0], 4), np.uint8)
+    pixels[-1, -1, 3] = 0
+    target = _shared(pixels)
+    target.readonly = 0
+    _resizer().resize_pil(source, target, options)
+    if not pixels[-1, -1, 3]:
+        raise RuntimeError("the resizer wrote to a copy of its target")
+    return pixels
 
 
 @cache
@@ -92,9 +113,9 @@ def _options(window: Rectangle, smooth: bool) -> Any:
 
 
 def to_pixels(image: Image.Image) -> Pixels:
-    """Returns an `L` or `RGB` image as a read-only array."""
+    """Returns an `L`, `RGB` or `RGBA` image as a read-only array."""
     width, height = image.size
-    shape = (height, width) if image.mode == "L" else (height, width, 3)
+    shape = (height, width) if image.mode == "L" else (height, width, len(image.mode))
     return np.ndarray(shape, np.uint8, image.tobytes())
 
 

@@ -174,6 +174,12 @@ class Pool:
         for _ in range(self.size - len(self._processes)):
             self.submit(int)
 
+    def spare_one(self, until: Future[Any]) -> None:
+        """Leaves one of several processes idle until the future is done."""
+        if self.size > 1:
+            process = self._idle.get()
+            until.add_done_callback(lambda _: self._idle.put(process))
+
     def _call(self, call: _Call) -> Any:
         process = self._idle.get()
         try:

@@ -6,10 +6,10 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from shardmill.model.progress import Progress
 from shardmill.processes.cores import usable_cores
@@ -79,7 +79,7 @@ class Pools:
     def __init__(self, workers: int | None, *, in_driver: bool) -> None:
         self.in_driver = in_driver
         self.progress: Progress = lambda title, rows: None
-        self._workers = workers
+        self._workers, self._cores = workers, usable_cores()
         self._lock = threading.Lock()
         self._stopped = False
         self._pools: dict[int, Pool] = {}
@@ -91,7 +91,7 @@ class Pools:
 
         Images in an object store get two processes to a core: one decodes while one waits.
         """
-        size = self._workers or usable_cores() * (2 if remote else 1)
+        size = self._workers or self._cores * (2 if remote else 1)
         with self._lock:
             self.check_running()
             if size not in self._pools:
@@ -100,8 +100,13 @@ class Pools:
 
     def warm_up_general(self) -> None:
         """Starts those processes now, unless they would hold up TensorFlow's import and Beam's."""
-        if usable_cores() > 2:
+        if self._cores > 2:
             self.general().warm_up()
+
+    def leave_core_to(self, task: Future[Any]) -> None:
+        """Decodes in one process fewer until the `task` is done, if they would take every core."""
+        if (pool := self.general()).size >= self._cores:
+            pool.spare_one(task)
 
     def end_general(self) -> None:
         """Frees the memory that those processes have kept. The next stage gets new ones."""

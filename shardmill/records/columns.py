@@ -114,7 +114,9 @@ def _values_of_kind(name: str, array: pa.Array) -> list[Any]:
         case "long":
             return [int(digits, 16) for digits in _values(array)]
         case "list" | "tuple":
-            items, offsets = _values(array.flatten()), array.offsets.to_pylist()
+            # Its own `flatten` imports pyarrow.compute, which a decoder has no other use for.
+            offsets = array.offsets.to_pylist()
+            items = _values(array.values[offsets[0] : offsets[-1]])
             spans = pairwise([offset - offsets[0] for offset in offsets])
             held = tuple(items) if name == "tuple" else items
             return [held[start:stop] for start, stop in spans]

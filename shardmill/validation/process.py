@@ -41,9 +41,9 @@ def expectations_of(spec: RecordSpec, compression: str) -> Expectations:
     return Expectations(spec.schema, stored, spec.class_count, compression)
 
 
-def get_ready(pool: Pool, expected: Expectations) -> None:
+def get_ready(pool: Pool, expected: Expectations) -> Future[None]:
     """Starts what the first shard would otherwise have to wait for."""
-    pool.submit(calls.trace, expected, patience=_SECONDS_OF_SILENCE)
+    return pool.submit(calls.trace, expected, patience=_SECONDS_OF_SILENCE)
 
 
 def start_validation(

@@ -77,7 +77,8 @@ def validate_shard(
     size = min(size, _MOST_BYTES_IN_BATCH // longest, _MOST_PIXELS_IN_BATCH // most_pixels)
     size = max(1, min(size, _MOST_IN_BATCH))
     threads = _MOST_BYTES_AT_ONCE // (3 * size * longest + 4 * most_pixels)
-    threads = max(1, min(threads, usable_cores(), _MOST_THREADS))
+    # One more than the cores, since each waits at times for the interpreter's lock.
+    threads = max(1, min(threads, usable_cores() + 1, _MOST_THREADS))
     stride = 0 if not measure else _STRIDE if shard.records >= _MANY else 1
 
     records, sums, faults = 0, 0, {}

@@ -25,7 +25,7 @@ from shardmill.storage.sorted_runs import KEY
 from shardmill.versions.entry import FILE
 from shardmill.writing.decode import Decoded
 
-DIGEST, DROP, _WEIGHT, _REMOTE = "digest", "drop", "weight", "remote"
+DIGEST, DROP, _WEIGHT, _IN_FILE, _REMOTE = "digest", "drop", "weight", "in_file", "remote"
 _FACTS = [field.name for field in fields(ImageFacts)]
 EARLIER_COLUMNS = ["offset", "length", "mask_hash", *_FACTS]
 
@@ -33,6 +33,8 @@ EARLIER_COLUMNS = ["offset", "length", "mask_hash", *_FACTS]
 # enough that no core waits long for the last one. Work and memory are judged by bytes.
 BATCH_WEIGHT = 2_000_000
 _WEIGHT_OF_A_ROW = 5_000
+# Only the decoder holds a file that is to be resized, so its bytes count for this share.
+_SHARE_OF_A_RESIZED_FILE = 0.25
 
 Outcome = Decoded | Rejection
 
@@ -43,6 +45,7 @@ def planned_table(keys: Sequence[int], rows: Sequence[Row], earlier: pa.Table | 
         KEY: pa.array(keys, pa.uint64()),
         DIGEST: pa.array(list(map(record_digest, rows)), pa.large_binary()),
         _WEIGHT: pa.array([row.size + column_bytes(row) for row in rows], pa.int64()),
+        _IN_FILE: pa.array([isinstance(row.image, str) for row in rows], pa.bool_()),
         _REMOTE: pa.array([row.is_remote for row in rows], pa.bool_()),
     }
     for some in (table, earlier) if earlier is not None else (table,):
@@ -131,6 +134,7 @@ def batches_of(
     """Cuts planned rows into batches. `ready` has an item for each row."""
     # Encoding a large stored image is work too, however small its source.
     least = _WEIGHT_OF_A_ROW + math.prod(spec.image.target or (0,)) // 3
+    share = _SHARE_OF_A_RESIZED_FILE if spec.image.target else 1
     at_hand, held, weight = ready or repeat(None), list[pa.Table](), 0
 
     def batch() -> Batch:
@@ -139,7 +143,8 @@ def batches_of(
         return Batch(table, spec, [next(at_hand) for _ in range(len(table))])
 
     for table in tables:
-        ends = (least + np.maximum(numbers(table, _WEIGHT), numbers(table, "length"))).cumsum()
+        weights = numbers(table, _WEIGHT) * np.where(numbers(table, _IN_FILE) > 0, share, 1)
+        ends = (least + np.maximum(weights.astype(np.int64), numbers(table, "length"))).cumsum()
         start, before = 0, -weight
         while (last := int(ends.searchsorted(before + BATCH_WEIGHT))) < len(table):
             held.append(table[start : last + 1])
