@@ -34,7 +34,6 @@ _EDGES: dict[str, Sequence[float]] = {
 }
 _TARGET_BINS = 10
 _COMMON_SIZES = 5
-_WORTH_SHARING = 16  # times the fewest rows of a part: so many are counted in a tenth of a second
 _MOST_SIZES = 10_000  # in a summary
 _SOURCE_SIDES = ("source_width", "source_height")
 _AS_THEY_ARE = (*_SOURCE_SIDES, "width", "height", "orientation", "blank")
@@ -79,8 +78,7 @@ def summarize(version: Version, workers: Workers) -> Described:
     columns = [] if regression else ["labels"]
     columns += [*_AS_THEY_ARE, "source_format"] if image else []
     columns += ["box_sizes"] if detect else []
-    parts = file_parts(files, workers) if rows >= _WORTH_SHARING * workers.fewest_rows else whole
-    counts = workers.map(title, partial(count_entries, columns), parts, rows)
+    counts = workers.map(title, partial(count_entries, columns), file_parts(files, workers), rows)
     found: dict[str, Any] = {}
     if regression:
         found |= workers.map(title, describe_targets, whole, rows)

@@ -10,6 +10,7 @@ from shardmill.imaging.formats import open_image
 from shardmill.imaging.geometry import turned
 from shardmill.imaging.jpeg import JPEG_START, decode_jpeg
 from shardmill.imaging.picture import Picture, Pixels, to_pixels
+from shardmill.imaging.png import PNG_START, decode_plain
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
 from shardmill.model.rejections import Reason, Rejected
@@ -23,7 +24,9 @@ _CHANNELS = ((), (1,), (2,), (3,), (4,))
 def decode(data: bytes | Pixels, options: ImageOptions) -> Picture:
     """Returns the picture, grey if the source is or `options` ask for it. Raises `Rejected`."""
     if isinstance(data, np.ndarray):
-        picture = _from_array(data, options)
+        picture = _from_array(data, "array", options)
+    elif data.startswith(PNG_START) and (plain := decode_plain(data, options, _LARGE)) is not None:
+        picture = _from_array(plain, "png", options)
     else:
         fast = decode_jpeg(data, options) if data.startswith(JPEG_START) else None
         picture = fast or _from_file(data, options)
@@ -41,7 +44,7 @@ def _from_file(data: bytes, options: ImageOptions) -> Picture:
     return Picture(pixels, geometry, opened.format, opened.orientation, opened.turn, reduction)
 
 
-def _from_array(array: Pixels, options: ImageOptions) -> Picture:
+def _from_array(array: Pixels, format: str, options: ImageOptions) -> Picture:
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in _CHANNELS:
         raise Rejected(
             Reason.UNDECODABLE,
@@ -55,4 +58,4 @@ def _from_array(array: Pixels, options: ImageOptions) -> Picture:
         array = array[:, :, 0]
     elif array.shape[2:] in ((2,), (4,)):
         array = to_pixels(flatten(Image.fromarray(array), options.alpha_colour))
-    return Picture(array, geometry, "array")
+    return Picture(array, geometry, format)

@@ -74,8 +74,6 @@ def open_image(data: bytes, options: ImageOptions) -> Opened:
 
 
 def _open_png(chunks: list[png.Chunk], options: ImageOptions) -> Opened:
-    if plain := png.decode_plain(chunks, options):
-        return Opened(plain, "png", 1, 1)
     try:
         return _open(png.joined(chunks), options)
     except Rejected as rejected:

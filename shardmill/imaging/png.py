@@ -7,8 +7,10 @@ import zlib
 from contextlib import suppress
 from itertools import pairwise
 
+import pyspng
 from PIL import Image
 
+from shardmill.imaging.picture import Pixels
 from shardmill.imaging.recipe import check_size
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
@@ -23,10 +25,8 @@ Chunk = tuple[bytes, memoryview]
 _CHUNK_START = struct.Struct(">I4s")
 _HEADER = struct.Struct(">8xII5s4x")
 # By the header's depth, colour type, compression, filter and interlacing.
-_PLAIN_MODES = {
-    bytes([8, colour_type, 0, 0, 0]): mode
-    for colour_type, mode in {0: "L", 2: "RGB", 4: "LA", 6: "RGBA"}.items()
-}
+_PLAIN_LAYOUTS = frozenset(bytes([8, colour_type, 0, 0, 0]) for colour_type in (0, 2, 4, 6))
+_END = b"\0\0\0\0IEND\xaeB`\x82"
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # in a pixel, by colour type
 # The first column and row of each pass of an interlaced file, and its steps across and down.
 _ADAM7 = [
@@ -72,31 +72,29 @@ def joined(chunks: list[Chunk]) -> bytes:
     return b"".join([PNG_START, *(chunk for _, chunk in chunks)])
 
 
-def decode_plain(chunks: list[Chunk], options: ImageOptions) -> Image.Image | None:
-    """Returns an 8-bit image that has nothing but pixels, or None to leave it to `Image.open`.
-
-    This is Pillow's own decoder. Its reader of files takes longer than decoding a small image.
-    """
+def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Pixels | None:
+    """Returns an 8-bit image that has nothing but pixels, or None to leave the file to Pillow."""
+    chunks = sound_chunks(data)
     kind, header = chunks[0]
     if kind != b"IHDR" or len(header) != _HEADER.size:
         return None
     width, height, layout = _HEADER.unpack(header)
-    if layout not in _PLAIN_MODES or not width * height:
+    if layout not in _PLAIN_LAYOUTS or not 0 < width * height <= most_pixels:
         return None
     parts: list[memoryview] = []
     for (before, _), (kind, chunk) in pairwise(chunks):
         if kind == b"IDAT" and (before == b"IDAT" or not parts):
-            parts.append(chunk[8:-4])
+            parts.append(chunk)
         elif kind not in _IDLE and (
             kind != b"tEXt" or bytes(chunk[8:40]).startswith(_ORIENTATION_TEXTS)
         ):
             return None
     check_size((width, height), options)
-    mode = _PLAIN_MODES[layout]
     try:
-        return Image.frombytes(mode, (width, height), b"".join(parts), "zip", mode)
-    except (ValueError, MemoryError):
+        pixels: Pixels = pyspng.load(b"".join([PNG_START, header, *parts, _END]))
+    except RuntimeError:
         return None
+    return pixels
 
 
 def check_rows(chunks: list[Chunk], image: Image.Image) -> None:

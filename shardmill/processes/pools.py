@@ -62,8 +62,9 @@ def validator() -> Iterator[Pool]:
     It is apart from the caller, so that its import overlaps with decoding, its logs stay out of the
     terminal, and the caller's own TensorFlow is left as it was.
     """
-    # It must not take the memory of a GPU on which somebody is training.
-    environment = {"CUDA_VISIBLE_DEVICES": "-1", **_ONE_THREAD}
+    # It must not take the memory of a GPU on which somebody is training. Batches are validated side
+    # by side, so sharing one operation among threads would only cost time.
+    environment = {"CUDA_VISIBLE_DEVICES": "-1", "TF_NUM_INTRAOP_THREADS": "1", **_ONE_THREAD}
     with _validators.use("", lambda: Pool(1, "shardmill.validation.shard", environment)) as pool:
         yield pool
 

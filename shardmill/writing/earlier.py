@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import cast
+from typing import BinaryIO, cast
 
 from shardmill.imaging.prepared import PreparedImage
 from shardmill.processes.workers import report_progress
@@ -40,7 +40,11 @@ class EarlierShard:
 
 def file_sha256(file: Location) -> str:
     with file.open() as stream:
-        return hashlib.file_digest(cast(io.BufferedIOBase, stream), "sha256").hexdigest()
+        return stream_sha256(stream)
+
+
+def stream_sha256(stream: BinaryIO) -> str:
+    return hashlib.file_digest(cast(io.BufferedIOBase, stream), "sha256").hexdigest()
 
 
 def is_intact(file: Location, shard: ShardInfo) -> bool:

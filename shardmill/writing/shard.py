@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from itertools import count
@@ -27,7 +27,7 @@ from shardmill.versions.work_folder import Receipt
 from shardmill.writing.batches import Batch, Outcome, batches_of
 from shardmill.writing.chunk import Chunk
 from shardmill.writing.dispatch import Decoders
-from shardmill.writing.earlier import EarlierShard, file_sha256, is_intact, unpack_shard
+from shardmill.writing.earlier import EarlierShard, is_intact, stream_sha256, unpack_shard
 from shardmill.writing.early_stop import EarlyStop
 from shardmill.writing.job import ShardPlan, WriteJob
 from shardmill.writing.reuse import fresh_rows, new_digest, survey_reuse
@@ -71,6 +71,12 @@ def write_shard(
     return receipt
 
 
+def _start_hashing(path: str, stack: ExitStack) -> Future[str]:
+    """Hashes a finished file while it is flushed or uploaded, and so loses its name."""
+    stream = stack.enter_context(locate(path).open())
+    return stack.enter_context(ThreadPoolExecutor(1)).submit(stream_sha256, stream)
+
+
 class _ShardWriter:
     def __init__(self, plan: ShardPlan, job: WriteJob, pools: Pools, turns: Turns) -> None:
         self.plan, self.job, self.pools, self.turns = plan, job, pools, turns
@@ -98,7 +104,8 @@ class _ShardWriter:
                 with file.writing() as path:
                     with open_sink(path) as append:
                         write_flat(index, self._entries(chunks, append))
-                    size, sha256 = os.path.getsize(path), file_sha256(locate(path))
+                    size, hashing = os.path.getsize(path), _start_hashing(path, stack)
+                sha256 = hashing.result()
         shard = ShardInfo(
             name, self.plan.split, self.records, size, sha256, self.digest.hexdigest()
         )

@@ -5,6 +5,7 @@ import hashlib
 import io
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import shardmill
@@ -55,11 +56,31 @@ def test_a_compressor_is_given_one_record_at_a_time(tmp_path):
     assert sizes == [17, 18]
 
 
-def test_rows_with_large_columns_go_in_small_batches(tmp_path, monkeypatch):
+@pytest.fixture
+def sizes(monkeypatch):
+    """The rows of each batch that is sent to a decoder."""
     sizes, submit = [], Decoders._submit
     monkeypatch.setattr(
         Decoders, "_submit", lambda self, batch: sizes.append(len(batch)) or submit(self, batch)
     )
+    return sizes
+
+
+@pytest.mark.parametrize(
+    ("in_file", "size", "rows"), [(True, 32, 8), (True, None, 2), (False, 32, 2)]
+)
+def test_large_images_share_a_batch_only_if_their_bytes_stay_in_the_decoder(
+    tmp_path, sizes, in_file, size, rows
+):
+    file = draw(tmp_path / "a.png", 0)
+    file.write_bytes(file.read_bytes().ljust(1_000_000, b"\0"))
+    image = str(file) if in_file else file.read_bytes()
+    source = [{"id": f"n{n}", "image": image} for n in range(8)]
+    assert build(source, tmp_path / "out", id_column="id", size=size, shards=1).written == 8
+    assert set(sizes) == {rows}
+
+
+def test_rows_with_large_columns_go_in_small_batches(tmp_path, sizes):
     image = str(draw(tmp_path / "a.png", 0))
     rows = [{"id": f"n{n}", "image": image, "notes": f"{n} " + "x" * 700_000} for n in range(9)]
     assert build(rows, tmp_path / "out", id_column="id", label_column="none").written == 9

@@ -8,7 +8,9 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from shardmill.imaging import png
+from shardmill.imaging.picture import RESIZES_FOUR_CHANNELS
 from shardmill.imaging.prepare import accept, prepare_images
+from shardmill.model.rejections import Rejected
 from shardmill.options import ImageOptions
 from tests.imaging.test_formats import png_chunk
 from tests.imaging.test_resizing import psnr
@@ -19,13 +21,49 @@ OPTIONS = ImageOptions().resolved()
 def test_plain_pngs_are_what_pillow_opens(data):
     modes = set()
     for path in (data / "pngsuite").rglob("[!x]*.png"):
-        if plain := png.decode_plain(png.sound_chunks(path.read_bytes()), OPTIONS):
+        if (plain := png.decode_plain(path.read_bytes(), OPTIONS, 10**6)) is not None:
             with Image.open(path) as image:
-                assert (plain.mode, plain.size) == (image.mode, image.size), path.name
-                assert plain.tobytes() == image.tobytes(), path.name
+                np.testing.assert_array_equal(plain, np.asarray(image), path.name, strict=True)
                 assert not {"transparency", "icc_profile", "exif"} & image.info.keys(), path.name
-            modes.add(plain.mode)
+                modes.add(image.mode)
     assert modes == {"L", "LA", "RGB", "RGBA"}
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA"])
+def test_a_plain_png_ends_as_with_pillow_whichever_bit_is_wrong(
+    prepare, saved, scene, monkeypatch, mode
+):
+    """The chunk's own checksum holds, so only the one within the stream can tell."""
+    image = scene.resize((12, 9))
+    image.putalpha(image.getchannel("R"))
+    file = saved(image.convert(mode))
+    (stream,) = (bytes(chunk[8:-4]) for kind, chunk in png.sound_chunks(file) if kind == b"IDAT")
+    streams = [stream, stream + b"more", zlib.compress(zlib.decompress(stream) * 2)]
+    for at, byte in enumerate(stream):
+        streams.append(stream[:at] + bytes([byte ^ 1 << at % 8]) + stream[at + 1 :])
+
+    def outcome(stream):
+        try:
+            return prepare(file[:33] + png_chunk(b"IDAT", stream) + png_chunk(b"IEND", b""))
+        except Rejected as why:
+            return why.reason
+
+    usual = list(map(outcome, streams))
+    monkeypatch.setattr("shardmill.imaging.decode.decode_plain", lambda *arguments: None)
+    assert usual == list(map(outcome, streams))
+    assert usual[0].facts.width == 12 and usual.count("undecodable") > 10
+
+
+@pytest.mark.parametrize("fit", ["crop", "stretch", "longest", "shortest", None])
+@pytest.mark.parametrize("size", [(30, 20), (401, 333), (1500, 1100)])
+def test_a_fourth_channel_changes_no_byte(prepare, scene, turned_file, monkeypatch, fit, size):
+    options = {"size": 100, "fit": fit} if fit else {}
+    files = [turned_file(scene.resize(size), turn, "JPEG") for turn in (1, 2, 6)]
+    picture = accept(files[0], ImageOptions(**options).resolved()).picture
+    assert picture.pixels.shape[2] == (4 if RESIZES_FOUR_CHANNELS else 3)
+    usual = [prepare(file, **options) for file in files]
+    monkeypatch.setattr("shardmill.imaging.jpeg.RESIZES_FOUR_CHANNELS", False)
+    assert usual == [prepare(file, **options) for file in files]
 
 
 def test_an_orientation_in_a_pngs_text_is_applied(prepare, saved, scene):

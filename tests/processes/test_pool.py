@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import Future
 from contextlib import closing, suppress
 
 import psutil
@@ -39,6 +40,17 @@ def test_a_long_call_is_not_taken_for_a_silent_one(pool):
     first = pool.submit(os.getpid).result()
     pool.submit(time.sleep, 4, patience=3).result()
     assert pool.submit(os.getpid).result() == first
+
+
+def test_a_spared_process_does_nothing_until_its_time(pool):
+    until = Future()
+    pool.spare_one(until)
+    assert pool.submit(int).result(60) == 0  # the only one is never spared
+    with closing(Pool(2, "os", {})) as two:
+        two.spare_one(until)
+        (working,) = {call.result() for call in [two.submit(os.getpid) for _ in range(20)]}
+        until.set_result(None)
+        assert two.submit(os.getpid).result() != working
 
 
 def test_a_crash_fails_one_call_and_progress_reaches_the_caller(pool):
