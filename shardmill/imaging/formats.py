@@ -64,7 +64,7 @@ def open_image(data: bytes, options: ImageOptions) -> Opened:
     if not data:
         raise Rejected(Reason.EMPTY, "the file has no bytes")
     if data.startswith(png.PNG_START):
-        chunks = png.sound_chunks(data)
+        chunks = [chunk for chunk in png.sound_chunks(data) if not png.is_idle(*chunk)]
         opened = _open_png(chunks, options)
         png.check_rows(chunks, opened.image)
         return opened

@@ -36,7 +36,8 @@ _ADAM7 = [
 _INFLATED_AT_ONCE = 8192  # bytes, which become at most 8 MB
 _NEEDED = frozenset((b"IHDR", b"PLTE", b"IDAT", b"tRNS"))
 # These change nothing in what Pillow shows.
-_IDLE = frozenset((b"IEND", b"bKGD", b"cHRM", b"gAMA", b"pHYs", b"sBIT", b"sRGB", b"tIME"))
+_IDLE = frozenset((b"bKGD", b"cHRM", b"gAMA", b"pHYs", b"sBIT", b"sRGB", b"tIME"))
+_TEXTS = frozenset((b"tEXt", b"zTXt", b"iTXt"))
 # The keywords of text that may hold an orientation.
 ORIENTATION_KEYS = frozenset(("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"))
 _ORIENTATION_TEXTS = tuple(key.encode() for key in ORIENTATION_KEYS)
@@ -72,6 +73,13 @@ def joined(chunks: list[Chunk]) -> bytes:
     return b"".join([PNG_START, *(chunk for _, chunk in chunks)])
 
 
+def is_idle(kind: bytes, chunk: memoryview) -> bool:
+    """Whether a chunk is best left out. Pillow would obey a text named `transparency`."""
+    if kind in _TEXTS:
+        return not bytes(chunk[8:40]).startswith(_ORIENTATION_TEXTS)
+    return kind in _IDLE
+
+
 def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Pixels | None:
     """Returns an 8-bit image that has nothing but pixels, or None to leave the file to Pillow."""
     chunks = sound_chunks(data)
@@ -85,9 +93,7 @@ def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Pixels
     for (before, _), (kind, chunk) in pairwise(chunks):
         if kind == b"IDAT" and (before == b"IDAT" or not parts):
             parts.append(chunk)
-        elif kind not in _IDLE and (
-            kind != b"tEXt" or bytes(chunk[8:40]).startswith(_ORIENTATION_TEXTS)
-        ):
+        elif kind != b"IEND" and not is_idle(kind, chunk):
             return None
     check_size((width, height), options)
     try:

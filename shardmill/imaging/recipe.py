@@ -16,6 +16,7 @@ from shardmill.options.image import ImageOptions
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
 REVISION = 7
 
+# libspng is not among them: a PNG has the same pixels whatever decodes it.
 _LIBRARIES = ("cykooz-resizer", "numpy", "pi-heif", "pillow", "simplejpeg")
 # TensorFlow's decoders refuse an image of this many bytes.
 _TOO_MANY_BYTES = 1 << 29
@@ -38,7 +39,7 @@ def _installed() -> tuple[tuple[str, str], ...]:
 
 
 def library_versions() -> dict[str, str]:
-    """Returns the version of each installed library that touches pixels."""
+    """Returns the version of each installed library that stored pixels depend on."""
     return dict(_installed())
 
 

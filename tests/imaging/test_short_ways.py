@@ -54,6 +54,24 @@ def test_a_plain_png_ends_as_with_pillow_whichever_bit_is_wrong(
     assert usual[0].facts.width == 12 and usual.count("undecodable") > 10
 
 
+@pytest.mark.parametrize("mode", ["L", "P"])
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        (b"tEXt", b"transparency\0none"),
+        (b"tEXt", b"interlace\0no"),
+        (b"zTXt", b"transparency\0\0" + zlib.compress(b"none")),
+        (b"iTXt", b"transparency\0\0\0\0\0none"),
+        *((kind, b"") for kind in (b"sRGB", b"gAMA", b"pHYs", b"cHRM")),
+    ],
+)
+def test_a_pngs_notes_change_no_image_or_mask(prepare, saved, scene, mode, kind, body):
+    file = saved(scene.convert(mode))
+    noted = file[:33] + png_chunk(kind, body) + file[33:]
+    clean, other = prepare(file, file), prepare(noted, noted)
+    assert (other.encoded, other.mask) == (clean.encoded, clean.mask)
+
+
 @pytest.mark.parametrize("fit", ["crop", "stretch", "longest", "shortest", None])
 @pytest.mark.parametrize("size", [(30, 20), (401, 333), (1500, 1100)])
 def test_a_fourth_channel_changes_no_byte(prepare, scene, turned_file, monkeypatch, fit, size):
