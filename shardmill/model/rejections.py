@@ -33,7 +33,11 @@ class Reason(StrEnum):
     BAD_MASK = "bad_mask"
     MASK_SIZE = "mask_size"
     DUPLICATE = "duplicate"
+    EXCLUDED = "excluded"
 
+
+# The reasons that the user asked for. No gate counts them.
+ASKED_FOR = frozenset({Reason.DUPLICATE, Reason.EXCLUDED})
 
 REMEDIES = {
     Reason.MISSING: "Restore the file, correct its path, or name its folder with --image-root.",
@@ -57,6 +61,7 @@ REMEDIES = {
     Reason.BAD_MASK: "Supply the mask as an image whose pixel values are class ids.",
     Reason.MASK_SIZE: "Export the mask at the size of its image.",
     Reason.DUPLICATE: "Nothing to do: the copy that the detail names was kept.",
+    Reason.EXCLUDED: "Nothing to do: the option that the detail names left it out.",
 }
 
 
