@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from shardmill.health.quality import find_poor_images
 from shardmill.health.statistics import summarize
 from shardmill.imaging.recipe import library_versions
 from shardmill.model.errors import DataError
@@ -71,7 +72,9 @@ def assemble(done: Finished) -> tuple[Version, Changes | DataError | None]:
     staged = Version(work.version_folder, metadata, staged=True)
     statistics, height, width = summarize(staged, context.workers)
     image = metadata.image and replace(metadata.image, height=height, width=width)
-    staged = replace(staged, metadata=replace(metadata, image=image, statistics=statistics))
+    quality = find_poor_images(staged, context.workers, context.workers.scratch / "poor")
+    metadata = replace(metadata, image=image, statistics=statistics, quality=quality)
+    staged = replace(staged, metadata=metadata)
     staged, changes = _with_changes(context, staged)
     warn_of_surprises(context, staged)
     return staged, changes

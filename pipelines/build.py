@@ -19,6 +19,7 @@ from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.unchanged import is_unchanged
 from shardmill.pipelines.workers import BeamWorkers, beam_workers
 from shardmill.planning.decisions import decide, report_decisions
+from shardmill.planning.exclusions import read_exclusions, warn_of_unknown_ids
 from shardmill.planning.plan import make_plan
 from shardmill.planning.read import Survey, read_source
 from shardmill.planning.reuse import EarlierWork
@@ -72,11 +73,13 @@ def run_build(
         if lease is not None and previous is None and workers.in_driver:
             workers.pools.validator().warm_up()
 
+        excluded = read_exclusions(options, scratch / "excluded")
         opened, survey = _read(source, opened, output, options, workers)
         decided = decide(opened, survey, options, previous, workers, scratch, reporter)
         recipe = pixel_recipe(decided.image)
         earlier = _earlier_work(output, previous, recipe, options, workers)
-        plan = make_plan(survey, decided, earlier, workers, scratch / "planned")
+        plan = make_plan(survey, decided, earlier, workers, scratch / "planned", None, excluded)
+        warn_of_unknown_ids(excluded, plan.ledger, reporter)
         report_decisions(opened, survey, decided, plan.varying_columns, workers, scratch, reporter)
         for index in earlier.damaged:
             reporter.warn(f"{index} is missing or damaged, so its images are not reused.")
@@ -89,6 +92,7 @@ def run_build(
             survey=survey,
             decided=decided,
             earlier=earlier,
+            excluded=excluded,
             plan=plan,
             output=output,
             previous=previous,
@@ -225,4 +229,4 @@ def _count(result: BuildResult, version: Version) -> None:
         metadata.rejected,
     )
     result.splits, result.rejections = metadata.splits, metadata.rejections
-    result.duplicates = metadata.duplicates
+    result.duplicates, result.quality = metadata.duplicates, metadata.quality

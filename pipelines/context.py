@@ -17,6 +17,7 @@ from shardmill.planning.read import Survey
 from shardmill.planning.reuse import EarlierWork
 from shardmill.planning.shard_count import shard_count
 from shardmill.records.planned import RecordSpec
+from shardmill.storage.sorted_runs import SortedRun
 from shardmill.validation.expectations import Expectations
 from shardmill.validation.process import expectations_of
 from shardmill.versions.metadata import Metadata, ShardFormat
@@ -40,6 +41,7 @@ class Context:
     survey: Survey
     decided: Decisions
     earlier: EarlierWork
+    excluded: list[SortedRun]
     plan: Plan
     output: Output
     previous: Version | None

@@ -39,7 +39,7 @@ def check_plan(context: Context, work: WorkFolder) -> int:
         rejected=ledger.rejected,
         rejections=dict(ledger.rejections),
     )
-    budget = allowed_rejects(context.options.gates, plan.rows) - ledger.rejected
+    budget = allowed_rejects(context.options.gates, plan.rows) - sum(metadata.faults.values())
     if budget < 0 or not plan.planned:
         ledger.write(work.version_folder, context.workers)
         _refuse(list(_rejects(context, Version(work.version_folder, metadata))))
@@ -77,7 +77,8 @@ def _rejects(context: Context, version: Version) -> Iterator[str]:
     allowed = allowed_rejects(context.options.gates, metadata.rows)
     if metadata.written and faulty <= allowed:
         return
-    lines = (line for line in version.lines(layout.REJECTS) if line["reason"] in faults)
+    named = faults if metadata.written else metadata.rejections
+    lines = (line for line in version.lines(layout.REJECTS) if line["reason"] in named)
     reasons = f"{explain(lines)}\nThey are listed in {version.folder / layout.REJECTS}"
     if not metadata.written:
         yield f"Every row was rejected ({metadata.rows:,}):\n{reasons}"
@@ -89,32 +90,41 @@ def _rejects(context: Context, version: Version) -> Iterator[str]:
 
 
 def _leaks(context: Context, version: Version) -> Iterator[str]:
-    leaks = version.metadata.duplicates.get("leaks", 0)
-    if not (context.options.gates.fail_on_leak and leaks):
+    options, counts = context.options.gates, version.metadata.duplicates
+    similar = counts.get("similar_leaks", 0) if options.fail_on_similar else 0
+    leaks = counts.get("leaks", 0) if options.fail_on_leak or options.fail_on_similar else 0
+    if not leaks + similar:
         return
-    examples = "".join(f"\n  {pair}" for pair in islice(_leaked_pairs(version), _LEAKS_NAMED))
+    flag = "--fail-on-similar" if options.fail_on_similar else "--fail-on-leak"
+    pairs = _leaked_pairs(version, similar=options.fail_on_similar)
+    examples = "".join(f"\n  {pair}" for pair in islice(pairs, _LEAKS_NAMED))
     if not version.staged:
         examples += f"\nThey are listed in {version.folder / layout.DUPLICATES}"
-    elif leaks > _LEAKS_NAMED:
-        examples += f"\nA build without --fail-on-leak lists them all in {layout.DUPLICATES}."
+    elif leaks + similar > _LEAKS_NAMED:
+        examples += f"\nA build without {flag} lists them all in {layout.DUPLICATES}."
+    kinds = {"a copy": leaks, "a similar one": similar}
+    found = " and ".join(f"{count(n, 'image')} with {kind}" for kind, n in kinds.items() if n)
     yield (
-        f"--fail-on-leak: {count(leaks, 'image')} with a copy in another split:{examples}\n"
-        "Pass --dedupe near to keep one of each, or drop --fail-on-leak to accept them."
+        f"{flag}: {found} in another split:{examples}\nPass --dedupe "
+        f"{'similar' if similar else 'near'} to keep one of each, or drop {flag} to accept them."
     )
 
 
-def _leaked_pairs(version: Version) -> Iterator[str]:
+def _leaked_pairs(version: Version, *, similar: bool) -> Iterator[str]:
     """Names each stored image that leaks, beside the copy that is most worth keeping."""
     named = set()  # identical files within a near group have a line of their own too
     for group in version.lines(layout.DUPLICATES):
-        dropped = set(group["dropped"])
+        dropped, is_similar = set(group["dropped"]), group["kind"] == "similar"
+        if is_similar and (not similar or group["ids"][0] in dropped):
+            continue
         copies = zip(group["ids"], group["splits"], strict=True)
         stored = [(row_id, split) for row_id, split in copies if row_id not in dropped]
         for row_id, split in stored[1:]:
             kept, kept_in = stored[0]
             if split != kept_in and row_id not in named:
                 named.add(row_id)
-                yield f"{row_id!r} in {split} is a copy of {kept!r} in {kept_in}"
+                relation = "similar to" if is_similar else "a copy of"
+                yield f"{row_id!r} in {split} is {relation} {kept!r} in {kept_in}"
 
 
 def _shrink(options: GateOptions, old: Version, new: Version) -> Iterator[str]:

@@ -10,6 +10,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from shardmill.health.duplicates import Scope, find_copies
 from shardmill.model.errors import DataError
 from shardmill.model.rejections import Reason
 from shardmill.pipelines.context import SUMMED, Context
@@ -52,7 +53,21 @@ def is_unchanged(context: Context) -> bool:
     for name in sorted(workers.map("Checking the shards", damaged, parts, last.written))[:1]:
         context.reporter.warn(f"{previous.shard_file(name)} is missing or damaged. Building anew.")
         return False
-    return True
+    return _has_the_same_copies(context, previous)
+
+
+def _has_the_same_copies(context: Context, previous: Version) -> bool:
+    """Whether today's `--similar` would list what the version does."""
+    last, similar, workers = previous.metadata, context.options.gates.similar, context.workers
+    if last.image is None or "similar" in last.options:
+        return last.image is None or last.options["similar"] == similar
+    # Release 0.1 did not look. Its version stands, unless there is something to find.
+    if (scope := Scope.of(similar, last.splits)) is None:
+        return True
+    files = [(previous.index_file(shard), shard.records) for shard in last.shards]
+    folder = workers.scratch / "similar"
+    found = find_copies(files, "off", 0, workers, folder, folder / layout.DUPLICATES, scope)
+    return not found.counts["similar"]
 
 
 def _asks_for_other_shards(context: Context, last: Metadata) -> bool:

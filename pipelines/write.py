@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count as numbers
 
-from shardmill.health.duplicates import Copies, find_copies
+from shardmill.health.duplicates import Copies, Scope, find_copies
 from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.splits import split_order
 from shardmill.model.text import count
@@ -140,7 +141,11 @@ def _find_copies(context: Context, job: WriteJob, written: Written) -> Copies:
     files += [(work.dropped_file(r.shard.name), r.copies) for r in written.receipts if r.copies]
     folder, target = job.scratch / "copies", work.version_folder / layout.DUPLICATES
     dedupe, seed = options.gates.dedupe, options.splits.seed
-    return find_copies(files, dedupe, seed, context.workers, folder, target)
+    rows: Counter[str] = Counter()
+    for receipt in written.receipts:
+        rows[receipt.shard.split] += receipt.shard.records + receipt.copies
+    similar = Scope.of(options.gates.similar, rows) if context.format.image_key else None
+    return find_copies(files, dedupe, seed, context.workers, folder, target, similar)
 
 
 def _replanned(context: Context, job: WriteJob, copies: Copies) -> Context:
@@ -149,5 +154,7 @@ def _replanned(context: Context, job: WriteJob, copies: Copies) -> Context:
     earlier.add_work(job.work, context.format)
     earlier.sort(context.options.splits.seed, workers, job.scratch / "index")
     folder = job.scratch / "planned"
-    plan = make_plan(context.survey, context.decided, earlier, workers, folder, copies.drops)
+    plan = make_plan(
+        context.survey, context.decided, earlier, workers, folder, copies.drops, context.excluded
+    )
     return replace(context, earlier=earlier, plan=plan)

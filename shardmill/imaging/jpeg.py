@@ -27,8 +27,8 @@ _COMMON_FRAMES = frozenset((0xC0, 0xC1, _PROGRESSIVE))
 _FRAME = struct.Struct(">BHHB")
 _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
 _ORIENTATION_TAG = 0x0112
-# Enough for a perceptual hash, when nothing else needs the pixels.
-_HASHED_SIDE = 48
+# Enough for a perceptual hash and to see blur, when nothing else needs the pixels.
+_HASHED_SIDE = 160
 # Up to so many pixels, a fourth channel costs less than the copies that it saves.
 _CACHED_PIXELS = 500_000
 

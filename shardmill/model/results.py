@@ -26,6 +26,7 @@ class BuildResult:
         seconds: Wall time.
         rejections: Rejected rows by reason.
         duplicates: Counts of duplicate groups, leaks and dropped copies.
+        quality: Counts of poor images, by issue.
         changes: Counts of the rows that differ from the version before.
         estimate: What `--dry-run` expects.
         warnings: Every warning that was printed.
@@ -45,6 +46,7 @@ class BuildResult:
     seconds: float = 0.0
     rejections: dict[str, int] = field(default_factory=dict)
     duplicates: dict[str, int] = field(default_factory=dict)
+    quality: dict[str, int] = field(default_factory=dict)
     changes: dict[str, Any] | None = None
     estimate: dict[str, Any] | None = None
     warnings: list[str] = field(default_factory=list)

@@ -13,6 +13,7 @@ from typing import Any, get_type_hints
 from shardmill.model.errors import UsageError
 from shardmill.model.splits import canonical_split
 from shardmill.model.text import did_you_mean
+from shardmill.options.choice import ChoiceOptions
 from shardmill.options.declare import (
     Declaration,
     OptionGroup,
@@ -124,9 +125,26 @@ class GateOptions(OptionGroup):
         None, "the share of labels that may shift between classes", _share, "N%"
     )
     dedupe: str = option(
-        "off", "keep one of each group of copies", one_of("off", "exact", "near"), "off|exact|near"
+        "off",
+        "keep one of each group of copies",
+        one_of("off", "exact", "near", "similar"),
+        "off|exact|near|similar",
     )
-    fail_on_leak: bool = option(False, "refuse copies of one image in several splits", switch)
+    fail_on_leak: bool = option(False, "refuse exact and near copies in several splits", switch)
+    similar: str = option(
+        "leaks",
+        "find cropped, mirrored and recoloured copies: between splits (default), or within too",
+        one_of("leaks", "all", "off"),
+        "leaks|all|off",
+    )
+    fail_on_similar: bool = option(
+        False, "like --fail-on-leak, and refuse similar ones too", switch
+    )
+
+    def check(self) -> None:
+        if self.similar == "off" and (self.fail_on_similar or self.dedupe == "similar"):
+            asked = "--fail-on-similar" if self.fail_on_similar else "--dedupe similar"
+            raise UsageError(f"{asked} needs the search that --similar off turns off. Drop one.")
 
 
 @dataclass(frozen=True)
@@ -148,6 +166,7 @@ class BuildOptions:
     image: ImageOptions = field(default_factory=ImageOptions)
     splits: SplitOptions = field(default_factory=SplitOptions)
     source: SourceOptions = field(default_factory=SourceOptions)
+    choice: ChoiceOptions = field(default_factory=ChoiceOptions)
     shards: ShardOptions = field(default_factory=ShardOptions)
     gates: GateOptions = field(default_factory=GateOptions)
     transform: TransformOptions = field(default_factory=TransformOptions)

@@ -83,6 +83,11 @@ def path(value: Any) -> str:
     return os.path.expanduser(os.fspath(value))
 
 
+def paths(value: Any) -> tuple[str, ...]:
+    """A `path`, or a list of them."""
+    return tuple(map(path, value if isinstance(value, list | tuple) else [value]))
+
+
 def whole(least: int, most: float = math.inf) -> Parser:
     bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
 

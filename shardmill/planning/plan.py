@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardmill.model.rejections import Rejected, Rejection
+from shardmill.model.rejections import Reason, Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.splits import split_order
 from shardmill.model.summaries import Summary
@@ -87,6 +87,7 @@ class PlanJob(NamedTuple):
     runs: list[SortedRun]
     earlier: list[SortedRun]
     published: int
+    excluded: Sequence[SortedRun]
     drops: list[SortedRun] | None
     checksum: bool
     folder: Location
@@ -99,10 +100,13 @@ def make_plan(
     workers: Workers,
     folder: Location,
     drops: list[SortedRun] | None = None,
+    excluded: Sequence[SortedRun] = (),
 ) -> Plan:
     """With `drops`, the `earlier` work is this build's own, whose files need no second look."""
     checksum = decided.options.run.checksum and drops is None
-    job = PlanJob(decided, survey.runs, earlier.runs, earlier.published, drops, checksum, folder)
+    job = PlanJob(
+        decided, survey.runs, earlier.runs, earlier.published, excluded, drops, checksum, folder
+    )
     larger = max(survey.runs, earlier.runs, key=lambda runs: sum(run.bytes for run in runs))
     ranges = ranges_of(larger, workers)
     plan = workers.map("Planning", partial(plan_rows, job), ranges, rows_in(survey.runs))
@@ -116,11 +120,15 @@ def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
     plan, ledger, writers = Plan(), LedgerWriter(folder), dict[str, RunWriter]()
     merger = Merger(boxes=decided.row_for_each_box, labels=decided.options.source.multi_label)
     earlier = EarlierEntries(job.earlier, keys, decided.image, checksum=job.checksum)
-    split_of, drops = decided.splitter.within(keys), read_range(job.drops or [], keys)
-    dropped = set() if drops is None else set(drops["id"].to_pylist())
+    split_of = decided.splitter.within(keys)
+    dropped, excluded = _ids(job.drops or [], keys), _ids(job.excluded, keys)
     for groups in rows_by_id(job.runs, keys):
         by_split: dict[str, list[tuple[int, Row]]] = defaultdict(list)
         for key, rows in groups:
+            if rows[0].id in excluded:
+                first = min(row.row for row in rows)
+                ledger.add(Rejection(rows[0].id, first, Reason.EXCLUDED, "--exclude names it"))
+                continue
             for item in rows if len(rows) == 1 else merger.merge(rows):
                 if not isinstance(item, Row):
                     ledger.add(item)
@@ -143,6 +151,11 @@ def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
     plan.runs = {split: writer.finish() for split, writer in writers.items()}
     plan.ledger, plan.varying_columns = ledger.finish(), merger.varying_columns
     return plan
+
+
+def _ids(runs: Sequence[SortedRun], keys: KeyRange) -> set[str]:
+    table = read_range(runs, keys)
+    return set() if table is None else set(table["id"].to_pylist())
 
 
 def _count(plan: Plan, split: str, rows: list[Row], table: pa.Table, published: int) -> None:

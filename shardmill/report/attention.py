@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from shardmill.health.quality import ISSUES
 from shardmill.health.statistics import TINY_SIDE
+from shardmill.model.rejections import Reason
 from shardmill.model.text import count, listing
 from shardmill.report.charts import ClassRow
+from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
 
 Level = Literal["serious", "warning", "note"]
 _LEVELS = ("serious", "warning", "note")
 _MOST_WARNINGS = 20
+_EXCLUDE = "--exclude FILE", "leaves out the ids in a file"
 _CHANGES = {
     **{kind: kind for kind in ("added", "removed", "edited", "relabelled")},
     "moved": "moved to another split",
@@ -22,17 +27,21 @@ _CHANGES = {
 
 @dataclass(frozen=True)
 class Notice:
-    """`section` is the anchor of the part of the page that has more."""
+    """`section` is the anchor of the part of the page that has more.
+
+    `flags` are those that act on the finding, each with what it does.
+    """
 
     level: Level
     title: str
     detail: str = ""
     section: str = ""
+    flags: tuple[tuple[str, str], ...] = ()
 
 
 def notices(metadata: Metadata, classes: list[ClassRow]) -> list[Notice]:
     found = [
-        *_duplicates(metadata.duplicates),
+        *_duplicates(metadata),
         *_losses(metadata),
         *_classes(classes, "box" if metadata.task == "detect" else "record"),
         *_pictures(metadata),
@@ -47,46 +56,110 @@ def _tally(counts: Mapping[str, int]) -> str:
     return listing((f"{number:,} {name.replace('_', ' ')}" for name, number in ranked), 5) + "."
 
 
-def _duplicates(counts: Mapping[str, int]) -> Iterator[Notice]:
-    dropped = counts.get("dropped", 0)
-    if leaks := counts.get("leaks"):
+def what_was_looked_for(metadata: Metadata) -> tuple[list[str], list[str]]:
+    """Returns that, and what was not, so that finding nothing claims no more than is true."""
+    done, undone = ["rows that cannot be read", "repeated rows", "rare classes"], ["wrong labels"]
+    if metadata.image is None:
+        return done, undone
+    done += ["identical files", "copies that were re-encoded, resized, brightened or turned grey"]
+    similar, kind = (
+        metadata.options.get("similar"),
+        "shifted, cropped, mirrored or recoloured copies",
+    )
+    if similar == "all":
+        done.append(kind)
+    elif similar == "leaks" and len(metadata.splits) > 1:
+        done.append(f"{kind} between splits")
+        undone.append("such copies within a split, which --similar all finds")
+    else:
+        undone.append(f"{kind}, which --similar all finds")
+    done.append("blurry, dark, bright, flat and oddly shaped images")
+    undone += ["rotated or heavily cropped copies", "other shots of the same thing"]
+    return done, undone
+
+
+def _duplicates(metadata: Metadata) -> Iterator[Notice]:
+    counts, harm = Counter(metadata.duplicates), "Scores will look better than they are."
+    keeps, refuses = "keeps only the evaluation copy", "refuses to publish them"
+    if leaks := counts["leaks"]:
         title = f"{count(leaks, 'image leaks', 'images leak')} between splits"
-        detail = "Scores will look better than they are. --dedupe near keeps the evaluation copy."
-        yield Notice("serious", title, detail, "duplicates")
-    if conflicts := counts.get("label_conflicts"):
+        flags = ("--dedupe near", keeps), ("--fail-on-leak", refuses)
+        yield Notice("serious", title, harm, "duplicates", flags)
+    if leaks := counts["similar_leaks"]:
+        title = f"{count(leaks, 'image has', 'images have')} a similar one in another split"
+        flags = ("--dedupe similar", keeps), ("--fail-on-similar", refuses)
+        yield Notice("serious", title, harm, "similar", flags)
+    if conflicts := counts["label_conflicts"]:
         title = f"{count(conflicts, 'picture')} with conflicting labels"
-        yield Notice("serious", title, "Copies of one picture disagree on its label.", "duplicates")
-    if groups := counts.get("groups"):
-        detail = f"{counts.get('exact', 0):,} exact and {counts.get('near', 0):,} near. "
-        detail += f"{count(dropped, 'copy', 'copies')} left out." if dropped else "All are stored."
-        yield Notice("note", f"{count(groups, 'group')} of duplicates", detail, "duplicates")
+        detail = "Copies of one picture disagree on its label. Correct it in the source."
+        section = "duplicates" if counts["groups"] > counts["similar"] else "similar"
+        yield Notice("serious", title, detail, section, (_EXCLUDE,))
+    dedupe = metadata.options.get("dedupe", "off")
+    left_out = f"{count(counts['dropped'], 'copy', 'copies')} left out."
+    if groups := counts["exact"] + counts["near"]:
+        detail = f"{counts['exact']:,} exact and {counts['near']:,} near. "
+        detail += left_out if counts["dropped"] else "All are stored."
+        remedy = (("--dedupe near", "keeps one of each"),) * (dedupe in ("off", "exact"))
+        yield Notice(
+            "note", f"{count(groups, 'group')} of duplicates", detail, "duplicates", remedy
+        )
+    if counts["similar"] and (not counts["similar_leaks"] or metadata.options["similar"] == "all"):
+        title, done = f"{count(counts['similar'], 'group')} of similar images", dedupe == "similar"
+        remedy = (("--dedupe similar", "keeps one of each"),) * (not done)
+        yield Notice("note", title, left_out if done else "", "similar", remedy)
 
 
 def _losses(metadata: Metadata) -> Iterator[Notice]:
     if rejected := sum(metadata.faults.values()):
         title = f"{rejected:,} of {count(metadata.rows, 'row')} rejected"
-        yield Notice("warning", title, _tally(metadata.faults), "rejections")
+        flags = (("--max-rejects 0", "refuses to publish with any"),)
+        yield Notice("warning", title, _tally(metadata.faults), "rejections", flags)
+    if excluded := metadata.rejections.get(Reason.EXCLUDED):
+        yield Notice("note", f"{count(excluded, 'row')} excluded", "As asked.", "rejections")
     if problems := sum(metadata.annotation_problems.values()):
         title = count(problems, "annotation problem")
-        yield Notice("warning", title, _tally(metadata.annotation_problems), "annotations")
+        yield Notice(
+            "warning",
+            title,
+            f"{_tally(metadata.annotation_problems)} Correct them in the source.",
+            "annotations",
+        )
 
 
 def _classes(classes: list[ClassRow], noun: str) -> Iterator[Notice]:
     if rare := [row for row in reversed(classes) if row.rare]:
         names = listing((f"{row.name} ({row.total:,})" for row in rare), 6)
-        yield Notice("warning", count(len(rare), "rare class", "rare classes"), names, "classes")
+        flags = (("--stratify", "gives every split of --split its share of them"),)
+        yield Notice(
+            "warning",
+            count(len(rare), "rare class", "rare classes"),
+            f"{names}. Add examples if you can.",
+            "classes",
+            flags,
+        )
     if empty := [row.name for row in classes if not row.total]:
         title = f"{count(len(empty), 'class', 'classes')} with no {noun}"
         yield Notice("note", title, listing(empty, 6), "classes")
 
 
 def _pictures(metadata: Metadata) -> Iterator[Notice]:
+    if poor := metadata.quality.get("images"):
+        issues = {issue: n for issue in ISSUES if (n := metadata.quality[issue])}
+        flags = ((f"--exclude {layout.QUALITY}", "leaves them out"),)
+        yield Notice("warning", count(poor, "poor image"), _tally(issues), "quality", flags)
     if blank := metadata.statistics.get("blank"):
-        yield Notice("warning", count(blank, "blank image"), "One flat colour, or nearly.", "odd")
+        yield Notice(
+            "warning",
+            count(blank, "blank image"),
+            "One flat colour, or nearly.",
+            "odd",
+            (_EXCLUDE,),
+        )
     # Where most are tiny, as digits are, that is what the dataset is.
     if 0 < (tiny := metadata.statistics.get("tiny", 0)) < metadata.written / 2:
-        detail = f"A side is under {TINY_SIDE} pixels. --min-size {TINY_SIDE} rejects them."
-        yield Notice("warning", count(tiny, "tiny image"), detail, "odd")
+        detail = f"A side is under {TINY_SIDE} pixels."
+        flags = ((f"--min-size {TINY_SIDE}", "rejects them"),)
+        yield Notice("warning", count(tiny, "tiny image"), detail, "odd", flags)
 
 
 def _changes(metadata: Metadata) -> Iterator[Notice]:

@@ -1,4 +1,4 @@
-"""The first few rejections, annotation problems and duplicates of each kind, from their files."""
+"""The first few rejections, annotation problems, copies and poor images, from their files."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from shardmill.health.quality import ISSUES
 from shardmill.model.annotations import Fault
 from shardmill.model.rejections import REMEDIES
 from shardmill.versions import layout
@@ -16,6 +17,8 @@ from shardmill.versions.version import Version
 _EXAMPLES = 5
 _GROUPS = 12
 _MEMBERS = 4
+_SIMILAR_PAIRS = 18
+_POOR_IMAGES = 8  # of each issue
 _MOST_LINES = 50_000  # looked through for examples; the counts come from the metadata
 
 _OUTCOMES = {
@@ -53,13 +56,14 @@ class Member:
 
 @dataclass(frozen=True)
 class Group:
-    """`members` are the first few of `size` copies."""
+    """`members` are the first few of `size` copies. Only a similar pair has a `score`."""
 
     kind: str
     size: int
     leaks: bool
     label_conflict: bool
     members: list[Member]
+    score: float = 0
 
 
 def rejections(version: Version) -> list[Cause]:
@@ -89,17 +93,46 @@ def duplicate_groups(version: Version) -> list[Group]:
     """Returns the groups that matter most: leaks, then label conflicts."""
     first: defaultdict[tuple[bool, bool], list[Group]] = defaultdict(list)
     for line in islice(version.lines(layout.DUPLICATES), _MOST_LINES):
+        if line["kind"] == "similar":  # these come last
+            break
         if len(alike := first[line["crosses_splits"], line["label_conflict"]]) < _GROUPS:
             alike.append(_group(line))
     return [group for flags in sorted(first, reverse=True) for group in first[flags]][:_GROUPS]
 
 
-def _group(line: dict[str, Any]) -> Group:
+def similar_pairs(version: Version) -> list[Group]:
+    """Returns the best pair of each of the surest groups."""
+    lines = (line for line in version.lines(layout.DUPLICATES) if line["kind"] == "similar")
+    pairs = []
+    for line in islice(lines, min(_SIMILAR_PAIRS, version.metadata.duplicates.get("similar", 0))):
+        one, other = members = _members(line)[:2]
+        conflict = bool(one.label and other.label) and one.label != other.label
+        pairs.append(
+            Group("similar", 2, one.split != other.split, conflict, members, line["score"])
+        )
+    return pairs
+
+
+def poor_images(version: Version) -> dict[str, list[tuple[str, float]]]:
+    """Returns the ids and scores of the worst images of each issue that some have."""
+    counts = version.metadata.quality
+    worst: dict[str, list[tuple[str, float]]] = {issue: [] for issue in ISSUES if counts.get(issue)}
+    for line in islice(version.lines(layout.QUALITY), _MOST_LINES):
+        if len(images := worst[line["issue"]]) < _POOR_IMAGES:
+            images.append((line["id"], line["score"]))
+    return worst
+
+
+def _members(line: dict[str, Any]) -> list[Member]:
     dropped = set(line["dropped"])
-    members = [
+    return [
         Member(id, split, ", ".join(labels), id in dropped)
         for id, split, labels in zip(line["ids"], line["splits"], line["labels"], strict=True)
     ]
+
+
+def _group(line: dict[str, Any]) -> Group:
+    members = _members(line)
     # Of many copies, show those that differ in split or label, and the one that was kept.
     members.sort(key=lambda member: member.dropped)
     distinct = {(member.split, member.label): member for member in reversed(members)}

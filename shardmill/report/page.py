@@ -12,6 +12,7 @@ from shardmill.model.splits import split_order
 from shardmill.model.text import byte_size, count, printable
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.report import attention, charts, findings, snippets
+from shardmill.report.command import excluding_command
 from shardmill.report.samples import choose_samples
 from shardmill.versions import layout
 from shardmill.versions.version import Version
@@ -34,10 +35,13 @@ def write_page(output: str, version: Version) -> int:
     classes = charts.class_rows(metadata)
     shown = charts.shown_classes(classes)
     groups = findings.duplicate_groups(version)
+    similar, poor = findings.similar_pairs(version), findings.poor_images(version)
+    looked_for, not_looked_for = attention.what_was_looked_for(metadata)
     samples = choose_samples(
         version,
         [row.name for row in shown],
-        [member.id for group in groups for member in group.members],
+        [member.id for group in groups + similar for member in group.members]
+        + [id for images in poor.values() for id, _ in images],
     )
     render = partial(
         _template().render,
@@ -50,7 +54,12 @@ def write_page(output: str, version: Version) -> int:
         classes=classes,
         shown_classes=shown,
         histograms=charts.histograms(metadata.statistics),
+        looked_for=looked_for,
+        not_looked_for=not_looked_for,
         groups=groups,
+        similar=similar,
+        poor=poor,
+        excluding_command=excluding_command(metadata, output) if poor else "",
         rejections=findings.rejections(version),
         problems=findings.annotation_problems(version),
         snippets=snippets.loading_code(metadata, output),

@@ -13,7 +13,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from shardmill.model.errors import DataError
-from shardmill.model.rejections import Reason
+from shardmill.model.rejections import ASKED_FOR, Reason
 from shardmill.model.summaries import Summary
 from shardmill.processes.shuffle import RunWriter, ranges_of, rows_in
 from shardmill.processes.workers import Workers, report_progress
@@ -102,8 +102,8 @@ def find_changes(
 
 
 def sort_rejections(seed: int, folder: Location, version: Version) -> list[SortedRun]:
-    copies, writer = (Reason.DUPLICATE, Reason.REPEATED_ROW), RunWriter(folder)
-    ids = (line["id"] for line in version.lines(layout.REJECTS) if line["reason"] not in copies)
+    harmless, writer = {*ASKED_FOR, Reason.REPEATED_ROW}, RunWriter(folder)
+    ids = (line["id"] for line in version.lines(layout.REJECTS) if line["reason"] not in harmless)
     while some := list(islice(ids, 10_000)):
         writer.add(with_keys(pa.table({"id": some}), seed))
         report_progress(len(some))

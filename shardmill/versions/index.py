@@ -14,6 +14,7 @@ from shardmill.model.errors import DataError
 from shardmill.storage import Location
 from shardmill.versions.entry import FLAT_NAMES, Entry
 
+_MEASURES = ("brightness", "darkest", "lightest", "sharpness")  # which release 0.1 did not write
 INDEX_SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -38,6 +39,7 @@ INDEX_SCHEMA = pa.schema(
         "content_hash": pa.binary(),
         "perceptual_hash": pa.binary(),
         "blank": pa.bool_(),
+        **dict.fromkeys(_MEASURES, pa.int16()),
     }
 )
 
@@ -82,9 +84,13 @@ def read_table(file: Location, columns: Sequence[str] | None = None) -> pa.Table
 
 
 def read_batches(file: Location, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """Like `read_table`, a stretch at a time."""
+    """Like `read_table`, a stretch at a time. Columns that are newer than the file are null."""
     with _opened(file) as parquet:
-        yield from parquet.iter_batches(_BATCH, columns=columns, use_threads=False)
+        lacking = [c for c in _MEASURES if c in columns and c not in parquet.schema_arrow.names]
+        for batch in parquet.iter_batches(_BATCH, columns=columns, use_threads=False):
+            for name in lacking:
+                batch = batch.append_column(name, pa.nulls(len(batch), pa.int16()))
+            yield batch
 
 
 def read_flat(file: Location) -> Iterator[tuple[Any, ...]]:

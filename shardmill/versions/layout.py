@@ -11,6 +11,7 @@ METADATA = "dataset.json"
 INDEX = "index"
 REJECTS = "rejects.jsonl"
 DUPLICATES = "duplicates.jsonl"
+QUALITY = "quality.jsonl"
 DROPPED = "dropped.parquet"  # index entries of the copies that --dedupe left out
 ASSIGNMENTS = "assignments.parquet"  # the splits that --stratify has ever chosen
 PROBLEMS = "annotation_problems.jsonl"
@@ -26,7 +27,7 @@ TFDS_LABELS_SUFFIX = ".labels.txt"  # after a feature's name
 # All that a version's folder holds beside its shards.
 VERSION_FILES = frozenset(
     {METADATA, INDEX, REJECTS, DUPLICATES, DROPPED, ASSIGNMENTS, PROBLEMS, LABELS, LABEL_MAP}
-    | {REPORT, TRANSFORM, TFDS_INFO, TFDS_FEATURES, DALI}
+    | {QUALITY, REPORT, TRANSFORM, TFDS_INFO, TFDS_FEATURES, DALI}
 )
 
 _VERSION = re.compile(r"v(\d{4,})")

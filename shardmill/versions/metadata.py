@@ -9,7 +9,7 @@ from typing import Any
 
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.labels import LabelMap
-from shardmill.model.rejections import Reason
+from shardmill.model.rejections import ASKED_FOR
 from shardmill.records.features import ENCODED, MASK, Schema
 from shardmill.storage import Location
 
@@ -72,6 +72,7 @@ class Metadata:
     rejections: dict[str, int] = field(default_factory=dict)
     annotation_problems: dict[str, int] = field(default_factory=dict)
     duplicates: dict[str, int] = field(default_factory=dict)
+    quality: dict[str, int] = field(default_factory=dict)
     pixel_mean: list[float] | None = None
     pixel_std: list[float] | None = None
     statistics: dict[str, Any] = field(default_factory=dict)
@@ -93,8 +94,8 @@ class Metadata:
 
     @property
     def faults(self) -> dict[str, int]:
-        """The `rejections` that count against `--max-rejects`: all but what `--dedupe` left out."""
-        return {reason: n for reason, n in self.rejections.items() if reason != Reason.DUPLICATE}
+        """The `rejections` that count against `--max-rejects`: all that were not asked for."""
+        return {reason: n for reason, n in self.rejections.items() if reason not in ASKED_FOR}
 
     def shards_of(self, split: str) -> tuple[ShardInfo, ...]:
         return tuple(shard for shard in self.shards if shard.split == split)

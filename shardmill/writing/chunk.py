@@ -26,6 +26,7 @@ from shardmill.writing.batches import (
 )
 from shardmill.writing.decode import decode_images
 from shardmill.writing.earlier import EarlierShard, read_earlier
+from shardmill.writing.remeasure import fill_in_measures
 
 # Serialized `records`; only their `entries`, for a shard that is copied whole; or only `images`.
 Wanted = Literal["records", "entries", "images"]
@@ -115,6 +116,8 @@ def _outcomes(
     found = read_earlier(list(stored.values()), shards)
     for n, entry in stored.items():
         outcomes[n] = found.get((entry.file, entry.offset))
+    for reused in found.values():
+        fill_in_measures(reused.image, batch.spec.image)
     lacking = [n for n in lacking if outcomes[n] is None]
     fresh = decode_images([rows[n] for n in lacking], batch.spec.image)
     for n, outcome in zip(lacking, fresh, strict=False):

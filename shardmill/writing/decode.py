@@ -7,8 +7,9 @@ import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from shardmill.imaging.measures import Lines, add_measures, take_lines
 from shardmill.imaging.prepare import Accepted, accept, content_hash, prepare_images
-from shardmill.imaging.prepared import PreparedImage
+from shardmill.imaging.prepared import ImageFacts, PreparedImage
 from shardmill.model.rejections import Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
@@ -34,17 +35,22 @@ def decode_images(rows: Sequence[Row], options: ImageOptions) -> list[Decoded | 
     An image that takes too long ends the process.
     """
     outcomes: list[Decoded | Rejection] = []
-    size = 0
+    size, lines = 0, list[tuple[ImageFacts, Lines]]()
     for group in _groups(rows, options):
         with _Alarm(options.decode_timeout):
             accepted = [item[0] for item in group if not isinstance(item, Rejection)]
             prepared = prepare_images(accepted, options)
+        lines += [
+            (image.facts, take_lines(source.picture.pixels))
+            for image, source in zip(prepared, accepted, strict=True)
+        ]
         images = iter(prepared)
         outcomes += [i if isinstance(i, Rejection) else Decoded(next(images), i[1]) for i in group]
         size += sum([len(image.encoded) for image in prepared])
         if size > _MOST_REPLY_BYTES:
             break
         del accepted, group  # or two large pictures would be in memory at once
+    add_measures(lines)
     return outcomes
 
 

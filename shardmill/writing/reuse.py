@@ -22,7 +22,8 @@ class Reuse(NamedTuple):
 
     Attributes:
         shards: The numbers of the earlier shards that hold its records.
-        same: One that holds exactly those records, as they would be written now.
+        same: One that holds exactly those records, as they would be written now, and whose
+            entries lack nothing.
         fresh: How many rows have no earlier record.
         record_bytes: The bytes of the others' records.
     """
@@ -41,16 +42,20 @@ def new_digest(spec: RecordSpec, format: ShardFormat) -> hashlib._Hash:
 
 def survey_reuse(plan: ShardPlan, job: WriteJob) -> Reuse:
     digest, shards, fresh, size = new_digest(job.spec, job.format), set[int](), 0, 0
+    unmeasured = False
     for table in plan.tables():
         fresh += int(needs_decoding(table).sum())
         stored = (numbers(table, "length") > 0) & (numbers(table, DROP) <= 0)
         shards.update(numbers(table, FILE)[stored].tolist())
+        unmeasured |= bool(
+            ((numbers(table, "width") > 0) & (numbers(table, "sharpness") < 0))[stored].any()
+        )
         size += int(numbers(table, "length")[stored].sum())
         columns = (values(table, name) for name in (DIGEST, "content_hash", "mask_hash"))
         records = zip(stored.tolist(), *columns, strict=True)
         digest.update(b"".join([a + (b or b"") + c for has, a, b, c in records if has]))
     same = (job.earlier[n] for n in shards if job.earlier[n].info.digest == digest.hexdigest())
-    return Reuse(shards, next(same, None), fresh, size)
+    return Reuse(shards, None if unmeasured else next(same, None), fresh, size)
 
 
 def fresh_rows(plan: ShardPlan) -> Iterator[tuple[int, pa.Table]]:

@@ -1,9 +1,10 @@
 import json
+from collections import Counter
 from typing import NamedTuple
 
 import pytest
 
-from shardmill.health.duplicates import find_copies
+from shardmill.health.duplicates import Scope, find_copies
 from shardmill.storage import locate
 from shardmill.storage.sorted_runs import KeyRange, read_range
 from shardmill.versions.index import write_entries
@@ -23,13 +24,16 @@ class Found(NamedTuple):
 def find(tmp_path_factory):
     """Searches entries that lie in so many index files."""
 
-    def run(entries, dedupe="off", files=2, workers=None, seed=0):
+    def run(entries, dedupe="off", files=2, workers=None, seed=0, similar="off"):
         folder, index = locate(str(tmp_path_factory.mktemp("search"))), []
         for number in range(files):
             write_entries(file := folder / f"{number}.parquet", own := entries[number::files])
             index.append((file, len(own)))
         target = folder / "duplicates.jsonl"
-        copies = find_copies(index, dedupe, seed, workers or Apart(), folder / "runs", target)
+        scope = Scope.of(similar, Counter(entry.split for entry in entries))
+        copies = find_copies(
+            index, dedupe, seed, workers or Apart(), folder / "runs", target, scope
+        )
         table, text = read_range(copies.drops, KeyRange()), target.read_bytes().decode()
         drops = {row["id"]: row["kept"] for row in (table.to_pylist() if table else [])}
         return Found(list(map(json.loads, text.splitlines())), copies.counts, drops, copies, text)

@@ -134,6 +134,7 @@ def test_groups_mark_leaks_and_label_conflicts(copies, find):
         },
     ]
     counts = {"groups": 2, "exact": 1, "near": 1, "leaks": 2, "label_conflicts": 1, "dropped": 0}
+    counts |= {"similar": 0, "similar_leaks": 0}
     assert (duplicates.counts, duplicates.drops) == (counts, {})
 
 

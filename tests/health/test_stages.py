@@ -143,6 +143,8 @@ def test_every_cutting_gives_the_plain_result(find, cut, way, seed):
         "leaks": leaks,
         "label_conflicts": sum(line["label_conflict"] for line in lines),
         "dropped": len(drops),
+        "similar": 0,
+        "similar_leaks": 0,
     }
     keys = {id: int.from_bytes(order_key(id, seed)[:8], "big") for id in drops}
     table = read_range(found.copies.drops, KeyRange())
@@ -193,7 +195,7 @@ def test_no_text_has_32_bit_offsets(find, tmp_path):
     entries = made_up(0)
     write_entries(file := locate(str(tmp_path / "index.parquet")), entries)
     table, [drops] = pa.Table.from_batches(read_hashes([file])), find(entries, "near").copies.drops
-    tables = table, number_pictures(table).entries, read_range([drops], KeyRange())
+    tables = table, number_pictures(table, None).entries, read_range([drops], KeyRange())
     small = {pa.string(), pa.binary(), pa.list_(pa.string()), pa.list_(pa.large_string())}
     assert not small & {kind for table in tables for kind in table.schema.types}
 

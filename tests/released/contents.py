@@ -12,12 +12,14 @@ import pyarrow.parquet as pq
 ABSENT = "(absent)"
 # The same records, whose place the runner chose.
 _PLACED = ("shard", "offset")
+# What has been added since the release, which has nothing to compare it with.
+_NEW_COLUMNS = ("brightness", "darkest", "lightest", "sharpness")
 _WORK_FOLDER = re.compile(r"\.shardmill/\S+(?=/)")
 
 
 def of_build(result, options):
     """Returns the result of a build and every file of its version, by name."""
-    found = {"result": _without(result, "seconds", "path")}
+    found = {"result": _without(result, "seconds", "path", "quality", "duplicates")}
     if result["error"]:
         found["result"]["error"] = _WORK_FOLDER.sub("WORK_FOLDER", result["error"]).splitlines()
     if result["status"] == "ok":
@@ -30,6 +32,7 @@ def of_version(version, *, placed=True):
     files = sorted(path for path in Path(version).rglob("*") if path.is_file())
     found = {path.relative_to(version).as_posix(): _content(path) for path in files}
     found["dataset.json"] = _without(found["dataset.json"], "created", "libraries", "plan_digest")
+    _leave_out_additions(found)
     for counts in (found["dataset.json"][key] for key in ("rejections", "annotation_problems")):
         if "(order)" in counts:  # commonest first; the release left equal counts in no set order
             counts["(order)"] = [counts[key] for key in counts["(order)"]]
@@ -44,6 +47,17 @@ def of_version(version, *, placed=True):
             rows = {key: _without(row, *_PLACED) for key, row in content["rows"].items()}
             found[split] = found.get(split, {}) | rows
     return found
+
+
+def _leave_out_additions(found):
+    found.pop("quality.jsonl", None)
+    found["dataset.json"].pop("quality", None)
+    similar = [line for line in found["duplicates.jsonl"] if json.loads(line)["kind"] == "similar"]
+    found["duplicates.jsonl"] = [line for line in found["duplicates.jsonl"] if line not in similar]
+    counts = _without(found["dataset.json"]["duplicates"], "similar", "similar_leaks", "(order)")
+    counts["groups"] -= len(similar)
+    counts["label_conflicts"] -= sum(json.loads(line)["label_conflict"] for line in similar)
+    found["dataset.json"]["duplicates"] = counts
 
 
 def _without(mapping, *keys):
@@ -84,10 +98,15 @@ def _records(framed):
 
 def _parquet(table):
     key = "id" if "id" in table.column_names else "unit"
+    table = table.drop_columns([name for name in _NEW_COLUMNS if name in table.column_names])
     rows = [
         {name: _hash(cell) if isinstance(cell, bytes) else cell for name, cell in row.items()}
         for row in table.to_pylist()
     ]
+    for row in rows:
+        # A JPEG that is stored as it is was decoded more coarsely for its hash.
+        if row.get("source_format") == "jpeg" and row["sha256"] == row["content_hash"]:
+            del row["perceptual_hash"]
     return {
         "columns": {field.name: str(field.type) for field in table.schema},
         "order": [row[key] for row in rows],
@@ -100,7 +119,7 @@ def differences(released, current, place=""):
     if released == current:
         return
     if isinstance(released, dict) and isinstance(current, dict):
-        for key in released | current:
+        for key in released if place.endswith("dataset.json > options") else released | current:
             within = f"{place} > {key}" if place else key
             yield from differences(released.get(key, ABSENT), current.get(key, ABSENT), within)
     elif isinstance(released, list) and isinstance(current, list):

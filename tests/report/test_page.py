@@ -43,6 +43,7 @@ def test_attention_comes_first_and_users_text_stays_text(browser, classified):
             "1 picture with conflicting labels",
             "1 of 18 rows rejected",
             "1 rare class",
+            "2 poor images",
             "1 blank image",
             "1 tiny image",
             "1 group of duplicates",

@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import groupby
-from typing import Any, NamedTuple
+from itertools import chain, groupby
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
 
 from shardmill.health.duplicates.likeness import PICTURE, Numbers, Records, Words, match
+from shardmill.health.duplicates.lines import Copy, as_line, precedence
 from shardmill.health.duplicates.records import PAIR, Batches, Runs, gather, having, stream
+from shardmill.health.duplicates.request import Request
 from shardmill.health.duplicates.search import join
+from shardmill.health.duplicates.similar.groups import SimilarGroups
+from shardmill.health.duplicates.similar.regions import SCORED
 from shardmill.model.hashes import order_key
-from shardmill.model.splits import TEST, TRAIN, VALIDATION
 from shardmill.model.summaries import Summary
 from shardmill.processes.shuffle import RunWriter
 from shardmill.processes.workers import report_progress
-from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, SortedRun
 
-_COUNTS = ("groups", "exact", "near", "leaks", "label_conflicts", "dropped")
-_PRECEDENCE = {TEST: 0, VALIDATION: 1, TRAIN: 3}  # lower where a copy should rather stay
+_COUNTS = (
+    "groups",
+    "exact",
+    "near",
+    "leaks",
+    "label_conflicts",
+    "dropped",
+    "similar",
+    "similar_leaks",
+)
+_BY_NEAR_MATCHES = ("near", "similar")  # the values of `dedupe` that leave out near copies
 _BATCH = 16_384
 _Held = tuple[Words, Records]  # some pictures' numbers, and those pictures
 
@@ -34,8 +45,9 @@ class Copies(Summary):
     """The copies in a dataset.
 
     Attributes:
-        counts: `groups`, `exact`, `near` and `label_conflicts` count lines. `dropped` counts
-            images, and `leaks` the stored images that have a stored copy in an earlier split.
+        counts: `groups`, `exact`, `near`, `similar` and `label_conflicts` count lines. `dropped`
+            counts images, `leaks` the stored images with a stored exact or near copy in a later
+            split, and `similar_leaks` those with a similar one.
         drops: Each `id` to leave out, by its place in the order, and the id `kept` in its stead.
         drops_sum: The sum of those keys, modulo 2**64.
     """
@@ -49,103 +61,112 @@ class Copies(Summary):
         return self.counts["dropped"]
 
 
-class Request(NamedTuple):
-    """What is asked of a search, and where its drops and `duplicates.jsonl` go."""
-
-    rows: int
-    dedupe: str
-    seed: int
-    drops: Location
-    target: Location
+def group_runs(
+    request: Request, entries: Runs, pictures: Runs, similar: Runs, pairs: Runs
+) -> Copies:
+    return group_copies(request, stream(entries), stream(pictures), stream(pairs), stream(similar))
 
 
-class _Copy(NamedTuple):
-    """An entry that has a copy. They sort with the one most worth keeping first."""
-
-    precedence: int
-    split: str
-    fewer_pixels: int
-    id: str
-    labels: tuple[str, ...]
-    picture: int
-    root: int
-
-
-def group_runs(request: Request, entries: Runs, pictures: Runs, pairs: Runs) -> Copies:
-    return group_copies(request, stream(entries), stream(pictures), stream(pairs))
-
-
-def group_copies(request: Request, entries: Batches, pictures: Batches, pairs: Batches) -> Copies:
-    """Writes the groups that the pairs link, ordered by their first pictures, and the drops."""
-    numbers, places = np.unique(gather(pairs, PAIR).view("<u8"), return_inverse=True)
-    roots = join(np.arange(len(numbers)), places[::2], places[1::2])
+def group_copies(
+    request: Request, entries: Batches, pictures: Batches, pairs: Batches, similar: Batches = ()
+) -> Copies:
+    """Writes the groups that `pairs` link, by their first pictures, then the `similar` ones."""
+    linked, scored = gather(pairs, PAIR).view("<u8"), gather(similar, SCORED)
+    paired = np.union1d(scored["one"], scored["other"])
+    numbers, dedupe = np.union1d(linked, paired), request.dedupe
+    roots = join(np.arange(len(numbers)), *numbers.searchsorted(linked).reshape(-1, 2).T)
     # In a group of two the match is known to be direct.
-    crowded = numbers[(np.bincount(roots)[roots] > 2) & (request.dedupe == "near")]
+    crowded = numbers[(np.bincount(roots)[roots] > 2) & (dedupe in _BY_NEAR_MATCHES)]
     held = crowded, gather(having(pictures, crowded), PICTURE)
+    table, own_roots = _entries(entries, numbers, roots, request.rows)
+
+    rows = np.flatnonzero(np.isin(own_roots, roots[numbers.searchsorted(paired)]))
+    groups = list(_groups(table, own_roots, rows))
+    near_drops = {id: kept for group in groups for id, kept in _drops(group, dedupe, held).items()}
+    within = bool(request.similar and request.similar.within_splits)
+    alike = SimilarGroups(scored, chain(*groups), near_drops, dedupe, within_splits=within)
+
     copies, drops, writer = Copies(), dict[str, str](), RunWriter(request.drops)
-    found = _copies(entries, numbers, roots, request.rows)
     with request.target.writing() as path, open(path, "w", encoding="ascii") as text:
-        for _, group in groupby(found, lambda copy: copy.root):
-            for line in _lines(sorted(group), request.dedupe, held, copies.counts, drops):
-                print(json.dumps(line), file=text)
+        for group in _groups(table, own_roots, np.arange(len(own_roots))):
+            kept_for = _drops(group, dedupe, held)
+            for copy in group:
+                kept = kept_for.get(copy.id, copy)
+                if (kept := alike.drops.get(kept.id, kept)) is not copy:
+                    drops[copy.id] = kept.id
+            if dedupe not in _BY_NEAR_MATCHES:  # after which no two that are left match each other
+                splits = [copy.split for copy in group if copy.id not in drops]
+                copies.counts["leaks"] += len(splits) - splits.count(splits[-1])
+            _write(_lines(group, drops), text, copies.counts)
             if len(drops) >= _BATCH:
                 writer.add(_take_drops(drops, request.seed, copies))
+            report_progress(len(group))
+        _write(alike.lines(), text, copies.counts)
     writer.add(_take_drops(drops, request.seed, copies))
-    copies.drops = writer.finish()
+    copies.drops, copies.counts["similar_leaks"] = writer.finish(), alike.leaks()
     return copies
 
 
-def _copies(entries: Batches, numbers: Words, roots: Numbers, rows: int) -> Iterator[_Copy]:
-    """Yields the entries of these pictures, group by group."""
+def _entries(
+    entries: Batches, numbers: Words, roots: Numbers, rows: int
+) -> tuple[pa.RecordBatch | None, Numbers]:
+    """Returns the entries of these pictures, and the root of each."""
     batches = list(having(entries, numbers))
     report_progress(rows - sum(map(len, batches)))
     if not batches:
-        return
+        return None, roots[:0]
     table = pa.concat_batches(batches)
-    del batches
-    own_roots = roots[numbers.searchsorted(table[KEY])]
-    order = own_roots.argsort()
+    return table, roots[numbers.searchsorted(table[KEY])]
+
+
+def _groups(table: pa.RecordBatch, roots: Numbers, rows: Numbers) -> Iterator[list[Copy]]:
+    """Yields these rows group by group, each with the copy most worth keeping first."""
     # Shared, since there may be a million copies and only a few splits and labels.
     shared = cache(lambda split, labels: (split, tuple(sorted(set(labels)))))
-    for some in np.split(order, range(_BATCH, len(order), _BATCH)):
-        columns = (column.to_pylist() for column in table.take(some).columns)
-        for root, id, split, labels, width, height, key in zip(
-            own_roots[some].tolist(), *columns, strict=True
-        ):
-            split, labels = shared(split, tuple(labels))
-            yield _Copy(_PRECEDENCE.get(split, 2), split, -width * height, id, labels, key, root)
-        report_progress(len(some))
+    order = rows[roots[rows].argsort()]
+
+    def copies() -> Iterator[Copy]:
+        for some in (order[start : start + _BATCH] for start in range(0, len(order), _BATCH)):
+            columns = (column.to_pylist() for column in table.take(some).columns)
+            for root, id, split, labels, width, height, key in zip(
+                roots[some].tolist(), *columns, strict=True
+            ):
+                split, labels = shared(split, tuple(labels))
+                yield Copy(precedence(split), split, -width * height, id, labels, key, root)
+
+    return (sorted(group) for _, group in groupby(copies(), lambda copy: copy.root))
 
 
-def _lines(
-    copies: list[_Copy], dedupe: str, held: _Held, counts: dict[str, int], drops: dict[str, str]
-) -> Iterator[dict[str, Any]]:
-    """Yields the lines of a linked group, given best first. Adds to `counts` and `drops`."""
-    same_bytes: dict[int, list[_Copy]] = {}
-    for copy in copies:
+def _by_picture(group: list[Copy]) -> dict[int, list[Copy]]:
+    same_bytes: dict[int, list[Copy]] = {}
+    for copy in group:
         same_bytes.setdefault(copy.picture, []).append(copy)
-    stand_ins = _stand_ins(*held, list(same_bytes)) if dedupe == "near" else {}
-    for copy in copies if dedupe != "off" else ():
-        if (kept := same_bytes[stand_ins.get(copy.picture, copy.picture)][0]) is not copy:
-            drops[copy.id] = kept.id
-    if dedupe != "near":  # after which no two that are left match each other
-        splits = [copy.split for copy in copies if copy.id not in drops]
-        counts["leaks"] += len(splits) - splits.count(splits[-1])
-    groups = [("exact", same) for same in same_bytes.values() if len(same) > 1]
-    for kind, members in groups + [("near", copies)] * (len(same_bytes) > 1):
-        conflict = len({copy.labels for copy in members} - {()}) > 1
+    return same_bytes
+
+
+def _drops(group: list[Copy], dedupe: str, held: _Held) -> dict[str, Copy]:
+    """Returns the copy that is kept for each id of a linked group that is left out."""
+    if dedupe == "off":
+        return {}
+    same_bytes = _by_picture(group)
+    stand_ins = _stand_ins(*held, list(same_bytes)) if dedupe in _BY_NEAR_MATCHES else {}
+    kept = ((copy, same_bytes[stand_ins.get(copy.picture, copy.picture)][0]) for copy in group)
+    return {copy.id: stand_in for copy, stand_in in kept if stand_in is not copy}
+
+
+def _lines(group: list[Copy], drops: Container[str]) -> Iterator[dict[str, Any]]:
+    same_bytes = _by_picture(group)
+    yield from (as_line("exact", same, drops) for same in same_bytes.values() if len(same) > 1)
+    if len(same_bytes) > 1:
+        yield as_line("near", group, drops)
+
+
+def _write(lines: Iterable[dict[str, Any]], text: TextIO, counts: dict[str, int]) -> None:
+    for line in lines:
         counts["groups"] += 1
-        counts[kind] += 1
-        counts["label_conflicts"] += conflict
-        yield {
-            "kind": kind,
-            "ids": [copy.id for copy in members],
-            "splits": [copy.split for copy in members],
-            "labels": [copy.labels for copy in members],
-            "crosses_splits": members[0].split != members[-1].split,
-            "label_conflict": conflict,
-            "dropped": [copy.id for copy in members if copy.id in drops],
-        }
+        counts[line["kind"]] += 1
+        counts["label_conflicts"] += line["label_conflict"]
+        print(json.dumps(line), file=text)
 
 
 def _stand_ins(numbers: Words, held: Records, group: list[int]) -> dict[int, int]:

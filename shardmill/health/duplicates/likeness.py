@@ -57,7 +57,9 @@ SKETCH = np.dtype(
         "formats": ["<u8", f"{WORDS}<u8", "<u8", "<u4", "<u2", "<u2"],
     }
 )
-PICTURE = np.dtype([("sketch", SKETCH), ("hash", "u1", HASH_LENGTH)], align=True)
+# `split` is the number of a picture's split, where similar pictures are looked for.
+PICTURE = np.dtype([("sketch", SKETCH), ("hash", "u1", HASH_LENGTH), ("split", "<u4")], align=True)
+SEVERAL_SPLITS = 0
 
 
 def add_sketches(pictures: Records) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.health.duplicates.likeness import PICTURE, Records, add_sketches
+from shardmill.health.duplicates.likeness import PICTURE, SEVERAL_SPLITS, Records, add_sketches
 from shardmill.health.duplicates.records import EVERY_KEY, Runs, as_pairs, as_table
+from shardmill.health.duplicates.request import Scope
 from shardmill.health.duplicates.search import BANDS, band_keys
 from shardmill.imaging.perceptual import HASH_LENGTH
 from shardmill.processes.shuffle import RunWriter
@@ -41,7 +42,7 @@ def read_hashes(files: Sequence[Location]) -> Iterator[pa.RecordBatch]:
             yield batch.filter(batch["content_hash"].is_valid()).cast(READ)
 
 
-def number_pictures(table: pa.Table, keys: KeyRange = EVERY_KEY) -> Numbered:
+def number_pictures(table: pa.Table, scope: Scope | None, keys: KeyRange = EVERY_KEY) -> Numbered:
     """Numbers the pictures in the order of their content, spread evenly over their range."""
     places = pc.rank(table["content_hash"], tiebreaker="dense").to_numpy().astype(np.intp) - 1
     rows = np.empty(places.max(initial=-1) + 1, np.intp)
@@ -50,6 +51,10 @@ def number_pictures(table: pa.Table, keys: KeyRange = EVERY_KEY) -> Numbered:
     numbers = np.arange(len(rows), dtype=np.uint64) * step + keys.start
     pictures = np.zeros(len(rows), PICTURE)
     pictures["sketch"]["number"] = numbers
+    if scope is not None:
+        splits = np.asarray(pc.index_in(table["split"], pa.array(scope.splits, _TEXT))) + 1
+        pictures["split"] = splits[rows]
+        pictures["split"][places[splits != splits[rows][places]]] = SEVERAL_SPLITS
     hashes = table["perceptual_hash"]
     usable = (np.equal(pc.binary_length(hashes), HASH_LENGTH) & ~np.asarray(table["blank"]))[rows]
     data = hashes.take(rows[usable]).combine_chunks().buffers()[2]
@@ -72,9 +77,12 @@ def sort_hashes(folder: Location, part: tuple[int, Sequence[Location]]) -> Runs:
     return writer.finish()
 
 
-def sketch_range(runs: Runs, folder: Location, keys: KeyRange) -> dict[str, Runs]:
+def sketch_range(
+    runs: Runs, scope: Scope | None, folder: Location, keys: KeyRange
+) -> dict[str, Runs]:
     """Writes what is `Numbered` in a range, and the sketches in the order of each band."""
-    entries, exact, pictures = number_pictures(read_range(runs, keys) or READ.empty_table(), keys)
+    table = read_range(runs, keys) or READ.empty_table()
+    entries, exact, pictures = number_pictures(table, scope, keys)
     sketches, name = np.ascontiguousarray(pictures["sketch"]), f"{keys.start:016x}"
     tables = {"entries": entries, "exact": exact, "pictures": as_table(pictures)}
     for band in range(BANDS):

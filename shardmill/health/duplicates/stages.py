@@ -10,50 +10,86 @@ from functools import partial
 import pyarrow as pa
 
 from shardmill.health.duplicates import pictures, search
-from shardmill.health.duplicates.groups import Copies, Request, group_copies, group_runs
+from shardmill.health.duplicates.groups import Copies, group_copies, group_runs
 from shardmill.health.duplicates.records import Runs, as_table
+from shardmill.health.duplicates.request import Request, Scope
+from shardmill.health.duplicates.similar.stages import find_similar
 from shardmill.health.parts import file_parts
 from shardmill.processes.shuffle import PART_ROWS, narrowed, ranges_of, rows_in
-from shardmill.processes.workers import Workers
+from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
-from shardmill.storage.sorted_runs import KeyRange
+from shardmill.storage.sorted_runs import KeyRange, write_run
 
 Files = Sequence[tuple[Location, int]]
 
+_MATCHED = ("entries", "pictures", "pairs")  # what the search for exact and near copies leaves
 _WORTH_A_CLUSTER = 6  # times the fewest rows of a part
 _PART_SKETCHES = 2_000_000
 _PART_PAIRS = 1_000_000
 
 
 def find_copies(
-    files: Files, dedupe: str, seed: int, workers: Workers, folder: Location, target: Location
+    files: Files,
+    dedupe: str,
+    seed: int,
+    workers: Workers,
+    folder: Location,
+    target: Location,
+    similar: Scope | None = None,
 ) -> Copies:
     """Lists the copies among the files' entries in `target`, with the drops that `dedupe` asks for.
 
     `files` are index files with their row counts. The result depends on the set of entries alone:
     not on their order, files, shards or offsets.
     """
-    rows = sum(rows for _, rows in files)
-    request = Request(rows, dedupe, seed, folder / "drops", target)
-    if rows < (PART_ROWS if workers.machines == 1 else _WORTH_A_CLUSTER * workers.fewest_rows):
-        return workers.map("Finding duplicates", partial(search_alone, request), [files], rows)
-    sort, parts = partial(pictures.sort_hashes, folder / "sorted"), file_parts(files, workers)
-    runs = _ordered(workers.map("Sorting hashes", sort, list(enumerate(parts)), rows), workers)
-    sketch, ranges = partial(pictures.sketch_range, runs, folder), ranges_of(runs, workers)
-    made = defaultdict(list, workers.map("Sketching", sketch, ranges, rows_in(runs)))
-    entries, hashes = (_ordered(made[kind], workers) for kind in ("entries", "pictures"))
-    pairs = _likely_pairs([made[f"band{n}"] for n in range(search.BANDS)], workers, folder)
-    matches = _confirmed(pairs, hashes, workers, folder) if pairs else []
-    group = partial(group_runs, request, entries, hashes)
-    return workers.map("Grouping duplicates", group, [made["exact"] + matches], rows)
+    rows, title = sum(rows for _, rows in files), "Finding duplicates"
+    request = Request(rows, dedupe, seed, folder / "drops", target, similar)
+    if rows >= (PART_ROWS if workers.machines == 1 else _WORTH_A_CLUSTER * workers.fewest_rows):
+        made = _match_in_stages(files, request, workers, folder)
+    elif similar:
+        made = defaultdict(
+            list, workers.map(title, partial(match_alone, similar, folder), [files], rows)
+        )
+    else:
+        return workers.map(title, partial(search_alone, request), [files], rows)
+    alike = find_similar(made["pictures"], similar, workers, folder / "similar") if similar else []
+    group = partial(group_runs, request, made["entries"], made["pictures"], alike)
+    return workers.map("Grouping duplicates", group, [made["pairs"]], rows)
 
 
 def search_alone(request: Request, files: Files) -> Copies:
     """Does the work of every stage in memory, which for few rows is quicker."""
+    tables = _match_in_memory(files, None)
+    return group_copies(request, *(tables[kind].to_batches() for kind in _MATCHED))
+
+
+def match_alone(scope: Scope, folder: Location, files: Files) -> dict[str, Runs]:
+    tables = _match_in_memory(files, scope)
+    report_progress(sum(rows for _, rows in files))
+    return {kind: write_run(folder / kind, table) for kind, table in tables.items()}
+
+
+def _match_in_memory(files: Files, scope: Scope | None) -> dict[str, pa.Table]:
     batches = pictures.read_hashes([file for file, rows in files if rows])
-    entries, exact, found = pictures.number_pictures(pa.Table.from_batches(batches, pictures.READ))
-    pairs = exact.to_batches() + search.match_all(found).to_batches()
-    return group_copies(request, entries.to_batches(), as_table(found).to_batches(), pairs)
+    table = pa.Table.from_batches(batches, pictures.READ)
+    entries, exact, found = pictures.number_pictures(table, scope)
+    pairs = pa.concat_tables([exact, search.match_all(found)])
+    return dict(zip(_MATCHED, (entries, as_table(found), pairs), strict=True))
+
+
+def _match_in_stages(
+    files: Files, request: Request, workers: Workers, folder: Location
+) -> dict[str, Runs]:
+    sort, parts = partial(pictures.sort_hashes, folder / "sorted"), file_parts(files, workers)
+    runs = workers.map("Sorting hashes", sort, list(enumerate(parts)), request.rows)
+    runs = _ordered(runs, workers)
+    sketch = partial(pictures.sketch_range, runs, request.similar, folder)
+    made = workers.map("Sketching", sketch, ranges_of(runs, workers), rows_in(runs))
+    made = defaultdict(list, made)
+    entries, hashes = (_ordered(made[kind], workers) for kind in ("entries", "pictures"))
+    pairs = _likely_pairs([made[f"band{n}"] for n in range(search.BANDS)], workers, folder)
+    matches = _confirmed(pairs, hashes, workers, folder) if pairs else []
+    return dict(zip(_MATCHED, (entries, hashes, made["exact"] + matches), strict=True))
 
 
 def _likely_pairs(bands: Sequence[Runs], workers: Workers, folder: Location) -> Runs:

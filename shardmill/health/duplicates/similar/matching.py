@@ -1,0 +1,67 @@
+"""Which of a picture's nearest neighbours are the same shot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from shardmill.health.duplicates.similar.alignment import Scores, compare
+from shardmill.health.duplicates.similar.neighbours import NEIGHBOURS, Clusters, Neighbours, Numbers
+from shardmill.health.duplicates.similar.outlines import LENGTH, outlines, views
+from shardmill.health.duplicates.similar.windows import Cells
+from shardmill.processes.workers import report_progress
+
+_BATCH = 2048
+# Only where one of the nearest few may be a match are the other neighbours aligned.
+_FIRST = 3
+_LEAST_COSINE = 0.6
+_LEAST_SCORE = 0.68
+_LEAST_BUSY = 0.5
+# Digits, or one kind of product on white, all agree well with each other. So a match must leave
+# no more than this share of the disagreement that an ordinary neighbour leaves, and less
+# where it is partly plain.
+_SHARE_OF_ORDINARY = 0.36
+_ORDINARY = 7  # the place of that neighbour, by score
+# Pictures with no plain part do not agree better by chance. Such neighbours are frames of a burst.
+_ALL_BUSY, _MOST_ORDINARY_IF_BUSY = 0.95, 0.6
+
+
+class Matches(NamedTuple):
+    sought: Numbers
+    members: Numbers
+    scores: Scores
+
+
+def find_matches(sought: Cells, members: Cells, own: Numbers) -> Iterator[Matches]:
+    """Yields pairs of places in `sought` and `members`. `own` has each one's place there, or -1.
+
+    The members are in a random order, which must be the same for the same set.
+    """
+    clusters = Clusters(outlines(members))
+    for start in range(0, len(sought), _BATCH):
+        some = slice(start, start + _BATCH)
+        near = clusters.nearest(views(sought[some]), own[some])
+        scores = _scores(sought[some], members, near)
+        rows, ranks = np.nonzero(scores)
+        yield Matches(start + rows, near.members[rows, ranks], scores[rows, ranks])
+        report_progress(len(scores))
+
+
+def _scores(sought: Cells, members: Cells, near: Neighbours) -> Scores:
+    """Returns the score of each neighbour that is a match, else 0."""
+    scores, busy = np.zeros((2, *near.members.shape))
+    first = (np.arange(NEIGHBOURS) < _FIRST) & (near.products >= _LEAST_COSINE * LENGTH**2)
+
+    def align(wanted: np.typing.NDArray[np.bool_]) -> None:
+        rows, ranks = places = np.nonzero(wanted & (near.members >= 0))
+        pairs = sought[rows], members[near.members[rows, ranks]], near.views[rows, ranks]
+        scores[places], busy[places] = compare(*pairs)
+
+    align(first)
+    align(~first & ((scores >= _LEAST_SCORE) & (busy >= _LEAST_BUSY)).any(axis=1)[:, None])
+    ordinary = np.sort(scores, axis=1)[:, -_ORDINARY, None]
+    ordinary = ordinary.clip(0, np.where(busy >= _ALL_BUSY, _MOST_ORDINARY_IF_BUSY, 1))
+    stands_out = 1 - scores <= _SHARE_OF_ORDINARY * busy * (1 - ordinary)
+    return np.where(stands_out & (scores >= _LEAST_SCORE) & (busy >= _LEAST_BUSY), scores, 0)

@@ -1,0 +1,63 @@
+"""The ids that `--exclude` names, as sorted runs that each range of rows can meet."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from shardmill.model.errors import UsageError
+from shardmill.model.progress import Reporter
+from shardmill.model.rejections import Reason
+from shardmill.model.text import count
+from shardmill.options import BuildOptions
+from shardmill.processes.shuffle import rows_in
+from shardmill.storage import Location, locate
+from shardmill.storage.sorted_runs import SortedRun, write_run
+from shardmill.versions.ledger import Ledger
+from shardmill.versions.sorted_index import with_keys
+
+
+def read_exclusions(options: BuildOptions, folder: Location) -> list[SortedRun]:
+    """Returns runs with an `id` column, in which each id stands once."""
+    ids = {id for path in options.choice.exclude for id in _ids(locate(path))}
+    if not ids:
+        return []
+    table = pa.table({"id": pa.array(sorted(ids), pa.large_string())})
+    return write_run(folder / "ids", with_keys(table, options.splits.seed))
+
+
+def warn_of_unknown_ids(excluded: list[SortedRun], ledger: Ledger, reporter: Reporter) -> None:
+    named = rows_in(excluded)
+    if (unknown := named - ledger.rejections[Reason.EXCLUDED]) > 0:
+        reporter.warn(
+            f"--exclude names {count(named, 'id')}, and no row has {unknown:,} of them. Spell each "
+            "as the index or quality.jsonl does."
+        )
+
+
+def _ids(file: Location) -> Iterator[str]:
+    try:
+        text = file.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise UsageError(
+            f"--exclude {file}: {error.strerror or error}. Give a file with an id on each line."
+        ) from None
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if line.startswith('{"'):
+            yield _id_in(line, f"--exclude {file}, line {number:,}")
+        elif line:
+            yield line
+
+
+def _id_in(line: str, place: str) -> str:
+    try:
+        id: str = json.loads(line)["id"]
+        id.encode()
+    except (ValueError, KeyError, AttributeError, RecursionError):
+        raise UsageError(
+            f'{place} is no JSON object with an "id" that is text. Give lines as quality.jsonl '
+            "has them, or an id on each line."
+        ) from None
+    return id
