@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import mimetypes
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import ClassVar
@@ -19,6 +19,8 @@ WRITER = "shardmill-writer"  # the metadata key that tells whose conditional wri
 
 class RequestFault(enum.Enum):
     TRANSIENT = enum.auto()  # worth another attempt
+    THROTTLED = enum.auto()  # worth many more, at a slower pace
+    RENEWAL = enum.auto()  # the service that hands out credentials failed, and may recover
     SETUP = enum.auto()  # credentials or configuration: no request can succeed
     CONFLICT = enum.auto()  # the condition of a write did not hold
     # These three may be about one object or about the whole bucket; the answer seldom says which.
@@ -28,7 +30,9 @@ class RequestFault(enum.Enum):
 
 
 def fault_of_status(status: int) -> RequestFault:
-    if status in (408, 429) or (status >= 500 and status != 501):
+    if status in (429, 503):
+        return RequestFault.THROTTLED
+    if status == 408 or (status >= 500 and status != 501):
         return RequestFault.TRANSIENT
     known = {
         401: RequestFault.SETUP,
@@ -76,13 +80,22 @@ class Download:
 
 
 class Client(ABC):
-    """An object store's client, safe to share between the threads of one process."""
+    """An object store's client, safe to share between the threads of one process.
+
+    Attributes:
+        anonymous: Whether it sends no credentials: as it was told, or since it found none.
+        payers: The buckets whose requests the user pays for, each with the project to bill.
+    """
 
     credentials_hint: ClassVar[str]
     setup_errors: ClassVar[tuple[type[Exception], ...]]  # what the constructor may raise
 
+    def __init__(self, anonymous: bool, payers: Mapping[str, str]) -> None:
+        self.anonymous, self.payers = anonymous, payers
+
+    @staticmethod
     @abstractmethod
-    def classify(self, error: BaseException) -> RequestFault | None:
+    def classify(error: BaseException) -> RequestFault | None:
         """Returns None for an error that is not the object store's."""
 
     @abstractmethod

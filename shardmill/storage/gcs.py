@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import io
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,6 +17,7 @@ import requests
 import urllib3
 from google.api_core import exceptions
 from google.auth import exceptions as auth
+from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 
@@ -22,7 +25,7 @@ from shardmill.storage import client
 from shardmill.storage.client import Client, Download, Page, RequestFault, Stat
 
 _TIMEOUT = (client.CONNECT_SECONDS, client.SILENCE_SECONDS)
-_ONCE = {"timeout": _TIMEOUT, "retry": None}  # Bucket retries, for seconds instead of minutes
+_ONCE = {"timeout": _TIMEOUT, "retry": None}  # Bucket retries, also in the middle of a body
 _UPLOAD_CHUNK = 32 << 20  # The client holds one in memory, and its default is 100 MiB.
 _LISTED = "items(name,size,generation,contentEncoding),prefixes,nextPageToken"
 _BROKEN_TRANSFER = (
@@ -30,9 +33,18 @@ _BROKEN_TRANSFER = (
     requests.Timeout,
     requests.exceptions.ChunkedEncodingError,
     urllib3.exceptions.HTTPError,
-    auth.TransportError,
     DataCorruption,
 )
+# How Google's token services say that the credentials are at fault. The library's own `retryable`
+# is false for a metadata server that does not answer, too.
+_REJECTED = re.compile(r"invalid_|unauthorized_|_client\b|access_denied|PERMISSION_DENIED|Reauth")
+
+
+def _in_blocks(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """Gives each block of a body its own timeout. Sent as bytes, all of it has to go within one."""
+    if isinstance(request.body, bytes):
+        request.body = io.BytesIO(request.body)
+    return request
 
 
 def _stat(blob: Any) -> Stat:
@@ -57,27 +69,44 @@ class GcsClient(Client):
     )
     setup_errors = (auth.GoogleAuthError, ValueError)
 
-    def __init__(self) -> None:
-        self._gcs = storage.Client(project=None)  # Objects need no project, so look for none.
+    def __init__(self, anonymous: bool, payers: Mapping[str, str]) -> None:
+        credentials = AnonymousCredentials() if anonymous else None
+        try:  # Objects need no project, so look for none.
+            self._gcs = storage.Client(project=None, credentials=credentials)
+        except auth.DefaultCredentialsError:
+            if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+                raise
+            anonymous = True
+            self._gcs = storage.Client(project=None, credentials=AnonymousCredentials())
+        super().__init__(anonymous, payers)
         # The client has no public way to widen its pool of ten connections.
         self._session = self._gcs._http
+        self._session.auth = _in_blocks
         if not self._session.is_mtls:
             pool = requests.adapters.HTTPAdapter(pool_maxsize=client.CONNECTIONS)
             self._session.mount("https://", pool)
             self._session.mount("http://", pool)
 
-    def _blob(self, bucket: str, key: str) -> Any:
-        return self._gcs.bucket(bucket).blob(key, chunk_size=_UPLOAD_CHUNK)
+    def _bucket(self, name: str) -> Any:
+        return self._gcs.bucket(name, user_project=self.payers.get(name))
 
-    def classify(self, error: BaseException) -> RequestFault | None:
+    def _blob(self, bucket: str, key: str) -> Any:
+        return self._bucket(bucket).blob(key, chunk_size=_UPLOAD_CHUNK)
+
+    @staticmethod
+    def classify(error: BaseException) -> RequestFault | None:
+        if isinstance(error, exceptions.Unauthorized) and "Anonymous caller" in str(error):
+            return RequestFault.DENIED  # A public bucket may hold private objects.
         if isinstance(error, exceptions.GoogleAPICallError):
             return client.fault_of_status(error.code or 500)
         if isinstance(error, InvalidResponse):
             return client.fault_of_status(error.response.status_code)
         if isinstance(error, _BROKEN_TRANSFER):
             return RequestFault.TRANSIENT
+        if isinstance(error, auth.TransportError | auth.RefreshError):
+            return RequestFault.SETUP if _REJECTED.search(str(error)) else RequestFault.RENEWAL
         if isinstance(error, auth.GoogleAuthError):
-            return RequestFault.TRANSIENT if error.retryable else RequestFault.SETUP
+            return RequestFault.SETUP
         # These are OSErrors, and would pass for the fault of one file.
         return RequestFault.SETUP if isinstance(error, requests.RequestException) else None
 
@@ -88,7 +117,7 @@ class GcsClient(Client):
 
     def page(self, bucket: str, prefix: str, *, deep: bool, most: int, token: str | None) -> Page:
         listing = self._gcs.list_blobs(
-            bucket,
+            self._bucket(bucket),
             prefix=prefix,
             delimiter=None if deep else "/",
             page_size=most,
@@ -106,8 +135,9 @@ class GcsClient(Client):
         headers = {"Accept-Encoding": "gzip"}  # or the server unpacks, and ignores the range
         if span is not None:
             headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
+        query = {"alt": "media", "userProject": self.payers.get(bucket)}
         with self._session.get(
-            url, params={"alt": "media"}, headers=headers, stream=True, timeout=_TIMEOUT
+            url, params=query, headers=headers, stream=True, timeout=_TIMEOUT
         ) as answer:
             if not answer.ok:
                 raise exceptions.from_http_response(answer)
@@ -120,7 +150,10 @@ class GcsClient(Client):
             )
 
     def upload(self, bucket: str, key: str, path: str) -> None:
-        self._blob(bucket, key).upload_from_filename(path, client.content_type(key), **_ONCE)
+        # While a body is sent, the timeout for connecting is the one that applies.
+        self._blob(bucket, key).upload_from_filename(
+            path, client.content_type(key), timeout=client.SILENCE_SECONDS, retry=None
+        )
 
     def put_if(self, bucket: str, key: str, data: bytes, tag: str | None, writer: str) -> None:
         blob = self._blob(bucket, key)

@@ -28,6 +28,7 @@ _log = logging.getLogger(__name__)
 TERM_SECONDS = 30.0
 _RENEWALS_PER_TERM = 10
 _LONGEST_TERM = 600.0
+_NO_SUCH_TAG = "1"
 
 _held_here: set[str] = set()
 
@@ -126,6 +127,7 @@ class _ObjectLease(Lease):
     def acquire(self) -> None:
         try:
             self._bucket.put_if(self._key, self.record.encode(), self._outwait())
+            self.confirm()  # A server that cannot renew it is found out before any work.
         except (FileExistsError, FileNotFoundError):
             raise self._taken(self._look()[1]) from None
         except OSError as error:
@@ -133,13 +135,15 @@ class _ObjectLease(Lease):
                 f"Cannot write the lock {self._url}: {error.strerror}. OUTPUT needs credentials "
                 "that may write there, and a server with conditional writes."
             ) from None
-        with suppress(FileExistsError):
-            self._bucket.put_if(self._key, self.record.encode(), None)
-            _log.warning(
-                "The server of %s ignores conditional writes, so two builds that start at the "
-                "same moment are not kept apart. Run one at a time.",
-                self._url,
-            )
+        for false_condition in (None, _NO_SUCH_TAG):
+            with suppress(OSError):
+                self._bucket.put_if(self._key, self.record.encode(), false_condition)
+                _log.warning(
+                    "The server of %s ignores conditional writes, so two builds that start at the "
+                    "same moment are not kept apart. Run one at a time.",
+                    self._url,
+                )
+                break
 
     def _rewrite(self, *, released: bool) -> None:
         with self._writing:

@@ -15,6 +15,7 @@ from typing import BinaryIO, TypeVar
 from shardmill.model.errors import EnvironmentFailure
 from shardmill.storage.file_locks import locked
 from shardmill.storage.location import Child, FileInfo, Lease, Location
+from shardmill.storage.mounts import UNSUPPORTED, unfit_mount
 from shardmill.storage.retry import with_retries
 
 T = TypeVar("T")
@@ -184,6 +185,10 @@ class LocalLocation(Location):
                     f"Another build holds the lock {self.path}: {other}. "
                     "Wait for it, or stop it. The lock ends with its process."
                 ) from None
+            except OSError as error:
+                if error.errno not in UNSUPPORTED:
+                    raise
+                raise unfit_mount(self.parent.path, "lock a file", error) from None
             os.ftruncate(descriptor, 0)
             os.write(descriptor, holder.encode(errors="replace"))
             yield Lease()

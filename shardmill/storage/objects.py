@@ -82,7 +82,10 @@ class ObjectLocation(Location):
 
     def is_dir(self) -> bool:
         pages = self._bucket.pages(self._prefix, deep=True, most=1)
-        return any(page.objects for page in pages) or not self._key
+        try:
+            return any(page.objects for page in pages) or not self._key
+        except PermissionError:  # as on a disk
+            return False
 
     def children(self) -> Iterator[Child]:
         prefix = self._prefix

@@ -21,11 +21,19 @@ def keeps_failing(place: str, error: BaseException | None) -> EnvironmentFailure
     )
 
 
+def cannot_renew(place: str, error: BaseException | None) -> EnvironmentFailure:
+    return EnvironmentFailure(
+        f"The service that hands out the credentials for {place} keeps failing: "
+        f"{reason_of(error)}. Run the same command again when it is back."
+    )
+
+
 def with_retries(
     action: Callable[[], T],
     is_transient: Callable[[BaseException], bool],
     place: str,
     retries: int = RETRIES,
+    failure: Callable[[str, BaseException | None], EnvironmentFailure] = keeps_failing,
 ) -> T:
     """Returns `action()`. A transient fault that outlasts retries is an `EnvironmentFailure`."""
     try:
@@ -45,4 +53,4 @@ def with_retries(
     try:
         return retrying(action)
     except tenacity.RetryError as gave_up:
-        raise keeps_failing(place, gave_up.last_attempt.exception()) from None
+        raise failure(place, gave_up.last_attempt.exception()) from None

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.text import listing
 from shardmill.storage import Lease, Location
+from shardmill.storage.mounts import require_renames
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version, published_versions
@@ -72,6 +73,8 @@ class Output:
     @contextmanager
     def locked(self) -> Iterator[Lease]:
         """Keeps other builds out. Raises `EnvironmentFailure` if one is in already."""
+        if self.folder.is_local:
+            require_renames((self.private / f"trial-{uuid.uuid4().hex}").path)
         holder = f"process {os.getpid()} on {socket.gethostname()}, since {now()}"
         with (self.private / "lock").lease(holder) as lease:
             yield lease

@@ -2,12 +2,16 @@
 
 import http.client
 import json
+import math
 import re
 import threading
+import time
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+_PIECE = 1 << 18
 
 
 @dataclass
@@ -54,6 +58,7 @@ class Proxy:
     def __init__(self, server):
         self.server = server
         self.requests = []
+        self.bytes_a_second = math.inf  # of uploads
         self.rule = lambda request, forward: forward(request)
         # The GCS emulator serves one request at a time, and drops those that queue up.
         self._turn = threading.Lock() if server.scheme == "gs" else nullcontext()
@@ -104,9 +109,14 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def _pieces(self, length):
+        for start in range(0, length, _PIECE):
+            yield (piece := self.rfile.read(min(_PIECE, length - start)))
+            time.sleep(len(piece) / self.server.proxy.bytes_a_second)
+
     def relay(self):
         proxy = self.server.proxy
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = b"".join(self._pieces(int(self.headers.get("Content-Length", 0))))
         request = Request(self.command, self.path, dict(self.headers), body)
         proxy.requests.append(request)
         answer = proxy.rule(request, proxy.forward)

@@ -106,6 +106,7 @@ class Seaweed(Server):
             {"name": k, "credentials": [{"accessKey": k, "secretKey": SECRET_KEY}], "actions": v}
             for k, v in rights.items()
         ]
+        identities.append({"name": "anonymous", "actions": ["Read:public", "List:public"]})
         (self.folder / "s3.json").write_text(json.dumps({"identities": identities}))
         self._sockets = [
             Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock")

@@ -78,7 +78,7 @@ def test_a_lease_lost_between_the_look_and_the_write_is_not_confirmed(store, mon
 def test_a_lease_is_not_confirmed_during_an_outage_but_survives_it(store, monkeypatch):
     monkeypatch.setattr(bucket, "RETRIES", 1)
     with (store.root / "lock").lease("me") as held:
-        working, store.rule = store.rule, lambda *_: Answer(503)
+        working, store.rule = store.rule, lambda *_: Answer(500)
         with pytest.raises(EnvironmentFailure, match="keeps failing"):
             held.confirm()
         store.rule = working

@@ -99,7 +99,7 @@ def test_one_forbidden_object_is_its_own_fault_but_a_forbidden_bucket_is_not(sto
 
 def test_a_dead_server_is_waited_for_once(store, monkeypatch):
     monkeypatch.setattr(bucket, "RETRIES", 2)
-    store.rule = lambda *_: Answer(503)
+    store.rule = lambda *_: Answer(500)
     messages = failures(store.root / "a.jpg")
     assert all("keeps failing" in message for message in messages)
     assert len([r for r in store.requests if not r.path.endswith("/b/data")]) == len(messages) + 2

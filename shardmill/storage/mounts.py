@@ -1,0 +1,39 @@
+"""Finding out, before any work, that a mount lacks what OUTPUT needs, as a bucket's mount does."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from pathlib import Path
+
+from shardmill.model.errors import UsageError
+
+UNSUPPORTED = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK}
+# gcsfuse answers EMFILE for a folder with more files than it will move.
+_NO_RENAME = UNSUPPORTED | {errno.EPERM, errno.EXDEV, errno.EMFILE}
+
+
+def unfit_mount(folder: str, action: str, error: OSError) -> UsageError:
+    return UsageError(
+        f"The file system of {folder} cannot {action} ({error.strerror}), which OUTPUT needs. If "
+        "it is a mounted bucket, give OUTPUT as gs://BUCKET/FOLDER or s3://BUCKET/FOLDER. "
+        "Otherwise give a folder on another disk."
+    )
+
+
+def require_renames(trial: str) -> None:
+    """Does what publishing will do, in the new folder `trial`, which it removes again."""
+    folder = Path(trial, "folder")
+    try:
+        folder.mkdir(parents=True)
+        (folder / "file").touch()
+        for old, what in ((folder / "file", "file"), (folder, "folder")):
+            try:
+                os.rename(old, f"{old}-renamed")
+            except OSError as error:
+                if error.errno not in _NO_RENAME:
+                    raise
+                raise unfit_mount(os.path.dirname(trial), f"rename a {what}", error) from None
+    finally:
+        shutil.rmtree(trial, ignore_errors=True)
