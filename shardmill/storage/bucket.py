@@ -148,7 +148,9 @@ class Bucket:
         """Credentials for `team/photos/` are refused `team/photos`, and all that is above it."""
         inside = partial(self._client.page, self._name, f"{prefix}/", deep=True, most=1, token=None)
         asks = [self._last_allowed] if self._last_allowed else []
-        for ask in asks if prefix.endswith("/") else [*asks, inside]:
+        if not prefix.endswith("/"):
+            asks.append(inside)
+        for ask in asks:
             try:
                 self._retried(prefix, ask)
             except Exception as error:
