@@ -11,9 +11,12 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
+from shardmill.imaging.recipe import heif_setting
+from shardmill.processes.neighbours import at_work
 from shardmill.processes.pools import PoolsKey
 from shardmill.processes.remote_progress import progress_to
 from shardmill.storage import Location
+from shardmill.storage.access import access_settings, adopt_access_settings
 from shardmill.transforms.failures import marked_failures
 from shardmill.writing.fitness import require_paths
 
@@ -32,12 +35,14 @@ class Stage:
         title: What the progress is shown as.
         progress: The folder in which other processes than the driver keep theirs.
         paths: What each worker must be able to see.
+        settings: Variables of the environment that make a worker do as the driver would.
     """
 
     pools: PoolsKey = field(default_factory=PoolsKey)
     title: str = ""
     progress: Location | None = None
     paths: dict[str, Location] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=lambda: access_settings() | heif_setting())
 
 
 class PooledDoFn(beam.DoFn):
@@ -68,11 +73,16 @@ class PooledDoFn(beam.DoFn):
 
     def setup(self) -> None:
         self._pending: list[tuple[Any, Future[Any]]] = []
-        self._held = ExitStack()
-        self.pools = self._held.enter_context(self.stage.pools.join())
+        self._held, self._bundle = ExitStack(), ExitStack()
+        self._held.enter_context(self._bundle)
+        self.pools = self._held.enter_context(self.stage.pools.join(self.stage.settings))
 
     def start_bundle(self) -> None:
-        if not self.pools.in_driver and self.stage.progress is not None:
+        if self.pools.in_driver:
+            return
+        self._bundle.enter_context(at_work())
+        adopt_access_settings(self.stage.settings)
+        if self.stage.progress is not None:
             with marked_failures():
                 require_paths(self.stage.paths)
             self.pools.progress = progress_to(self.stage.progress)
@@ -90,6 +100,7 @@ class PooledDoFn(beam.DoFn):
             while self._pending:
                 yield from self._pass_on()
         self.pools.progress(self.stage.title, 0)
+        self._bundle.close()
 
     def _pass_on(self) -> Iterator[Any]:
         """Gives the outputs of one element, in its window."""

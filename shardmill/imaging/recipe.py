@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
+from collections.abc import Mapping
 from functools import cache
 
 from shardmill.imaging.geometry import Geometry, Size, fit_geometry
+from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
 
@@ -18,6 +21,7 @@ REVISION = 7
 
 # libspng is not among them: a PNG has the same pixels whatever decodes it.
 _LIBRARIES = ("cykooz-resizer", "numpy", "pi-heif", "pillow", "simplejpeg")
+_HEIF, _DRIVERS_HEIF = "pi-heif", "SHARDMILL_DRIVERS_HEIF"
 # TensorFlow's decoders refuse an image of this many bytes.
 _TOO_MANY_BYTES = 1 << 29
 # The limits of libjpeg and of libpng.
@@ -43,12 +47,49 @@ def library_versions() -> dict[str, str]:
     return dict(_installed())
 
 
+def _without_heif() -> dict[str, str]:
+    return {name: version for name, version in _installed() if name != _HEIF}
+
+
 def pixel_recipe(options: ImageOptions) -> str:
     """Returns a digest that is equal only where the same source gives the same `PreparedImage`."""
+    return _digest(options, library_versions())
+
+
+def is_same_recipe(
+    stored: str, options: ImageOptions, libraries: Mapping[str, str], *, has_heif: bool = False
+) -> bool:
+    """Whether images that `libraries` made by the `stored` recipe are what this machine makes."""
+    heif = libraries.get(_HEIF)
+    if has_heif and heif != library_versions().get(_HEIF):
+        return False
+    # Release 0.1 hashed the HEIC decoder too, wherever it was installed.
+    released = _without_heif() | ({_HEIF: heif} if heif else {})
+    return stored in (pixel_recipe(options), _digest(options, released))
+
+
+def heif_setting() -> dict[str, str]:
+    """Returns what tells a worker's decoders which HEIC decoder the driver has, if any."""
+    return {_DRIVERS_HEIF: library_versions().get(_HEIF, "")}
+
+
+def driver_decodes_heif() -> bool:
+    """Asked at a HEIC image. Raises on a worker that would make other pixels of it."""
+    wanted = os.environ.get(_DRIVERS_HEIF)
+    if wanted and wanted != (own := library_versions().get(_HEIF, "none")):
+        raise EnvironmentFailure(
+            f"The worker on {os.uname().nodename} has met a HEIC image. The machine that started "
+            f"the build has {_HEIF} {wanted} for those, but the worker has {own}. Install the "
+            "same version on both."
+        )
+    return wanted != ""
+
+
+def _digest(options: ImageOptions, libraries: dict[str, str]) -> str:
     fit = options.fit if options.target else None
     recipe = {
         "revision": REVISION,
-        "libraries": library_versions(),
+        "libraries": libraries,
         "target": options.target,
         "fit": fit,
         "encoding": options.encoding,

@@ -137,11 +137,18 @@ class Pool:
 
     They open no port, print nothing, and end with this process. One that dies fails only the call
     that it was in, with `ProcessDied`, and is replaced. So is one that falls silent, whose call is
-    made again.
+    made again. While `share` gives fewer than `size`, the other processes end or never start.
     """
 
-    def __init__(self, size: int, module: str, environment: Mapping[str, str]) -> None:
-        self.size = size
+    def __init__(
+        self,
+        size: int,
+        module: str,
+        environment: Mapping[str, str],
+        share: Callable[[], int] | None = None,
+    ) -> None:
+        self.size = self._places = size
+        self._share = share or (lambda: size)
         self._start = partial(_Process, module, environment)
         self._threads = ThreadPoolExecutor(size)
         self._idle: LifoQueue[_Process | None] = LifoQueue()
@@ -180,8 +187,23 @@ class Pool:
             process = self._idle.get()
             until.add_done_callback(lambda _: self._idle.put(process))
 
+    def _take_place(self) -> _Process | None:
+        while True:
+            process = self._idle.get()
+            with self._lock:
+                allowed = self._share()
+                if self._closed or self._places <= allowed:
+                    for _ in range(self._places, allowed):
+                        self._places += 1
+                        self._idle.put(None)
+                    return process
+                self._places -= 1
+                if process is not None:
+                    process.close()
+                    self._processes.discard(process)
+
     def _call(self, call: _Call) -> Any:
-        process = self._idle.get()
+        process = self._take_place()
         try:
             for _ in range(2):
                 if process is None or not process.alive:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -69,18 +69,31 @@ def validator() -> Iterator[Pool]:
         yield pool
 
 
+def _share_of_machine(each: int) -> Callable[[], int]:
+    from shardmill.processes.neighbours import CoreShare
+
+    share = CoreShare()
+    return lambda: each * share.cores()
+
+
 class Pools:
     """One machine's pools, each started when it is first needed.
 
     Attributes:
         in_driver: Whether this is the process that started the build.
         progress: Is told of rows done, where somebody is watching.
+
+    Args:
+        settings: The driver's, which the processes get in their environment.
     """
 
-    def __init__(self, workers: int | None, *, in_driver: bool) -> None:
+    def __init__(
+        self, workers: int | None, *, in_driver: bool, settings: Mapping[str, str] | None = None
+    ) -> None:
         self.in_driver = in_driver
         self.progress: Progress = lambda title, rows: None
         self._workers, self._cores = workers, usable_cores()
+        self._environment = {**_GENERAL, **(settings or {})}
         self._lock = threading.Lock()
         self._stopped = False
         self._pools: dict[int, Pool] = {}
@@ -90,13 +103,16 @@ class Pools:
     def general(self, *, remote: bool = False) -> Pool:
         """Returns the pool that plans and decodes.
 
-        Images in an object store get two processes to a core: one decodes while one waits.
+        Images in an object store get two processes to a core: one decodes while one waits. A
+        runner's workers on one machine divide its cores, unless the user has given a number.
         """
-        size = self._workers or self._cores * (2 if remote else 1)
+        each = 2 if remote else 1
+        size = self._workers or self._cores * each
         with self._lock:
             self.check_running()
             if size not in self._pools:
-                self._pools[size] = Pool(size, "shardmill.writing.chunk", _GENERAL)
+                share = None if self.in_driver or self._workers else _share_of_machine(each)
+                self._pools[size] = Pool(size, "shardmill.writing.chunk", self._environment, share)
             return self._pools[size]
 
     def warm_up_general(self) -> None:
@@ -160,11 +176,11 @@ class PoolsKey:
                 pools.stop()
 
     @contextmanager
-    def join(self) -> Iterator[Pools]:
+    def join(self, settings: Mapping[str, str] | None = None) -> Iterator[Pools]:
         """Gives a DoFn the driver's pools or, in any other process, ones shared with its like."""
         held = ExitStack()
         pools = held.enter_context(
-            _pools.use(self.name, lambda: Pools(self.workers, in_driver=False))
+            _pools.use(self.name, lambda: Pools(self.workers, in_driver=False, settings=settings))
         )
         try:
             yield pools

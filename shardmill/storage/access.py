@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 
 from shardmill.model.errors import UsageError
 from shardmill.storage.secrets import without_secrets
@@ -38,5 +39,12 @@ def buckets_in(variable: str, scheme: str) -> dict[str, str]:
 
 
 def access_settings() -> dict[str, str]:
-    """Returns the variables that are set. They hold no secret, so a build's workers get them."""
-    return {name: os.environ[name] for name in _FORMS if os.environ.get(name)}
+    """Returns the variables. They hold no secret, so a build's workers get them."""
+    return {name: os.environ.get(name, "") for name in _FORMS}
+
+
+def adopt_access_settings(settings: Mapping[str, str]) -> None:
+    """Makes a worker use a driver's, so that one build's consent to pay is not the next one's."""
+    for name in _FORMS:
+        if os.environ.get(name, "") != settings[name]:
+            os.environ[name] = settings[name]
