@@ -7,11 +7,11 @@ import os
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from shardmill.imaging.recipe import pixel_recipe
+from shardmill.imaging.recipe import is_same_recipe, library_versions
 from shardmill.model.errors import EnvironmentFailure, NotShared, UsageError
 from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
-from shardmill.options import BuildOptions
+from shardmill.options import BuildOptions, ImageOptions
 from shardmill.pipelines import gates
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.estimate import estimate
@@ -76,8 +76,7 @@ def run_build(
         excluded = read_exclusions(options, scratch / "excluded")
         opened, survey = _read(source, opened, output, options, workers)
         decided = decide(opened, survey, options, previous, workers, scratch, reporter)
-        recipe = pixel_recipe(decided.image)
-        earlier = _earlier_work(output, previous, recipe, options, workers)
+        earlier = _earlier_work(output, previous, decided.image, options, workers)
         plan = make_plan(survey, decided, earlier, workers, scratch / "planned", None, excluded)
         warn_of_unknown_ids(excluded, plan.ledger, reporter)
         report_decisions(opened, survey, decided, plan.varying_columns, workers, scratch, reporter)
@@ -196,14 +195,14 @@ def _preprocessing_fingerprint(options: BuildOptions) -> str:
 def _earlier_work(
     output: Output,
     previous: Version | None,
-    recipe: str,
+    image: ImageOptions,
     options: BuildOptions,
     workers: BeamWorkers,
 ) -> EarlierWork:
     """Returns what can be reused. With `--full`, that is only an interrupted `--full` build."""
     earlier, full = EarlierWork(), options.run.full
     if previous is not None and not full:
-        if previous.metadata.pixel_recipe == recipe:
+        if previous.metadata.has_pixels_of(image):
             earlier.add_version(previous)
         else:
             workers.reporter.say(
@@ -213,7 +212,7 @@ def _earlier_work(
     for work in output.work_folders():
         if (
             (format := work.format())
-            and format.pixel_recipe == recipe
+            and is_same_recipe(format.pixel_recipe, image, library_versions())
             and (format.full or not full)
         ):
             earlier.add_work(work, format)

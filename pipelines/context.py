@@ -71,8 +71,7 @@ class Context:
     @cached_property
     def planned_metadata(self) -> Metadata:
         """What is known of the version before any image is read."""
-        classes, ledger = self.decided.classes, self.plan.ledger
-        rows = f"{self.plan.digest:x} {ledger.rejections_digest + ledger.problems_digest:x}"
+        classes = self.decided.classes
         return Metadata(
             features=self.spec.schema,
             classes=classes.label_map.names,
@@ -83,10 +82,15 @@ class Context:
             options=self.options.to_flat(),
             numbered_classes=classes.numbered,
             pixel_recipe=self.format.pixel_recipe,
-            plan_digest=SUMMED + self.digest(rows),
+            plan_digest=SUMMED + self.digest(self.summed_rows),
         )
 
-    def digest(self, rows: str) -> str:
+    @property
+    def summed_rows(self) -> str:
+        ledger = self.plan.ledger
+        return f"{self.plan.digest:x} {ledger.rejections_digest + ledger.problems_digest:x}"
+
+    def digest(self, rows: str, recipe: str | None = None) -> str:
         """Stands for everything that shapes the version, apart from the images' content."""
         options, sizes = self.options, self.plan.sizes.items()
         # By the estimate alone: real sizes follow from the images, and only a rebuild knows them.
@@ -99,7 +103,7 @@ class Context:
             self.spec.schema.to_json(),
             self.decided.classes.label_map.names,
             estimated,
-            self.format.pixel_recipe,
+            self.format.pixel_recipe if recipe is None else recipe,
             (options.splits.seed, options.splits.stratify, options.gates.dedupe),
             (options.shards.compression, options.shards.sharding, options.shards.dali_index),
             self.preprocessing,

@@ -79,10 +79,13 @@ def _asks_for_other_shards(context: Context, last: Metadata) -> bool:
 
 def _is_same_plan(context: Context, previous: Version) -> bool:
     digest, plan = previous.metadata.plan_digest, context.plan
+    recipe = previous.metadata.pixel_recipe  # which an earlier release spelled in its own way
+    if not previous.metadata.has_pixels_of(context.decided.image):
+        return False
     if digest.startswith(SUMMED):
-        return digest == context.planned_metadata.plan_digest
+        return digest == SUMMED + context.digest(context.summed_rows, recipe)
     rows = context.workers.map("Comparing the plan", hash_in_order, [plan], plan.planned)
-    return digest == context.digest(rows[0])
+    return digest == context.digest(rows[0], recipe)
 
 
 def hash_in_order(plan: Plan) -> list[str]:

@@ -52,8 +52,11 @@ def _without_heif() -> dict[str, str]:
 
 
 def pixel_recipe(options: ImageOptions) -> str:
-    """Returns a digest that is equal only where the same source gives the same `PreparedImage`."""
-    return _digest(options, library_versions())
+    """Returns a digest that is equal only where the same source gives the same `PreparedImage`.
+
+    It leaves out the HEIC decoder, which counts only where there is such an image.
+    """
+    return _digest(options, _without_heif())
 
 
 def is_same_recipe(

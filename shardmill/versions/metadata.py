@@ -7,9 +7,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardmill.imaging.recipe import is_same_recipe
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import ASKED_FOR
+from shardmill.options import ImageOptions
 from shardmill.records.features import ENCODED, MASK, Schema
 from shardmill.storage import Location
 
@@ -96,6 +98,11 @@ class Metadata:
     def faults(self) -> dict[str, int]:
         """The `rejections` that count against `--max-rejects`: all that were not asked for."""
         return {reason: n for reason, n in self.rejections.items() if reason not in ASKED_FOR}
+
+    def has_pixels_of(self, options: ImageOptions) -> bool:
+        """Whether its images are what these options make, with this machine's libraries."""
+        has_heif = "heif" in self.statistics.get("sources", {}).get("formats", ())
+        return is_same_recipe(self.pixel_recipe, options, self.libraries, has_heif=has_heif)
 
     def shards_of(self, split: str) -> tuple[ShardInfo, ...]:
         return tuple(shard for shard in self.shards if shard.split == split)
