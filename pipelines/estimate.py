@@ -86,6 +86,7 @@ def estimate(context: Context) -> dict[str, Any]:
     ]
     context.result.splits = {split: size.rows for split, size in plan.sizes.items()}
     return {
+        "source": context.source,
         "sampled": trial.rows,
         "to_decode": plan.fresh,
         "to_reuse": sum(size.stored for size in plan.sizes.values()),

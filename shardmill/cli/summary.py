@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from shardmill.cli.health_summary import health_facts
 from shardmill.model.results import BuildResult
 from shardmill.model.text import byte_size, count
 from shardmill.versions import layout
@@ -42,8 +43,14 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 100 else str(timedelta(seconds=round(seconds)))
 
 
+def _reading(source: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    yield "read as", source.get("format", "")
+    yield from (("", line) for line in source.get("reading", "").splitlines())
+
+
 def _facts(result: BuildResult, metadata: Metadata, folder: str) -> Iterator[tuple[str, str]]:
     size = byte_size(sum(shard.bytes for shard in metadata.shards))
+    yield from _reading(metadata.source)
     yield "records", f"{result.written:,} ({_tally(result.splits)})"
     yield "shards", f"{len(metadata.shards):,}, {size}, all read back"
     if result.reused:
@@ -55,15 +62,13 @@ def _facts(result: BuildResult, metadata: Metadata, folder: str) -> Iterator[tup
         yield "rejected", f"{_tally(result.rejections)}: see {folder}/{layout.REJECTS}"
     if metadata.annotation_problems:
         yield "problems", f"{_tally(metadata.annotation_problems)}: see {folder}/{layout.PROBLEMS}"
-    if groups := result.duplicates.get("groups"):
-        leaks = count(result.duplicates["leaks"], "image leaks", "images leak")
-        where = f"{folder}/{layout.DUPLICATES}"
-        yield "duplicates", f"{count(groups, 'group')}, {leaks} between splits: see {where}"
+    yield from health_facts(metadata, folder)
     yield "report", f"{folder}/{layout.REPORT}"
 
 
 def _estimate(result: BuildResult, estimate: Mapping[str, Any]) -> Iterator[str]:
     yield f"Dry run, from a sample of {count(estimate['sampled'], 'row')}. Nothing was written."
+    yield from (f"  {title:<11}{text}" for title, text in _reading(estimate["source"]))
     yield f"  rows       {result.rows:,} ({_tally(result.splits)})"
     yield f"  images     {estimate['to_decode']:,} to decode, {estimate['to_reuse']:,} to reuse"
     shards = count(estimate["shards"], "shard")

@@ -37,7 +37,7 @@ def decode(data: bytes | Pixels, options: ImageOptions) -> Picture:
 
 def _from_file(data: bytes, options: ImageOptions) -> Picture:
     opened = open_image(data, options)
-    image = flatten(opened.image, options.alpha_colour)
+    image = flatten(opened.image, options.alpha_colour, opened.levels)
     geometry = check_size(turned(image.size, opened.turn), options)
     reduction = reduction_for(geometry) if image.width * image.height > _LARGE else 1
     pixels = to_pixels(image.reduce(reduction) if reduction > 1 else image)

@@ -16,7 +16,8 @@ from functools import cache
 from PIL import Image, UnidentifiedImageError
 
 from shardmill.imaging import png
-from shardmill.imaging.recipe import check_size, too_many_pixels
+from shardmill.imaging.levels import Levels, stated_levels, with_black_as_zero
+from shardmill.imaging.recipe import check_size, driver_decodes_heif, too_many_pixels
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
 
@@ -57,6 +58,7 @@ class Opened:
     format: str
     orientation: int
     turn: int
+    levels: Levels
 
 
 def open_image(data: bytes, options: ImageOptions) -> Opened:
@@ -86,16 +88,18 @@ def _open_png(chunks: list[png.Chunk], options: ImageOptions) -> Opened:
 
 def _open(data: bytes, options: ImageOptions) -> Opened:
     formats = _heif_formats() if _HEIF.match(data) else _FORMATS
+    inverted = with_black_as_zero(data) if data.startswith(_TIFF) else None
     with _guarded(data, options):
-        image = Image.open(io.BytesIO(data), formats=formats)
+        image = Image.open(io.BytesIO(inverted or data), formats=formats)
         name = "jpeg" if image.format == "MPO" else str(image.format).lower()
         orientation = _applied_orientation(image)
         check_size(image.size, options)
         image.load()
         turn = 1 if orientation else _orientation(image)
+        levels = stated_levels(image, data, inverted=inverted is not None)
     if name == "png" and "transparency" in image.info:
         png.scale_transparent_colour(image, data)
-    return Opened(image, name, orientation or turn, turn)
+    return Opened(image, name, orientation or turn, turn, levels)
 
 
 def _applied_orientation(image: Image.Image) -> int | None:
@@ -126,10 +130,12 @@ def _valid(orientation: object) -> int:
 
 @cache
 def _heif_formats() -> tuple[str, ...]:
+    detail = "HEIC images need an extra: pip install '.[heic]' in Shardmill's folder"
+    if not driver_decodes_heif():
+        raise Rejected(Reason.UNSUPPORTED_FORMAT, detail)
     try:
         import pi_heif
     except ImportError:
-        detail = "HEIC images need an extra: pip install '.[heic]' in Shardmill's folder"
         raise Rejected(Reason.UNSUPPORTED_FORMAT, detail) from None
     # Each worker has one core.
     pi_heif.register_heif_opener(decode_threads=1)

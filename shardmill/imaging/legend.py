@@ -1,7 +1,7 @@
 """Carries the class of each colour within a painted mask, so that only a decoder need open it.
 
-The legend is a private chunk after the PNG's header. It is thus part of the mask's fingerprint,
-and a change to it rebuilds the mask. No image library is imported.
+The legend is put among the mask's own bytes. It is thus part of the mask's fingerprint, and a
+change to it rebuilds the mask. No image library is imported.
 """
 
 from __future__ import annotations
@@ -11,24 +11,28 @@ import zlib
 from collections.abc import Mapping
 
 _KIND = b"clId"
-_AFTER_HEADER = 33
+_PNG_HEADER = 33
 _ENTRY = struct.Struct(">IB")
 
 
-def with_legend(png: bytes, ids: Mapping[int, int]) -> bytes:
-    """Returns the PNG with the class id of each colour, given as red << 16 | green << 8 | blue."""
-    if not png.startswith(b"\x89PNG"):
-        return png
+def with_legend(mask: bytes, ids: Mapping[int, int]) -> bytes:
+    """Returns the file with the class id of each colour, given as red << 16 | green << 8 | blue."""
     entries = b"".join(_ENTRY.pack(*entry) for entry in sorted(ids.items()))
-    checksum = zlib.crc32(_KIND + entries)
-    chunk = len(entries).to_bytes(4) + _KIND + entries + checksum.to_bytes(4)
-    return png[:_AFTER_HEADER] + chunk + png[_AFTER_HEADER:]
+    chunk = len(entries).to_bytes(4) + _KIND + entries + zlib.crc32(_KIND + entries).to_bytes(4)
+    at = _place(mask)
+    return mask[:at] + chunk + mask[at:]
 
 
-def legend_of(data: bytes) -> dict[int, int]:
-    """Returns what `with_legend` put into a file. Empty for any other."""
-    start = _AFTER_HEADER + 8
-    if data[start - 4 : start] != _KIND:
-        return {}
-    entries = data[start : start + int.from_bytes(data[_AFTER_HEADER : start - 4])]
-    return {} if len(entries) % _ENTRY.size else dict(_ENTRY.iter_unpack(entries))
+def without_legend(data: bytes) -> tuple[bytes, dict[int, int]]:
+    """Returns what `with_legend` was given. Any other file has an empty legend."""
+    at = _place(data)
+    length = int.from_bytes(data[at : at + 4])
+    if data[at + 4 : at + 8] != _KIND or length % _ENTRY.size or length > len(data) - at - 12:
+        return data, {}
+    entries = data[at + 8 : at + 8 + length]
+    return data[:at] + data[at + 12 + len(entries) :], dict(_ENTRY.iter_unpack(entries))
+
+
+def _place(mask: bytes) -> int:
+    """In a PNG it is a private chunk, where the fingerprints of earlier builds have it."""
+    return _PNG_HEADER if mask.startswith(b"\x89PNG") else 0

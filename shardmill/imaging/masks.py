@@ -1,4 +1,4 @@
-"""Class masks: read as ids, or as colours that have a legend, and moved with their image."""
+"""Class masks: read as ids, runs, or colours that have a legend, and moved with their image."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from PIL import Image
 
 from shardmill.imaging.encode import encode_png, pad
 from shardmill.imaging.formats import open_image
-from shardmill.imaging.geometry import Geometry, turned
-from shardmill.imaging.legend import legend_of
+from shardmill.imaging.geometry import Geometry, Size, turned
+from shardmill.imaging.legend import without_legend
 from shardmill.imaging.picture import Pixels, to_pixels, upright
 from shardmill.imaging.png import PNG_DEPTH, png_gain
+from shardmill.imaging.runs import along_rows, is_runs, runs_in
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
 
@@ -27,7 +28,10 @@ def prepare_mask(
 
     `orientation` is that of the image. Raises `Rejected` rather than change an id.
     """
-    values, turn = (mask, 1) if isinstance(mask, np.ndarray) else _read(mask, options)
+    if isinstance(mask, np.ndarray):
+        values, turn = mask, 1
+    else:
+        values, turn = (_drawn(mask, geometry.source), 1) if is_runs(mask) else _read(mask, options)
     ids = _class_ids(values)
     size = turned((ids.shape[1], ids.shape[0]), turn)
     if size != geometry.source:
@@ -54,16 +58,23 @@ def _any_size(options: ImageOptions) -> ImageOptions:
 
 
 def _read(data: bytes, options: ImageOptions) -> tuple[NDArray[Any], int]:
+    data, legend = without_legend(data)
     try:
         opened = open_image(data, _any_size(options))
     except Rejected as rejected:
         raise Rejected(Reason.BAD_MASK, f"the mask cannot be read: {rejected.detail}") from None
     if opened.format == "jpeg":
-        detail = "the mask is a JPEG, whose compression changes class ids; save it as a PNG"
-        raise Rejected(Reason.BAD_MASK, detail)
-    if legend := legend_of(data):
+        if (white := black_and_white(np.asarray(opened.image.convert("RGB")))) is None:
+            detail = "the mask is a JPEG with more than black and white; save its class ids as PNG"
+            raise Rejected(Reason.BAD_MASK, detail)
+        return white, opened.turn
+    if legend:
         return _unpainted(opened.image, legend), opened.turn
     values = np.asarray(opened.image)
+    if opened.image.mode == "P":
+        return _through_palette(values, opened.image.getpalette() or []), opened.turn
+    if opened.levels.gain != 1:
+        values = np.rint(values / opened.levels.gain)
     if opened.format == "png":
         if data[PNG_DEPTH] == 16 and values.ndim == 3:
             raise Rejected(Reason.BAD_MASK, "the mask has several 16-bit channels, not one")
@@ -72,12 +83,57 @@ def _read(data: bytes, options: ImageOptions) -> tuple[NDArray[Any], int]:
     return values, opened.turn
 
 
+def _drawn(mask: bytes, size: Size) -> Pixels:
+    width, height = size
+    ids = np.zeros(width * height, np.uint8)
+    for class_id, start, stop in runs_in(mask):
+        if stop > len(ids):
+            detail = f"a run ends at pixel {stop:,}, and the image is {width}x{height}"
+            raise Rejected(Reason.MASK_SIZE, detail)
+        ids[start:stop] = class_id
+    return ids.reshape(height, width) if along_rows(mask) else ids.reshape(width, height).T.copy()
+
+
+def black_and_white(colours: Pixels) -> Pixels | None:
+    """Returns 1 where a JPEG is white, or None if it has other levels than compression makes.
+
+    That blurs the edges, and leaves flat areas flat.
+    """
+    grey = colours[:, :, 1]
+    white = grey >= 128
+    height, width = (side // 8 for side in grey.shape)
+    blocks = grey[: height * 8, : width * 8].reshape(height, 8, width, 8)
+    least, most = blocks.min((1, 3)), blocks.max((1, 3))
+    plain = np.unique(least[least == most])
+    dark, bright = plain[plain < 128], plain[plain >= 128]
+    edges = (white[1:] != white[:-1]).sum() + (white[:, 1:] != white[:, :-1]).sum()
+    if (
+        max(len(dark), len(bright)) > 1
+        or ((plain > 1) & (plain < 250)).any()
+        or ((grey >= 64) & (grey < 192)).sum() > 2 * edges
+        or (grey.any() and not white.any())
+        or np.ptp(colours, axis=2).max() > 32
+    ):
+        return None
+    return white.astype(np.uint8)
+
+
+def _through_palette(indices: Pixels, palette: list[int]) -> Pixels:
+    """Returns the levels of a grey palette, whose indices an encoder chose; else the indices."""
+    colours = np.zeros((256, 3), np.uint8)
+    colours.flat[: len(palette)] = palette
+    levels = colours[np.flatnonzero(np.bincount(indices.ravel())), 0]
+    if np.ptp(colours, axis=1).any() or not colours.any() or len(set(levels)) < len(levels):
+        return indices
+    return np.take(colours[:, 0], indices)
+
+
 def _unpainted(image: Image.Image, legend: dict[int, int]) -> Pixels:
     painted = np.frombuffer(image.convert("RGB").tobytes("raw", "BGRX"), "<u4") & 0xFFFFFF
     colours = np.array(sorted(legend), np.uint32)
     places = np.searchsorted(colours, painted).clip(max=len(colours) - 1)
     if (strange := painted[colours[places] != painted]).size:
-        raise Rejected(Reason.BAD_MASK, f"the colour #{strange[0]:06x} is not in labelmap.txt")
+        raise Rejected(Reason.BAD_MASK, f"the colour #{strange[0]:06x} is not in the legend")
     ids: Pixels = np.array([legend[colour] for colour in colours.tolist()], np.uint8)[places]
     return ids.reshape(image.height, image.width)
 
@@ -94,7 +150,7 @@ def _class_ids(values: NDArray[Any]) -> Pixels:
         raise Rejected(Reason.BAD_MASK, detail)
     if values.ndim == 3:
         if channels > 2 and (values[:, :, 1:3] != values[:, :, :1]).any():
-            detail = "the mask holds colours, not class ids; save it as a grey or palette PNG"
+            detail = "the mask holds colours, not class ids; name their classes with --legend"
             raise Rejected(Reason.BAD_MASK, detail)
         if channels in (2, 4) and np.ptp(values[:, :, -1] * 1) and not np.ptp(values[:, :, 0] * 1):
             detail = "the mask is drawn in its alpha channel; save it as a grey or palette PNG"

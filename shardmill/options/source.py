@@ -5,7 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from shardmill.options.declare import OptionGroup, names, one_of, option, pairs, path, switch, text
+from shardmill.model.splits import canonical_split
+from shardmill.options.declare import (
+    OptionGroup,
+    names,
+    one_of,
+    option,
+    pairs,
+    path,
+    paths,
+    switch,
+    text,
+)
 
 _TYPES = {
     **dict.fromkeys(("int64", "int"), "int64"),
@@ -36,6 +47,13 @@ def _character(value: Any) -> str:
     return character
 
 
+def _split_names(value: Any) -> tuple[tuple[str, str], ...]:
+    given = pairs(value)
+    if not all(canonical_split(name) for _, name in given):
+        raise ValueError("name each split with letters, digits and _")
+    return given
+
+
 @dataclass(frozen=True)
 class SourceOptions(OptionGroup):
     """Overrides of what is detected."""
@@ -51,11 +69,23 @@ class SourceOptions(OptionGroup):
     )
     image_root: str | None = option(None, "the folder that image paths start from", path, "DIR")
     masks: str | None = option(None, "a folder of class masks, named like the images", path, "DIR")
+    legend: str | None = option(
+        None, "the classes of the masks' values or colours", path, "FILE|auto"
+    )
+    pattern: str | None = option(
+        None, "fields in an image's path, as in '{split}/{label}.{}.jpg'", text, "PATTERN"
+    )
+    join: tuple[str, ...] = option(
+        (), "a table that gives images labels, splits or columns", paths, "FILE", repeatable=True
+    )
     path_column: str | None = option(None, "the column of image paths", text, "COLUMN")
     label_column: str | None = option(
         None, "the column of labels, several one-hot columns, or none", text, "COLUMN"
     )
     split_column: str | None = option(None, "the column of splits", text, "COLUMN")
+    split_names: tuple[tuple[str, str], ...] = option(
+        (), "what the values of the split column mean", _split_names, "0=train,1=test"
+    )
     id_column: str | None = option(None, "the column that names a row for good", text, "COLUMN")
     group_by: str | None = option(None, "keep rows that share it in one split", text, "COLUMN")
     no_image: bool = option(False, "the rows have no image", switch)
@@ -68,9 +98,12 @@ class SourceOptions(OptionGroup):
     )
     box_format: str | None = option(
         None,
-        "what a table's four box values are",
-        one_of("xyxy", "xywh", "cxcywh"),
-        "xyxy|xywh|cxcywh",
+        "what a box's values are: xyxy, xywh or cxcywh; with an angle, xywhr or cxcywha",
+        one_of("xyxy", "xywh", "cxcywh", "xywhr", "cxcywha"),
+        "FORM",
+    )
+    runs_along: str | None = option(
+        None, "how run-length masks count pixels", one_of("columns", "rows"), "columns|rows"
     )
     label_separator: str | None = option(
         None, "what stands between the labels of one cell", _character, "CHAR"
@@ -83,5 +116,5 @@ class SourceOptions(OptionGroup):
         None, "how a table writes fractions", one_of("point", "comma"), "point|comma"
     )
     text_encoding: str | None = option(
-        None, "a manifest's encoding, unless Unicode or Windows-1252", _text_encoding, "NAME"
+        None, "the encoding of text, unless Unicode or Windows-1252", _text_encoding, "NAME"
     )

@@ -75,6 +75,7 @@ def label_kind(
                 f"{listing(fractions, 3)}. Correct them, or pass --column-type COLUMN=float if the "
                 "label has become a regression target."
             )
+        _check_spellings(seen.fractions)
         was_float = previous is not None and previous.features.label_kind == "float"
         return "float" if seen.fractions or (was_float and seen.names) else "class"
     if len(seen.fractions) > max(10, len(words)):
@@ -84,6 +85,17 @@ def label_kind(
             "--column-type COLUMN=bytes if every value is a class."
         )
     return "class"
+
+
+def _check_spellings(fractions: set[str]) -> None:
+    """Refuses to make one number of two labels, such as the sections 1.1 and 1.10."""
+    first: dict[float, str] = {}
+    for label in sorted(fractions):
+        if (other := first.setdefault(float(label), label)) != label:
+            raise UsageError(
+                f"The labels {other} and {label} are one number. If they are two classes, pass "
+                "--column-type COLUMN=bytes; for a regression target, --column-type COLUMN=float."
+            )
 
 
 @dataclass(frozen=True)

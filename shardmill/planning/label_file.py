@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import codecs
 import unicodedata
 from collections import Counter
 
 from shardmill.model.errors import UsageError
+from shardmill.sources.encoding import decode
 from shardmill.storage import locate
 
 _MAX_BYTES = 64 << 20
 
 
-def given_labels(labels: str | tuple[str, ...] | None) -> tuple[str, ...] | None:
+def given_labels(
+    labels: str | tuple[str, ...] | None, encoding: str | None = None
+) -> tuple[str, ...] | None:
     """Returns the names in a file with one on each line, or the names as given."""
     if labels is None:
         return None
     place = f"--labels {labels}" if isinstance(labels, str) else "labels"
-    lines = _read(labels, place).rstrip().splitlines() if isinstance(labels, str) else labels
+    lines = (
+        _read(labels, place, encoding).rstrip().splitlines() if isinstance(labels, str) else labels
+    )
     names = tuple(unicodedata.normalize("NFC", line.strip()) for line in lines)
     if not names:
         raise UsageError(f"{place} names no class. Write one on each line.")
@@ -32,14 +36,10 @@ def given_labels(labels: str | tuple[str, ...] | None) -> tuple[str, ...] | None
     return names
 
 
-def _read(path: str, place: str) -> str:
+def _read(path: str, place: str, encoding: str | None) -> str:
     try:
-        data = locate(path).read_bytes(_MAX_BYTES)
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return decode(locate(path).read_bytes(_MAX_BYTES), place, encoding)
     except OSError as error:
         raise UsageError(
             f"{place}: {error.strerror or error}. Give a text file with a class on each line."
         ) from None
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{place} is not UTF-8 ({error}). Save it as UTF-8.") from None

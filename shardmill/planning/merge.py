@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
 
+from shardmill.imaging.runs import is_runs, joined_runs
 from shardmill.model.annotations import Box, Fault, Objects, Problem
 from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.rows import Row
@@ -14,7 +15,7 @@ from shardmill.sources.paths.fingerprints import identity
 
 
 class Merger:
-    """Joins a row for each box or label into one, and rejects repeats and conflicts.
+    """Joins a row for each box, label or caption into one, and rejects repeats and conflicts.
 
     `varying_columns` collects the columns that differ between joined rows: no record can hold them.
     """
@@ -27,6 +28,7 @@ class Merger:
     def merge(self, rows: list[Row]) -> Iterator[Row | Rejection | Problem]:
         """Yields at most one row."""
         rows = sorted(rows, key=attrgetter("row"))
+        shares, rows = [_share(row) for row in rows], _with_shares_joined(rows)
         if conflict := self._conflict(rows):
             reason, what = conflict
             detail = f"rows {listing(str(row.row) for row in rows)} give {what}"
@@ -41,12 +43,12 @@ class Merger:
         if self._boxes:
             yield from _join_boxes(merged, rows)
             return
-        first_with: dict[frozenset[str], Row] = {}
-        for row in rows:
-            original = first_with.setdefault(frozenset(row.labels), row)
+        first_with: dict[tuple[frozenset[str], str], Row] = {}
+        for row, share in zip(rows, shares, strict=True):
+            original = first_with.setdefault((frozenset(row.labels), share), row)
             if original is not row:
                 yield Rejection(row.id, row.row, Reason.REPEATED_ROW, f"repeats row {original.row}")
-        yield replace(merged, labels=tuple(sorted(set().union(*first_with))))
+        yield replace(merged, labels=tuple(sorted({name for row in rows for name in row.labels})))
 
     def _conflict(self, rows: list[Row]) -> tuple[Reason, str] | None:
         labels = {", ".join(sorted(row.labels)) for row in rows}
@@ -60,10 +62,28 @@ class Merger:
             "boxes": not self._boxes and len({row.objects for row in rows}) > 1,
         }
         what = [name for name, differs in differing.items() if differs]
-        if not (self._boxes or self._labels):
+        if not (self._boxes or self._labels or is_runs(rows[0].mask)):
             columns = set().union(*(_differing_columns(rows[0], row) for row in rows[1:]))
             what += [f"values of {name!r}" for name in sorted(columns)]
         return (Reason.ROW_CONFLICT, "different " + " and ".join(what)) if what else None
+
+
+def _share(row: Row) -> str:
+    """Returns, as text, what the row adds to its image's lists of captions or runs of pixels."""
+    cells = sorted((name, cell) for name, cell in row.columns.items() if type(cell) is tuple)
+    return repr((cells, row.mask if is_runs(row.mask) else None))
+
+
+def _with_shares_joined(rows: list[Row]) -> list[Row]:
+    """Gives each row the whole of those lists, in an order that is not that of the rows."""
+    distinct = [row for _, row in sorted({_share(row): row for row in rows}.items())]
+    names = {name for row in rows for name, cell in row.columns.items() if type(cell) is tuple}
+    lists = {n: tuple(item for row in distinct for item in row.columns.get(n, ())) for n in names}
+    runs = [row.mask for row in distinct if isinstance(row.mask, bytes) and is_runs(row.mask)]
+    if not (lists or runs):
+        return rows
+    mask = joined_runs(runs) if runs else None
+    return [replace(row, columns={**row.columns, **lists}, mask=mask or row.mask) for row in rows]
 
 
 def _differing_columns(one: Row, other: Row) -> set[str]:

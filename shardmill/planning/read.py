@@ -24,7 +24,7 @@ from shardmill.processes.shuffle import RunWriter, narrowed, ranges_of, rows_in
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.records.columns import to_rows, to_table
 from shardmill.sources.base import OpenedSource, Remarks, SourcePart
-from shardmill.sources.paths.fingerprints import Fingerprints
+from shardmill.sources.paths.fingerprints import Fingerprints, revision_of
 from shardmill.sources.tables.columns import ColumnSurvey
 from shardmill.sources.tables.identity import numbered
 from shardmill.storage import Location
@@ -82,9 +82,10 @@ def read_source(
     source: OpenedSource, options: BuildOptions, workers: Workers, folder: Location
 ) -> Survey:
     """Reads every row, and finds the size and fingerprint of its files."""
+    parts = source.parts(workers, folder / "parts")
     classes = source.has_boxes or options.source.multi_label or options.splits.labels is not None
     job = ReadJob(options, source.label_type or ("class" if classes else None), folder / "read")
-    survey = _read(job, source.parts(workers, folder / "parts"), workers)
+    survey = _read(job, parts, workers)
     if more := source.finish(survey.remarks, workers, folder / "parts"):
         survey.merge(_read(job._replace(folder=folder / "more"), more, workers))
     if not survey.runs and not survey.ledger.rejected:
@@ -158,6 +159,7 @@ def _find_files(row: Row, fingerprints: Fingerprints, survey: Survey) -> None:
                 survey.missing.append(str(file))
             return
         row.size += size
+        fingerprint += revision_of(file, is_mask=file is row.mask)
         row.fingerprint += f" {fingerprint}" if file is row.mask else fingerprint
 
 

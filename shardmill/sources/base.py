@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self, TypeAlias, TypeVar
 
@@ -13,6 +13,7 @@ from shardmill.model.rejections import Rejection
 from shardmill.model.rows import Row
 from shardmill.model.summaries import Summary
 from shardmill.processes.workers import Workers
+from shardmill.sources.doubts import Doubt
 from shardmill.storage import Location
 
 T = TypeVar("T")
@@ -32,18 +33,26 @@ class Remarks(Summary):
     has_whole_floats: bool = False
     has_points: bool = False
     has_withheld_labels: bool = False
+    uncertain_labels: int = 0
+    absent_labels: int = 0
     # Of a manifest that lies among its images:
     rejections: int = 0
     last_row: int = 0
-    has_test_rows: bool = False
+    named_rows: int = 0  # those of one part that name the same image count once
+    folder_splits: set[str] = field(default_factory=set)  # those that its images lie in
     named_files: list[Location] = field(default_factory=list)  # sorted runs of their hashes
-    # Of a folder: the least path of an image that another is named like the mask of.
-    masked: set[str] = field(default_factory=set)
+    # Of --pattern: how many images match it and do not, and the least path of each odd kind.
+    matched: int = 0
+    unmatched: int = 0
+    first_unmatched: set[str] = field(default_factory=set)
+    first_ambiguous: set[str] = field(default_factory=set)
 
     def merge(self, other: Self) -> None:
         last_row = max(self.last_row, other.last_row)
         super().merge(other)
-        self.last_row, self.masked = last_row, set(heapq.nsmallest(1, self.masked))
+        self.last_row = last_row
+        self.first_unmatched = set(heapq.nsmallest(1, self.first_unmatched))
+        self.first_ambiguous = set(heapq.nsmallest(1, self.first_ambiguous))
         if len(self.labels) > MOST_LABELS:
             self.labels = set(heapq.nsmallest(MOST_LABELS, self.labels))
 
@@ -96,6 +105,12 @@ class OpenedSource:
         label_type: `class` or `float` where the source or the user says which the labels are.
             Otherwise labels that are all numbers, some with a fraction, are a regression target.
         classes: The source's own classes and ids, if it has them.
+        has_labels: Whether its labels, if it has any, can be relied on to be the classes.
+        has_splits: Whether it says which split its images are in.
+        read: The paths of the files other than images that the reading accounts for.
+        heeded: Those of the options that only some sources have a use for, which this one has.
+        joined: The paths of the tables that were joined to it unasked, by those below the source.
+        doubts: Why the reading may be wrong. Unless the user has settled it, they stop the build.
         notes: What the user should know.
         warnings: What the user should look into.
     """
@@ -111,9 +126,41 @@ class OpenedSource:
     row_for_each_box: bool = False
     label_type: str | None = None
     classes: LabelMap | None = None
+    has_labels: bool = True
+    has_splits: bool = False
+    read: set[str] = field(default_factory=set)
+    heeded: set[str] = field(default_factory=set)
+    joined: dict[str, str] = field(default_factory=dict)
+    doubts: list[Doubt] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
     def task(self) -> str:
         return "detect" if self.has_boxes else "segment" if self.has_masks else "classify"
+
+    def then(self, step: Callable[[Remarks], None]) -> None:
+        """Adds a step to take once every row has been read."""
+        finish = self.finish
+
+        def finish_and_step(
+            remarks: Remarks, workers: Workers, folder: Location
+        ) -> list[SourcePart]:
+            further = finish(remarks, workers, folder)
+            step(remarks)
+            return further
+
+        self.finish = finish_and_step
+
+    def amend(self, change: Callable[[list[Item]], Iterable[Item]]) -> None:
+        """Has `change` see all rows at once. The driver then reads them, and holds them."""
+        cut, finish = self.parts, self.finish
+
+        def parts(workers: Workers, folder: Location) -> list[SourcePart]:
+            remarks = Remarks()
+            items = [item for part in cut(workers, folder) for item in part.rows(remarks)]
+            items += [i for part in finish(remarks, workers, folder) for i in part.rows(Remarks())]
+            changed = change(items)
+            return [SourcePart(lambda _: iter(changed), expected_rows=len(items))]
+
+        self.parts, self.finish = parts, lambda *_: []

@@ -44,20 +44,20 @@ def test_a_manifest_beside_plain_images_is_read_wherever_it_lies(read, tree, wri
 
 
 @pytest.mark.parametrize(
-    ("names", "warning"),
+    ("names", "cause"),
     [
-        (["a.jpg", "a.json"], "a.json may have them"),
-        (["train/x/a.jpg", "train/x/x.txt", "val/c.jpg", "val/truth.txt"], "and val/truth.txt may"),
-        (["cat/a.jpg", "cat/a.xml", "dog/b.jpg"], "--task detect"),
+        (["a.jpg", "a.json"], "a.json may hold the labels"),
+        (["train/x/a.jpg", "train/x/x.txt", "val/c.jpg", "val/truth.txt"], "val/truth.txt may"),
+        (["cat/a.jpg", "dog/b.jpg", "setid.mat"], "setid.mat looks like the splits"),
         (["ill/a.png", "ill/a_mask.png", "well/b.png"], "the mask of ill/a.png"),
-        (["ill/images/a.png", "ill/masks/a.png", "well/b.png"], "the mask of ill/images/a.png"),
+        (["ill/images/a.png", "ill/masks/a.png", "well/b.png"], "well/b.png"),
     ],
 )
-def test_annotations_that_are_not_read_as_such_get_a_warning(read, tree, names, warning):
+def test_annotations_that_are_not_read_as_such_stop_the_build(read, tree, names, cause):
     root = tree(*names)
-    found = read(root)
-    assert warning in found.warnings
-    assert not read(root, source_format=found.source.format).warnings
+    with pytest.raises(UsageError, match=cause):
+        read(root)
+    assert not read(root, source_format="folders").warnings
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def requests(monkeypatch):
         (500, range(0, 500, 5), 1, 0),
         (5500, [5400, 3, 2000], 6, 0),
         (10**9, range(20), 1, 0),
-        (10**9, range(0, 10**9, 10**8), 10, 9),
+        (10**9, range(0, 10**9, 10**8), 8, 9),
     ],
 )
 def test_listing_stops_when_asking_would_have_been_cheaper(requests, files, wanted, lists, asks):
@@ -44,3 +44,19 @@ def test_listing_stops_when_asking_would_have_been_cheaper(requests, files, want
         assert (requests.count("list"), requests.count("ask")) == (lists, asks)
         with pytest.raises(Rejected, match="there is no file"):
             fingerprints.info(f"s3://data/{files}/{files}")
+
+
+@pytest.mark.parametrize(("folders", "walked"), [(20, []), (40, ["train", "val"])])
+def test_only_a_folder_with_many_named_subfolders_is_listed_whole(
+    requests, monkeypatch, folders, walked
+):
+    def walk(folder):
+        requests.append(folder.name)
+        return ((f"{n}/0", FileInfo(0, "tag")) for n in range(1, folders + 1))
+
+    monkeypatch.setattr(ObjectLocation, "walk", walk)
+    with closing(Fingerprints(2 * folders)) as fingerprints:
+        for split in ("train", "val"):
+            for number in range(1, folders + 1):
+                assert fingerprints.info(f"s3://data/{split}/{number}/0").size == 0
+    assert [request for request in requests if request != "list"] == walked

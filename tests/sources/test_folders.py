@@ -126,10 +126,10 @@ def test_sources_that_cannot_be_read(read, tree, root):
     for source, options, message in [
         (root / "cat", {}, "does not exist. Did you mean 'cats'"),
         (root / "cats/1.jpg", {}, "is one image"),
-        (root / "labels.xlsx", {}, "Save the sheet as CSV"),
+        (root / "labels.xlsx", {}, "cannot be read as a spreadsheet"),
         (root / "*.csv", {}, "No file matches"),
         (root / "*/*.jpg", {}, "matches images"),
-        (root, {"label_column": "x"}, "--label-column is for manifests"),
+        (root / "cats", {"label_column": "x"}, "--label-column is for manifests"),
         (root, {"source_format": "cvs"}, "Did you mean 'csv'"),
         (root, {"task": "detect"}, "has no boxes"),
     ]:
@@ -179,8 +179,8 @@ def test_real_folders(read, data):
     assert set(formats.labels.values()) == {()}
 
 
-def test_a_manifest_beside_what_may_be_classes_is_pointed_out(read, tree, write):
+def test_a_manifest_beside_numbered_parts_gives_the_labels(read, tree, write):
     write("truth.csv", "image_id,dx\n1,nv\n2,mel\n")
     root = tree("part_1/1.jpg", "part_2/2.jpg")
-    assert "Not read: truth.csv" in read(root).warnings
+    assert read(root).labels == {"1": ("nv",), "2": ("mel",)}
     assert read(root, label_column="dx").labels == {"1": ("nv",), "2": ("mel",)}

@@ -113,7 +113,7 @@ def test_other_text_formats(write, first, row):
         ("1", ["1.200", "2,5"], {}, [("1200",), ("2.5",)]),
         ("1.0", ["2.0", "3.0"], {}, [("2",), ("3",)]),
         ("a b", ["c", "d|e"], {"multi_label": True}, [("c",), ("d", "e")]),
-        ("a", ["b", "a|b"], {}, [("b",), ("a|b",)]),
+        ("a", ["b", "a|b"], {"column_type": "label=bytes"}, [("b",), ("a|b",)]),
     ],
 )
 def test_late_labels_decide_how_all_are_read(write, usual, late, options, expected):
@@ -193,7 +193,7 @@ def test_a_tree_of_folders(tree, seed):
         for n in range(80)
     ))  # fmt: skip
     (root / "train/loop").symlink_to(root)
-    items, source = same_however_cut(root, group_by="folder")
+    items, source = same_however_cut(root, group_by="folder", source_format="folders")
     assert [row.row for row in items] == [*range(1, len(items) + 1)]
     assert len(source.notes) == 2
 

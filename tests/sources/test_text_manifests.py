@@ -250,7 +250,7 @@ def test_generated_manifests_lose_no_row(
     (folder / "0.jpg").touch()
     file = folder / ("m.jsonl" if style == "jsonl" else "m.csv")
     file.write_bytes(text.getvalue().encode(encoding))
-    found = read(file, column_type="note=bytes", image_root=folder)
+    found = read(file, column_type="note=bytes,label=bytes", image_root=folder)
     good = [row for row in table if row[0]]
     assert len(found.rows) + len(found.rejections) == len(table)
     assert found.labels == {path: (label.strip(),) for path, label, _ in good}

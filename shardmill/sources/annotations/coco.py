@@ -13,6 +13,7 @@ from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.text import count, listing
+from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.coco_file import (
     BOX_FIELDS,
     CocoFile,
@@ -21,14 +22,16 @@ from shardmill.sources.annotations.coco_file import (
     read_coco,
 )
 from shardmill.sources.annotations.coco_images import ImageFinder, split_in_name
-from shardmill.sources.annotations.files import File, split_named
-from shardmill.sources.annotations.glances import FirstLook
 from shardmill.sources.base import Item, OpenedSource, one_part
+from shardmill.sources.doubts import Choice, Unsettled, left_out_images
+from shardmill.sources.paths.files import File, split_named
+from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, are_fractions
+from shardmill.sources.tables.cells import to_bytes
 from shardmill.storage import Location
 
-# Files that COCO publishes beside its boxes, about the same images.
-_COMPANIONS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info", "labels_")
+# Files that COCO publishes beside its boxes, about the same images. The first kind is read.
+_COMPANIONS = ("panoptic", "person_keypoints", "stuff", "labels_", "captions", "image_info")
 _MOST_SNIFFED = 40  # a folder with a JSON file for each image is no COCO
 
 
@@ -48,22 +51,59 @@ def open_coco(look: FirstLook) -> OpenedSource | None:
     found = _find_files(look)
     if not found:
         return None
-    source = OpenedSource("coco", one_part(lambda: _rows(parts, finder, look)), has_boxes=True)
-    chosen = {n: f for n, f in found.items() if not f.name.lower().startswith(_COMPANIONS)} or found
+    source = OpenedSource("coco", one_part(lambda: _rows(parts, finder, look, source)))
+    kind = min(map(_kind, found.values()))
+    chosen = {name: file for name, file in found.items() if _kind(file) == kind}
     if passed_over := [name for name in found if name not in chosen]:
         source.notes.append(f"Not read: {listing(passed_over)}. Give one as SOURCE to read it.")
     finder = ImageFinder(look.options.image_root, look.exclude)
-    parts = [_read_part(name, file, finder) for name, file in chosen.items()]
+    parts = [_read_part(name, file, finder, look.options) for name, file in chosen.items()]
     parts = _without_unions(parts, source)
-    source.classes = _number_classes([part.coco for part in parts], source)
+    files = [part.coco for part in parts]
+    source.read, source.heeded = {file.path for file in found.values()}, {"box_format"}
+    source.has_splits = any(part.split for part in parts)
     source.detected["annotations"] = listing(part.name for part in parts)
-    source.detected["images"] = listing(dict.fromkeys(part.folder.path for part in parts))
+    source.detected["images in"] = listing(dict.fromkeys(part.folder.path for part in parts))
+    if not _has_boxes(files):
+        _label_whole_images(files, source, look.options)
+        return source
+    source.has_boxes, source.classes = True, _number_classes(files, source)
     for part in parts:
+        if part.coco.malformed and not part.coco.boxes:
+            first = next(iter(part.coco.malformed.values()))[0]
+            raise UsageError(
+                f"No annotation in {part.coco.location} has a box ({first}). Give a file of "
+                "instances, or pass --task classify for a folder of class folders."
+            )
         if not part.coco.boxes:
             source.warnings.append(f"{part.name} has no boxes: its images are stored as negatives.")
         elif are_fractions(part.coco.largest):
             source.notes.append(f"The boxes of {part.name} are read as fractions of the image.")
     return source
+
+
+def _has_boxes(files: list[CocoFile]) -> bool:
+    return any(coco.boxes for coco in files) or not any(c.labels or c.captions for c in files)
+
+
+def _kind(file: Location) -> int:
+    name = file.name.lower()
+    return next((n for n, start in enumerate(_COMPANIONS) if name.startswith(start)), -1)
+
+
+def _label_whole_images(
+    files: list[CocoFile], source: OpenedSource, options: SourceOptions
+) -> None:
+    source.has_labels, source.heeded = any(coco.labels for coco in files), {"multi_label"}
+    source.label_type = "class" if source.has_labels else None
+    ids = {(name, key) for coco in files for key, name in coco.categories.items()}
+    usable = all(key.isdecimal() and int(key[:9]) < MAX_CLASS_ID for _, key in ids)
+    if usable and len(dict(ids)) == len({key for _, key in ids}) == len(ids) > 0:
+        source.classes = LabelMap.from_ids({name: int(key) for name, key in ids})
+    for coco in files:
+        if not options.multi_label and any(len({*keys}) > 1 for keys in coco.labels.values()):
+            choice = Choice("several labels for an image", {"multi_label": True})
+            raise Unsettled(f"{coco.location} gives some images several categories.", [choice])
 
 
 def _is_json(name: str) -> bool:
@@ -93,19 +133,21 @@ def _is_coco_json(file: Location) -> bool:
     return _is_json(file.name) and file.is_file() and is_coco(file)
 
 
-def _read_part(name: str, file: Location, finder: ImageFinder) -> _SplitFile:
-    coco = read_coco(file)
+def _read_part(
+    name: str, file: Location, finder: ImageFinder, options: SourceOptions
+) -> _SplitFile:
+    coco = read_coco(file, options)
     if not any(image.name for image in coco.images):
         raise UsageError(f"{file} lists no images. COCO has them under 'images', by 'file_name'.")
-    if coco.malformed and not coco.boxes:
-        raise UsageError(
-            f"No annotation in {file} has a box ({next(iter(coco.malformed.values()))[0]}). "
-            "Give a file of instances, or pass --task classify for a folder of class folders."
-        )
     folders = filter(None, map(split_named, name.split("/")[:-1]))
     split = split_in_name(file.name) or next(folders, None)
     folder, exactly = finder.folder_of(coco, split)
     files = [finder.find(folder, image.name, exactly=exactly) for image in coco.images]
+    # One path may be stale among sound ones. It must not take the image of another.
+    taken = {own.location for own in files if own}
+    for place, image in enumerate(coco.images):
+        if not files[place] and (near := finder.find(folder, image.name)):
+            files[place] = None if near.location in taken else near
     return _SplitFile(coco, name, split, folder, files)
 
 
@@ -164,7 +206,10 @@ def _tell_apart(coco: CocoFile, source: OpenedSource) -> None:
         seen.add(name)
 
 
-def _rows(parts: list[_SplitFile], finder: ImageFinder, look: FirstLook) -> Iterator[Item]:
+def _rows(
+    parts: list[_SplitFile], finder: ImageFinder, look: FirstLook, source: OpenedSource
+) -> Iterator[Item]:
+    has_boxes = _has_boxes([part.coco for part in parts])
     # Each split may have its own 0001.jpg. Only such a name needs more to be an id.
     folders_of = defaultdict(set)
     for part in parts:
@@ -189,10 +234,20 @@ def _rows(parts: list[_SplitFile], finder: ImageFinder, look: FirstLook) -> Iter
                 row = Row(row_id, number, filename=image.name, split=part.split)
                 row.image = (file.location if file else part.folder / image.name).path
                 row.fingerprint = file.fingerprint if file else None
-                yield from _with_boxes(row, image, part.coco, categories)
+                if image.key.isdecimal() and len(image.key) < 19:  # trainers parse it as an int64
+                    row.source_id = int(image.key)
+                if has_boxes:
+                    yield from _with_boxes(row, image, part.coco, categories)
+                else:
+                    yield _with_labels(row, image, part.coco)
         yield from _orphans(part, set(names_of))
     if look.glances:
         yield from _unlisted(parts, finder)
+        listed = {file.location for part in parts for file in part.files if file}
+        images = [file for file in look.files if file.is_image]
+        left = (file.relative for file in images if file.location not in listed)
+        kept = [file.relative for file in images if file.location in listed]
+        source.doubts += left_out_images(left, kept, "is in no annotation file") if kept else []
 
 
 def _with_boxes(
@@ -213,9 +268,18 @@ def _with_boxes(
     for detail in coco.malformed.get(image.key, ()):
         yield Problem(row.id, Fault.MALFORMED, detail)
     row.objects = Objects(tuple(boxes), image.size)
-    if image.key.isdecimal() and len(image.key) < 19:  # trainers parse it as an int64
-        row.source_id = int(image.key)
     yield row
+
+
+def _with_labels(row: Row, image: CocoImage, coco: CocoFile) -> Row | Rejection:
+    keys = coco.labels.get(image.key, [])
+    if strange := [key for key in keys if coco.categories and key not in coco.categories]:
+        detail = f"category id {strange[0]} is not in {coco.location.name}"
+        return Rejection(row.id, row.row, Reason.UNKNOWN_LABEL, detail)
+    row.labels = tuple(sorted({coco.categories.get(key, key) for key in keys}))
+    if coco.captions:
+        row.columns = {"caption": list(map(to_bytes, coco.captions.get(image.key, ())))}
+    return row
 
 
 def _orphans(part: _SplitFile, known: set[str]) -> Iterator[Problem]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import math
 from array import array
@@ -11,24 +10,27 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill.model.errors import UsageError
-from shardmill.sources.annotations.files import plain_path
+from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.json_stream import BadJson, TrailingText, list_items
+from shardmill.sources.doubts import Choice, Unsettled
+from shardmill.sources.encoding import glimpse
+from shardmill.sources.paths.files import plain_path
+from shardmill.sources.tables.boxes.notation import WITH_ANGLE, corners
 from shardmill.sources.tables.boxes.values import (
     class_name,
-    decode,
     enclosing,
     flag,
     number,
+    rotated,
     stated_size,
 )
-from shardmill.sources.tables.lines import first_bytes, open_bytes
+from shardmill.sources.tables.lines import TextFile, open_bytes
 from shardmill.storage import Location
 
 _HEAD = 1 << 18
 _TELLING_KEYS = {
     "images": ({"id", "file_name"}, {"id", "coco_url"}),
-    "annotations": ({"image_id", "category_id"},),
-    "categories": ({"id", "name"},),
+    "annotations": ({"image_id", "category_id"}, {"image_id", "segments_info"}),
 }
 # What `CocoFile.boxes` holds for each box: category, xmin, ymin, xmax, ymax, area, is_crowd.
 BOX_FIELDS = 7
@@ -46,9 +48,12 @@ class CocoFile:
     """All that is kept of a file: 56 bytes for a box, and nothing of its polygons.
 
     Images and categories are known by `id_key`. A box's category is its place in `used`.
+    `labels` has the categories of annotations without a place, which a file with no box has for
+    its whole images.
     """
 
     location: Location
+    box_format: str | None = None
     images: list[CocoImage] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)
     used: dict[str, int] = field(default_factory=dict)
@@ -56,6 +61,8 @@ class CocoFile:
         default_factory=lambda: defaultdict(lambda: array("d"))
     )
     malformed: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    captions: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    labels: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     largest: float = 0.0
 
     def add_image(self, item: dict[str, Any]) -> None:
@@ -75,8 +82,21 @@ class CocoFile:
 
     def add_annotation(self, item: dict[str, Any]) -> None:
         image = id_key(item.get("image_id"))
+        if isinstance(segments := item.get("segments_info"), list):  # panoptic
+            for segment in segments:
+                self.add_annotation(
+                    (segment if type(segment) is dict else {}) | {"image_id": image}
+                )
+            return
+        if isinstance(item.get("caption"), str) and "bbox" not in item:
+            self.captions[image].append(item["caption"].strip())
+            return
+        if "category_id" in item and not any(map(item.get, ("bbox", "segmentation", "keypoints"))):
+            self.labels[image].append(id_key(item["category_id"]))
         try:
-            corners = _corners(item)
+            box = self._corners(item)
+        except Unsettled:
+            raise
         except ValueError as error:
             self.malformed[image].append(f"annotation {item.get('id')!s:.40}: {error}")
             return
@@ -85,8 +105,28 @@ class CocoFile:
         except ValueError:
             area = math.nan
         category = self.used.setdefault(id_key(item.get("category_id")), len(self.used))
-        self.boxes[image].extend((category, *corners, area, flag(item.get("iscrowd"))))
-        self.largest = max(self.largest, corners[2], corners[3])
+        self.boxes[image].extend((category, *box, area, flag(item.get("iscrowd"))))
+        self.largest = max(self.largest, box[2], box[3])
+
+    def _corners(self, item: dict[str, Any]) -> tuple[float, float, float, float]:
+        box, polygons, form = item.get("bbox"), item.get("segmentation"), self.box_format
+        if not box:
+            if not (polygons and isinstance(polygons, list)):
+                raise ValueError("it has no bbox and no polygon")
+            parts = (part if isinstance(part, list) else [part] for part in polygons)
+            return enclosing([number(value) for part in parts for value in part])
+        if isinstance(box, list) and len(box) == 5 and form not in WITH_ANGLE and not self.boxes:
+            raise Unsettled(
+                f"The boxes of {self.location} have five values, such as {box}, which COCO does "
+                "not define.",
+                [Choice(meaning, {"box_format": name}) for name, meaning in WITH_ANGLE.items()],
+            )
+        if not isinstance(box, list) or len(box) not in (4, 4 + (form in WITH_ANGLE)):
+            raise ValueError(f"its bbox {box!r:.60} is not [x, y, width, height]")
+        found = corners(list(map(number, box)), form or "xywh")
+        attributes = item.get("attributes")  # CVAT's, in degrees about the centre
+        angle = attributes.get("rotation") if isinstance(attributes, dict) else None
+        return rotated(found, number(angle)) if angle else found
 
 
 def id_key(value: object) -> str:
@@ -97,23 +137,10 @@ def id_key(value: object) -> str:
     return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
-def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
-    box, polygons = item.get("bbox"), item.get("segmentation")
-    if box:
-        if not isinstance(box, list) or len(box) != 4:
-            raise ValueError(f"its bbox {box!r:.60} is not [x, y, width, height]")
-        x, y, width, height = map(number, box)
-        return x, y, x + width, y + height
-    if polygons and isinstance(polygons, list):
-        parts = (part if isinstance(part, list) else [part] for part in polygons)
-        return enclosing([number(value) for part in parts for value in part])
-    raise ValueError("it has no bbox and no polygon")
-
-
 def is_coco(file: Location) -> bool:
     """Whether the file starts as COCO does. The first line of JSON Lines does not."""
     with open_bytes(file) as stream:
-        head = decode(stream.read(_HEAD))
+        head = glimpse(stream.read(_HEAD))
     try:
         return any(
             isinstance(item, dict) and keys <= item.keys()
@@ -124,28 +151,22 @@ def is_coco(file: Location) -> bool:
         return False
     except BadJson:
         # The head ended, or the file is damaged, in which case reading it will say where.
-        return '"images"' in head and '"file_name"' in head
+        has_categories = len(head) > _HEAD // 4 and '"categories"' in head[:10_000]
+        return has_categories or ('"images"' in head and '"file_name"' in head)
 
 
-def read_coco(file: Location) -> CocoFile:
+def read_coco(file: Location, options: SourceOptions) -> CocoFile:
     """Reads a file, holding one of its items at a time. Raises `UsageError` if it is damaged."""
-    is_utf16 = first_bytes(file).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return _read(file, "utf-16", "replace") if is_utf16 else _read(file, "utf-8-sig", "strict")
-    except UnicodeDecodeError:
-        return _read(file, "cp1252", "replace")
-
-
-def _read(file: Location, encoding: str, errors: str) -> CocoFile:
-    coco = CocoFile(file)
+    coco, text = CocoFile(file, options.box_format), TextFile.detect(file, options)
+    text.settle(0)
     sections = {
         "images": coco.add_image,
         "annotations": coco.add_annotation,
         "categories": coco.add_category,
     }
     try:
-        with open_bytes(file) as stream:
-            for section, item in list_items(io.TextIOWrapper(stream, encoding, errors)):
+        with text.open() as stream:
+            for section, item in list_items(stream):
                 if section not in sections:
                     continue
                 if not isinstance(item, dict):

@@ -11,7 +11,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.model.text import listing
 from shardmill.sources.annotations.coco_file import CocoFile
-from shardmill.sources.annotations.files import (
+from shardmill.sources.paths.files import (
     ANNOTATION_FOLDERS,
     IMAGE_FOLDERS,
     MASK_FOLDERS,

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from shardmill.model.annotations import Fault, Problem
 from shardmill.model.errors import UsageError
@@ -13,9 +14,16 @@ from shardmill.model.rejections import Reason, Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.splits import STANDARD_SPLITS, TRAIN
 from shardmill.model.text import count
-from shardmill.sources.annotations.files import (
+from shardmill.options.source import SourceOptions
+from shardmill.sources.annotations.legend_file import Legend
+from shardmill.sources.annotations.mask_classes import has_three_channels, legend_for
+from shardmill.sources.annotations.membership import Membership, settle
+from shardmill.sources.annotations.voc_xml import VocFile, read_voc
+from shardmill.sources.base import Item, OpenedSource, one_part
+from shardmill.sources.doubts import left_out_images
+from shardmill.sources.encoding import glimpse, read_lines
+from shardmill.sources.paths.files import (
     ANNOTATION_FOLDERS,
-    MASK_FOLDERS,
     File,
     endings,
     grouped,
@@ -25,16 +33,12 @@ from shardmill.sources.annotations.files import (
     walk,
     without_image_suffix,
 )
-from shardmill.sources.annotations.glances import FirstLook
-from shardmill.sources.annotations.membership import Membership, settle
-from shardmill.sources.annotations.voc_masks import is_painted, mask_classes, read_painted
-from shardmill.sources.annotations.voc_xml import VocFile, read_voc
-from shardmill.sources.base import Item, OpenedSource, one_part
+from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.paths.names import suffix_of
 from shardmill.sources.paths.walk import file_start
-from shardmill.sources.tables.boxes.values import decode, read_lines
 from shardmill.storage import Location, locate
 
+_LISTS = re.compile(r"(^|/)imagesets/", re.IGNORECASE)
 _CLASS_MASKS = frozenset({"segmentationclass"})
 
 
@@ -47,7 +51,8 @@ class _Files:
     images: dict[str, list[File]]
     xmls: dict[str, File]
     masks: dict[str, File]
-    colours: dict[int, int] = field(default_factory=dict)  # where the masks are painted
+    options: SourceOptions
+    legend: Legend = field(default_factory=Legend)
 
 
 def open_voc(look: FirstLook) -> OpenedSource | None:
@@ -58,10 +63,11 @@ def open_voc(look: FirstLook) -> OpenedSource | None:
     source = OpenedSource("voc", one_part(lambda: _rows(files, listed, as_opened)))
     listed = _choose_task(files, look, source)
     if source.has_masks:
-        first = next(iter(files.masks.values()))
-        classes = mask_classes(files.everything, first)
-        source.classes = classes.label_map
-        files.colours = classes.colours if is_painted(first.location) else {}
+        files.legend = legend_for(source, look.options, look, list(files.masks.values()))
+        source.heeded.add("legend")
+    own = (f for f in files.everything if suffix_of(f.name) == "xml" or _LISTS.search(f.relative))
+    source.read |= {file.location.path for file in own}
+    source.has_splits = bool(listed) or any(f.split for f in (files.xmls or files.masks).values())
     as_opened = replace(source)  # --masks changes what `source` has
     if listed:
         source.detected["splits"] = "from ImageSets"
@@ -69,33 +75,28 @@ def open_voc(look: FirstLook) -> OpenedSource | None:
     return source
 
 
+def is_voc_file(file: Location) -> bool:
+    return re.search(r"<annotation[\s>]", glimpse(file_start(file, 4096)), re.I) is not None
+
+
 def _is_voc(look: FirstLook) -> bool:
-    if look.location.is_file() and suffix_of(look.location.name) == "xml":
+    if suffix_of(look.location.name) == "xml" and is_voc_file(look.location):
         raise UsageError(
             f"{look.location} is one XML file. Give the folder that holds the images and a "
-            "Pascal VOC file for each, or export the annotations as COCO."
+            "Pascal VOC file for each."
         )
-    for seen in look.glances:
-        if "SegmentationClass" in seen.folders:
-            return True
-        for file in seen.files("xml")[:5]:
-            head = decode(file_start(file, 4096))
-            if re.search(r"<annotation[\s>]", head, re.IGNORECASE):
-                return True
-            if "<annotations>" in head and "<version>" in head and "<meta>" in head:
-                raise UsageError(
-                    f"{file} is in CVAT's own format. Export the task as COCO, Pascal VOC or YOLO, "
-                    "or pass --task classify to read the images without it."
-                )
-    return False
+    return any(
+        "SegmentationClass" in seen.folders or any(map(is_voc_file, seen.files("xml")[:5]))
+        for seen in look.glances
+    )
 
 
 def _gather(look: FirstLook) -> _Files:
     root, options = look.location, look.options
-    everything = walk(root, look.exclude)
+    everything = look.files
     pictures = walk(locate(options.image_root), look.exclude) if options.image_root else everything
     mask_root = locate(options.masks) if options.masks else None
-    pictures = [f for f in pictures if f.is_image and not f.is_within(MASK_FOLDERS)]
+    pictures = [f for f in pictures if f.is_image and not f.is_among_masks]
     pictures = [f for f in pictures if not f.is_below(mask_root)]
     # Beside proper images, pictures among the annotations are masks or previews.
     pictures = [f for f in pictures if not f.is_within(ANNOTATION_FOLDERS)] or pictures
@@ -114,7 +115,7 @@ def _gather(look: FirstLook) -> _Files:
                     "Move one of them away."
                 )
     masks = {f.key: f for f in everything if f.is_image and f.is_within(_CLASS_MASKS)}
-    return _Files(root, everything, grouped(pictures, lambda file: file.key), xmls, masks)
+    return _Files(root, everything, grouped(pictures, lambda file: file.key), xmls, masks, options)
 
 
 def _choose_task(files: _Files, look: FirstLook, source: OpenedSource) -> Membership | None:
@@ -132,7 +133,7 @@ def _choose_task(files: _Files, look: FirstLook, source: OpenedSource) -> Member
         boxed = for_boxes.splits.keys() if for_boxes else files.xmls.keys()
         masked = for_masks.splits.keys() if for_masks else files.masks.keys()
         # CVAT writes painted masks, all black, beside every export of boxes.
-        painted = is_painted(next(iter(files.masks.values())).location)
+        painted = has_three_channels(next(iter(files.masks.values())).location)
         source.has_masks = boxed == masked and not painted
         if not source.has_masks:
             source.notes.append(
@@ -150,7 +151,8 @@ def _lists(files: _Files, kind: str) -> Membership | None:
         match = re.fullmatch(rf"(.*/)?imagesets/(?:{kind}/)?([^/]+)\.txt", file.relative, re.I)
         name = match[2].lower() if match else ""
         if match and name in (*STANDARD_SPLITS, "trainval", "default"):
-            keys = {_listed_key(files, match[1] or "", line) for line in read_lines(file.location)}
+            lines = read_lines(file.location, files.options.text_encoding)
+            keys = {_listed_key(files, match[1] or "", line) for line in lines}
             (trainval if name == "trainval" else lists[STANDARD_SPLITS.get(name)]).update(keys)
     if rest := trainval.difference(*lists.values()):
         lists[TRAIN] |= rest
@@ -167,9 +169,9 @@ def _listed_key(files: _Files, prefix: str, line: str) -> str:
     return pairing_key(prefix + without_image_suffix(plain_path(line)))
 
 
-def _read(xml: File | None) -> VocFile | Rejected | None:
+def _read(encoding: str | None, xml: File | None) -> VocFile | Rejected | None:
     try:
-        return read_voc(xml.location) if xml else None
+        return read_voc(xml.location, encoding) if xml else None
     except Rejected as rejected:
         return rejected
 
@@ -183,9 +185,9 @@ def _rows(files: _Files, listed: Membership | None, source: OpenedSource) -> Ite
     finder = _VocImages(files)
     keys = sorted(splits)
     xmls = (files.xmls.get(key) if source.has_boxes else None for key in keys)
-    used = set()
+    used, read = set(), partial(_read, files.options.text_encoding)
     for number, (key, voc) in enumerate(
-        zip(keys, read_each(_read, xmls, files.root), strict=True), 1
+        zip(keys, read_each(read, xmls, files.root), strict=True), 1
     ):
         row = Row(annotated[key].relative if key in annotated else key, number)
         try:
@@ -202,6 +204,8 @@ def _rows(files: _Files, listed: Membership | None, source: OpenedSource) -> Ite
     why = "is in no list of ImageSets" if listed else "has no annotation file"
     left_out = [f for group in files.images.values() for f in group if f.relative not in used]
     yield from (Problem(f.relative, Fault.NOT_LISTED, f"left out: it {why}") for f in left_out)
+    if not listed:  # a list says which images are meant
+        source.doubts += left_out_images((f.relative for f in left_out), sorted(used), why)
     if left_out:
         source.warnings.append(f"Left out {count(len(left_out), 'image')}: each {why}.")
     for key in sorted(annotated.keys() - splits.keys() - files.images.keys()):
@@ -225,8 +229,7 @@ def _drop_unannotated_splits(
 def _mask(files: _Files, key: str) -> str | bytes:
     if key not in files.masks:
         raise Rejected(Reason.BAD_MASK, "it has no mask in SegmentationClass")
-    mask = files.masks[key].location
-    return read_painted(mask, files.colours) if files.colours else mask.path
+    return files.legend.applied(files.masks[key].location)
 
 
 def _with_boxes(row: Row, voc: VocFile | Rejected | None) -> Iterator[Row | Problem]:

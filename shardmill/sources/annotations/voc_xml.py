@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element, ParseError
 
@@ -11,11 +10,11 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from shardmill.model.annotations import Box, Objects
 from shardmill.model.rejections import Reason, Rejected
-from shardmill.sources.annotations.files import plain_path
+from shardmill.sources.encoding import NotText, xml_text
+from shardmill.sources.paths.files import plain_path
 from shardmill.sources.tables.boxes.values import (
     are_fractions,
     class_name,
-    decode,
     enclosing,
     flag,
     number,
@@ -23,8 +22,6 @@ from shardmill.sources.tables.boxes.values import (
     stated_size,
 )
 from shardmill.storage import Location
-
-_DECLARED = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +33,9 @@ class VocFile:
     malformed: tuple[str, ...]
 
 
-def read_voc(file: Location) -> VocFile:
+def read_voc(file: Location, encoding: str | None) -> VocFile:
     """Reads a file with no entity expanded and nothing fetched. Raises `Rejected` if it is bad."""
-    root = _parse(file)
+    root = _parse(file, encoding)
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
     boxes, malformed = [], []
     # Only children of the root are objects, and only an object's own box: not those of its parts.
@@ -56,17 +53,11 @@ def read_voc(file: Location) -> VocFile:
     return VocFile(filename.rpartition("/")[2], Objects(tuple(boxes), size), tuple(malformed))
 
 
-def _text(data: bytes) -> str:
-    # Expat reads no multi-byte encoding but UTF-8, and editors leave declarations that are untrue.
-    if declared := _DECLARED.match(data):
-        with suppress(LookupError, UnicodeError):
-            if (text := data.decode(declared[1].decode())).startswith("<?xml"):
-                return text
-    return decode(data)
-
-
-def _parse(file: Location) -> Element:
-    text = _text(read_annotation(file)).lstrip()
+def _parse(file: Location, encoding: str | None) -> Element:
+    try:
+        text = xml_text(read_annotation(file), file.name, encoding)
+    except NotText as error:
+        raise Rejected(Reason.BAD_ANNOTATION, str(error)) from None
     try:
         root: Element = ElementTree.fromstring(text)
     except DefusedXmlException:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from shardmill.model.annotations import Fault, Objects, Problem
 from shardmill.model.errors import UsageError
@@ -12,12 +13,21 @@ from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Reason, Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.text import listing
-from shardmill.sources.annotations.files import (
+from shardmill.sources.annotations.membership import Membership, settle
+from shardmill.sources.annotations.per_image import shared_labels
+from shardmill.sources.annotations.yolo_config import (
+    YoloConfig,
+    darknet_config,
+    find_yaml,
+    is_names_file,
+)
+from shardmill.sources.annotations.yolo_lines import YoloFile, read_yolo, starts_with_box
+from shardmill.sources.base import Item, OpenedSource, one_part
+from shardmill.sources.encoding import glimpse, read_lines
+from shardmill.sources.paths.files import (
     ANNOTATION_FOLDERS,
-    MASK_FOLDERS,
     File,
     endings,
-    grouped,
     pairing_key,
     plain_path,
     read_each,
@@ -25,33 +35,33 @@ from shardmill.sources.annotations.files import (
     walk,
     without_image_suffix,
 )
-from shardmill.sources.annotations.glances import FirstLook, Glance
-from shardmill.sources.annotations.membership import Membership, settle
-from shardmill.sources.annotations.yolo_config import (
-    YoloConfig,
-    darknet_config,
-    find_yaml,
-    is_names_file,
-)
-from shardmill.sources.annotations.yolo_lines import YoloFile, read_yolo
-from shardmill.sources.base import Item, OpenedSource, one_part
+from shardmill.sources.paths.look import FirstLook, Glance
 from shardmill.sources.paths.names import suffix_of
-from shardmill.sources.tables.boxes.values import read_lines
+from shardmill.sources.paths.partners import files_for
+from shardmill.sources.paths.walk import file_start
 from shardmill.storage import Location, locate
+
+_MOST_TRIED = 200
 
 
 def open_yolo(look: FirstLook) -> OpenedSource | None:
     """Returns the source if it is YOLO's YAML file, or a folder of YOLO labels."""
-    config = find_yaml(look)
-    has_labels = any(_has_labels(seen, look.insists) for seen in look.glances)
+    config, encoding = find_yaml(look), look.options.text_encoding
+    has_labels = any(_has_labels(seen, look, config) for seen in look.glances)
     if config is None and has_labels:
-        config = darknet_config(look.location, look.glances)
-    # Class folders may come with such a YAML file too, for Ultralytics' classifiers.
-    if config is None or (look.glances and not has_labels and not look.insists):
+        config = darknet_config(look.location, look.glances, encoding)
+    # Class folders, masks and other formats' boxes may come with such a YAML file too.
+    if config is None or (look.glances and not has_labels and not look.options.source_format):
         return None
     dataset = _YoloFolders(config, look)
     source = OpenedSource("yolo", one_part(lambda: dataset.rows(source)), has_boxes=True)
-    source.warnings += dataset.listed.warnings
+    source.warnings += dataset.listed.warnings + shared_labels(dataset.labels)
+    source.has_splits = any(dataset.listed.splits.values())
+    source.read = {file.location.path for file in dataset.used}
+    first = [files[0].location for files in islice(dataset.labels.values(), _MOST_TRIED)]
+    if not config.keypoints and starts_with_box(first, encoding):
+        config.keypoints = True
+        source.notes.append("Each line is read as a box and its keypoints, which are not stored.")
     if config.names and config.file:
         source.detected["class names"] = config.file.name
     else:
@@ -62,19 +72,21 @@ def open_yolo(look: FirstLook) -> OpenedSource | None:
     return source
 
 
-def _has_labels(seen: Glance, insists: bool) -> bool:
+def _has_labels(seen: Glance, look: FirstLook, config: YoloConfig | None) -> bool:
     """Whether a folder has YOLO's text files, and not captions or lists."""
     texts = [file for file in seen.files("txt") if not is_names_file(file.name)]
-    if texts and not insists and not seen.is_within(ANNOTATION_FOLDERS):
+    if texts and not look.insists and not seen.is_within(ANNOTATION_FOLDERS):
         stems = set(map(without_image_suffix, seen.images))
         texts = [file for file in texts if file.name[:-4] in stems]
-    misses = 0
-    for file in texts[:200]:  # the first ones may be empty, as negatives are
+    misses, names = 0, config.names if config else {}
+    for file in texts[:_MOST_TRIED]:  # the first ones may be empty, as negatives are
         try:
-            if read_yolo(file, None, keypoints=True).boxes:
+            labels = read_yolo(file, names, look.options.text_encoding, keypoints=True)
+            if labels.boxes or labels.faults:
                 return True
         except Rejected as rejected:
-            if "no fraction" in rejected.detail and seen.is_within(ANNOTATION_FOLDERS):
+            in_pixels = "no fraction" in rejected.detail and not look.options.box_format
+            if in_pixels and seen.is_within(ANNOTATION_FOLDERS) and _starts_with_number(file):
                 return True  # each will be rejected with that cause
             if (misses := misses + 1) == 5:
                 break
@@ -88,7 +100,12 @@ class _YoloFolders:
 
     @cached_property
     def files(self) -> list[File]:
-        return walk(self.config.root, self.look.exclude)
+        root = self.config.root
+        return self.look.files if root == self.look.location else walk(root, self.look.exclude)
+
+    @cached_property
+    def used(self) -> set[File]:
+        return {file for files in self.labels.values() for file in files}
 
     @cached_property
     def images(self) -> dict[str, File]:
@@ -97,14 +114,32 @@ class _YoloFolders:
         masks = locate(options.masks) if options.masks else None
         root = options.image_root
         files = walk(locate(root), self.look.exclude) if root else self.files
-        files = [f for f in files if f.is_image and not f.is_within(MASK_FOLDERS)]
+        files = [f for f in files if f.is_image and (not f.is_among_masks or self._own_label(f))]
         return {file.relative: file for file in files if not file.is_below(masks)}
 
     @cached_property
-    def labels(self) -> dict[str, list[File]]:
+    def _texts(self) -> dict[str, File]:
         texts = (f for f in self.files if suffix_of(f.relative) == "txt")
-        texts = (f for f in texts if not is_names_file(f.location.name))
-        return grouped(texts, lambda file: pairing_key(without_image_suffix(file.stem)))
+        return {file.relative: file for file in texts if not is_names_file(file.name)}
+
+    def _own_label(self, image: File) -> File | None:
+        """As Ultralytics has it: in `labels/` in place of the last `images/`, else beside it."""
+        above, found, below = f"/{image.relative}".rpartition("/images/")
+        paths = [f"{above}/labels/{below}"[1:]] * bool(found) + [image.relative]
+        names = (f"{stem}.txt" for path in paths for stem in (without_image_suffix(path), path))
+        return next(filter(None, map(self._texts.get, names)), None)
+
+    @cached_property
+    def labels(self) -> dict[str, list[File]]:
+        """Each image's label files. Other folders are searched where that rule finds none."""
+        found = {i: [own] for i, f in self.images.items() if (own := self._own_label(f))}
+        settled = {self.images[image].split for image in found}
+        spare = self._texts.keys() - {files[0].relative for files in found.values()}
+        for image, paths in files_for(self.images, sorted(spare)).items():
+            files = [self._texts[path] for path in paths]
+            if self.images[image].split not in settled:
+                found[image] = [f for f in files if f.is_within(ANNOTATION_FOLDERS)] or files
+        return found
 
     @cached_property
     def listed(self) -> Membership:
@@ -145,7 +180,8 @@ class _YoloFolders:
         for ending in endings(path):  # Roboflow writes ../train/images for train/images
             if suffix_of(ending) == "txt" and (self.config.root / ending).is_file():
                 folder = ending.rpartition("/")[0]
-                return [self._id(line, folder) for line in read_lines(self.config.root / ending)]
+                lines = read_lines(self.config.root / ending, self.look.options.text_encoding)
+                return [self._id(line, folder) for line in lines]
             for prefix in dict.fromkeys((ending, pairing_key(f"{ending}/").rstrip("/"))):
                 if found := [name for name in self.images if name.startswith(f"{prefix}/")]:
                     return found
@@ -162,13 +198,15 @@ class _YoloFolders:
         return path
 
     def _read(self, image_id: str) -> YoloFile | Rejected | None:
-        image = self.images.get(image_id)
-        labels = self.labels.get(image.key) if image else None
-        if not labels:
+        if not (labels := self.labels.get(image_id)):
             return None
-        labels = [file for file in labels if file.is_within(ANNOTATION_FOLDERS)] or labels
+        if len(labels) > 1:
+            detail = f"its labels could be {labels[0].relative} or {labels[1].relative}"
+            return Rejected(Reason.BAD_ANNOTATION, detail)
+        file, encoding = labels[0].location, self.look.options.text_encoding
+        names = self.config.names_for(file)
         try:
-            return read_yolo(labels[0].location, self.config.names, keypoints=self.config.keypoints)
+            return read_yolo(file, names, encoding, keypoints=self.config.keypoints)
         except Rejected as rejected:
             return rejected
 
@@ -220,20 +258,24 @@ class _YoloFolders:
             source.warnings.append(f"The images of {whose} have no label files, and so no boxes.")
 
     def _strays(self) -> Iterator[Problem]:
-        keys = {image.key for image in self.images.values()}
         folders = {image.location.parent for image in self.images.values()}
-        for key, (label, *_) in self.labels.items():
-            if key in keys:
+        for label in self._texts.values():
+            if label in self.used:
                 continue
-            beside = label.location.parent in folders and _has_boxes(label.location)
+            beside = label.location.parent in folders and has_yolo_boxes(label.location)
             if beside or label.is_within(ANNOTATION_FOLDERS):
-                yield Problem(label.relative, Fault.NO_IMAGE, "no image has this name")
+                yield Problem(label.relative, Fault.NO_IMAGE, "it is the label file of no image")
         for image_id in sorted(self.images.keys() - self.listed.splits.keys()):
             yield Problem(image_id, Fault.NOT_LISTED, "left out: it is in no split's list")
 
 
-def _has_boxes(file: Location) -> bool:
+def has_yolo_boxes(file: Location) -> bool:
     try:
-        return bool(read_yolo(file, None, keypoints=True).boxes)
+        return bool(read_yolo(file, None, None, keypoints=True).boxes)
     except Rejected:  # a README, or a list of images
         return False
+
+
+def _starts_with_number(file: Location) -> bool:
+    """Tells YOLO's lines in pixels from those of KITTI, which start with a name."""
+    return glimpse(file_start(file, 64)).lstrip()[:1].isdigit()

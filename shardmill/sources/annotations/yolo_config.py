@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -10,21 +11,24 @@ import yaml
 
 from shardmill.model.errors import UsageError
 from shardmill.model.splits import STANDARD_SPLITS
-from shardmill.sources.annotations.files import (
+from shardmill.options.source import SourceOptions
+from shardmill.sources.doubts import Choice, Unsettled
+from shardmill.sources.encoding import NotText, read_lines, read_text
+from shardmill.sources.paths.files import (
     IMAGE_FOLDERS,
     endings,
     followed,
     plain_path,
     split_named,
 )
-from shardmill.sources.annotations.glances import FirstLook, Glance
-from shardmill.sources.paths.names import suffix_of
-from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, class_name, read_lines, read_text
+from shardmill.sources.paths.look import FirstLook, Glance
+from shardmill.sources.paths.names import role_of, suffix_of
+from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, class_name
 from shardmill.storage import Location
 
 _LARGEST_YAML = 4_000_000
 _USUAL_YAML = ("data.yaml", "dataset.yaml")
-_NAME_FILES = ("classes.txt", "_darknet.labels", "labels.txt")
+_NAME_FILES = ("classes.txt", "_darknet.labels", "labels.txt", "_classes.txt")
 
 
 @dataclass
@@ -36,16 +40,34 @@ class YoloConfig:
     names: dict[int, str] = field(default_factory=dict)
     splits: dict[str, list[str]] = field(default_factory=dict)
     keypoints: bool = False
+    names_in: dict[Location, dict[int, str]] = field(default_factory=dict)
+
+    def names_for(self, file: Location) -> dict[int, str]:
+        """Where folders number their classes differently, a label file goes by the nearest."""
+        folder = file.parent
+        while self.names_in and folder not in self.names_in:
+            if folder in (self.root, folder.parent):
+                one, other, *_ = self.names_in
+                raise UsageError(
+                    f"{one} and {other} name the classes differently, and {file} lies in neither. "
+                    "Keep one file of names."
+                )
+            folder = folder.parent
+        return self.names_in.get(folder, self.names)
 
 
 def find_yaml(look: FirstLook) -> YoloConfig | None:
     """Returns the dataset's YAML file, which is the source or lies in it."""
+    options = look.options
     if look.location.is_file():
-        is_yaml = suffix_of(look.location.name) in ("yaml", "yml")
-        return _read_yaml(look.location, strict=True) if is_yaml else None
+        if suffix_of(look.location.name) not in ("yaml", "yml"):
+            return None
+        if config := _read_yaml(look.location, options, strict=True):
+            return config
+        raise _not_yolo(look.location, options)
     for seen in look.glances:
         files = seen.files("yaml", "yml")[:20]
-        configs = [c for f in files if (c := _read_yaml(f, strict=f.name in _USUAL_YAML))]
+        configs = [c for f in files if (c := _read_yaml(f, options, strict=f.name in _USUAL_YAML))]
         usual = [c for c in configs if c.file and c.file.name in _USUAL_YAML]
         if len(usual or configs) > 1:
             names = " and ".join(c.file.name for c in (usual or configs) if c.file)
@@ -55,22 +77,46 @@ def find_yaml(look: FirstLook) -> YoloConfig | None:
     return None
 
 
-def _read_yaml(file: Location, *, strict: bool) -> YoloConfig | None:
-    """Returns None for YAML about something else. `strict` makes an error of what is no YAML."""
+def _not_yolo(file: Location, options: SourceOptions) -> Unsettled:
+    """Offers the folders that another tool's settings name for images and masks."""
+
+    def folders(stored: Any, role: str, depth: int = 0) -> Iterator[Location]:
+        for key, value in stored.items() if isinstance(stored, dict) and depth < 3 else ():
+            folder = followed(file.parent, plain_path(value)) if isinstance(value, str) else None
+            if folder and role_of(str(key)) == role and folder.is_dir():
+                yield folder
+            yield from folders(value, role, depth + 1)
+
+    stored = load_yaml(file, options, strict=True)
+    both = zip(folders(stored, "images"), folders(stored, "masks"), strict=False)
+    return Unsettled(
+        f"{file} is not YOLO's YAML file, which has 'names', and no other YAML is read. Give the "
+        "folder of the images.",
+        [Choice("its images and masks", {"masks": masks.path}, own.path) for own, masks in both],
+    )
+
+
+def load_yaml(file: Location, options: SourceOptions, *, strict: bool) -> Any:
+    """`strict` makes an error of what is no YAML."""
     info = file.info()
     if info is None or info.size > _LARGEST_YAML:
         return None
     try:
         # This loader leaves all as text, so that classes named `no`, `null` or `007` stay so.
-        stored = yaml.load(read_text(file), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        return yaml.load(read_text(file, options.text_encoding), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, NotText) as error:
         if strict:
             raise UsageError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
         return None
+
+
+def _read_yaml(file: Location, options: SourceOptions, *, strict: bool) -> YoloConfig | None:
+    """Returns None for YAML about something else."""
+    stored = load_yaml(file, options, strict=strict)
     if not isinstance(stored, dict) or not stored.keys() & {"names", "nc"}:
         return None
     config = YoloConfig(file.parent, file, keypoints="kpt_shape" in stored)
-    config.names = _names(file, stored.get("names"))
+    config.names = _names(file, stored.get("names"), options.text_encoding)
     for key, value in stored.items():
         paths = [p for p in (value if isinstance(value, list) else [value]) if isinstance(p, str)]
         paths = [plain_path(path) for path in paths if path.lower() not in ("", "null", "~")]
@@ -110,11 +156,11 @@ def _is_root_of(folder: Location, splits: list[Location]) -> bool:
     return all(f"{split.path}/".startswith(f"{folder.path}/") for split in splits)
 
 
-def _names(file: Location, stored: Any) -> dict[int, str]:
+def _names(file: Location, stored: Any, encoding: str | None) -> dict[int, str]:
     if not stored:
         return {}
     if isinstance(stored, str) and (file.parent / stored).is_file():
-        return read_names(file.parent / stored)
+        return read_names(file.parent / stored, encoding)
     if isinstance(stored, list):
         stored = {str(index): name for index, name in enumerate(stored)}
     if not isinstance(stored, dict) or not all(
@@ -125,9 +171,9 @@ def _names(file: Location, stored: Any) -> dict[int, str]:
     return _distinct({int(key): class_name(name) or key for key, name in stored.items()})
 
 
-def read_names(file: Location) -> dict[int, str]:
+def read_names(file: Location, encoding: str | None) -> dict[int, str]:
     """Reads a name for each line. An empty line within the file keeps its number."""
-    lines = read_text(file).strip().splitlines()
+    lines = read_text(file, encoding).strip().splitlines()
     return _distinct({index: class_name(line) for index, line in enumerate(lines) if line.strip()})
 
 
@@ -140,19 +186,27 @@ def is_names_file(name: str) -> bool:
     return name.lower() in _NAME_FILES or suffix_of(name) == "names"
 
 
-def darknet_config(root: Location, glances: list[Glance]) -> YoloConfig:
+def darknet_config(root: Location, glances: list[Glance], encoding: str | None) -> YoloConfig:
     """Returns what files such as `classes.txt` and `train.txt` say, which may be nothing."""
     config = YoloConfig(root)
     for seen in glances:
         for file in (seen.folder / name for name in seen.others if is_names_file(name)):
-            names = read_names(file)
-            if config.file and names != config.names:
+            names = read_names(file, encoding)
+            if config.names_in.setdefault(seen.folder, names) != names:
                 raise UsageError(
-                    f"{config.file} and {file} name the classes differently. Keep one of them."
+                    f"{seen.folder} has files that name the classes differently, such as "
+                    f"{file.name}. Keep one of them."
                 )
-            config.file, config.names = config.file or file, names
+            config.file = config.file or file
         for file in seen.files("txt") if not seen.images or not seen.parts else ():
             split = STANDARD_SPLITS.get(file.name[:-4].lower())
-            if split and any("." in line and " 0." not in line for line in read_lines(file)[:1]):
+            first = read_lines(file, encoding)[:1] if split else []
+            if split and any("." in line and " 0." not in line for line in first):
                 config.splits.setdefault(split, []).append("/".join((*seen.parts, file.name)))
+    usual, *others = [*config.names_in.values()] or [{}]
+    if all(names == usual for names in others):
+        config.names, config.names_in = usual, {}
+    else:
+        every = {name for names in config.names_in.values() for name in names.values()}
+        config.names = dict(enumerate(sorted(every)))
     return config

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from shardmill.model.annotations import Box, Fault
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.sources.tables.boxes.values import (
     MAX_CLASS_ID,
+    annotation_text,
     are_fractions,
-    decode,
     enclosing,
     number,
-    read_annotation,
 )
 from shardmill.storage import Location
 
@@ -24,19 +24,21 @@ class YoloFile:
     faults: list[tuple[Fault, str]] = field(default_factory=list)
 
 
-def read_yolo(file: Location, names: Mapping[int, str] | None, *, keypoints: bool) -> YoloFile:
+def read_yolo(
+    file: Location, names: Mapping[int, str] | None, encoding: str | None, *, keypoints: bool
+) -> YoloFile:
     """Reads a file. Without `names`, a class is named by its number.
 
     Raises `Rejected` if it has lines and none is YOLO's, so that it cannot pass for a negative.
     """
     result = YoloFile()
-    for place, line in enumerate(decode(read_annotation(file)).splitlines(), 1):
+    for place, line in enumerate(annotation_text(file, encoding).splitlines(), 1):
         line = line.strip(" \t\x1a\0")
         if not line or line.startswith("#"):
             continue
         where = f"{file.name} line {place}"
         try:
-            index, corners = _parse(line, keypoints)
+            index, corners = _parse(line, names or {}, keypoints)
         except ValueError as error:
             result.faults.append((Fault.MALFORMED, f"{where}: {error}"))
             continue
@@ -50,14 +52,50 @@ def read_yolo(file: Location, names: Mapping[int, str] | None, *, keypoints: boo
     return result
 
 
-def _parse(line: str, keypoints: bool) -> tuple[int, tuple[float, float, float, float]]:
+def starts_with_box(files: Iterable[Location], encoding: str | None) -> bool:
+    """Whether the long lines of these files are a box and its keypoints, and no polygons.
+
+    They then have one length, and each point has a visibility or lies in the box.
+    """
+    lines = []
+    for file in files:
+        with suppress(Rejected, ValueError):
+            fields = (_fields(line) for line in annotation_text(file, encoding).splitlines())
+            lines += [list(map(number, own[1:])) for own in fields if len(own) > 6]
+    if len({len(values) for values in lines}) != 1:
+        return False
+    seen = [value for values in lines for value in values[6::3]]
+    if len(lines[0]) % 3 == 1 and {*seen} <= {0, 1, 2} and (2 in seen or len(seen) > 3):
+        return True
+    return len(lines) > 4 and all(_holds(values[:4], values[4:]) for values in lines)
+
+
+def _holds(box: list[float], points: list[float]) -> bool:
+    x, y, width, height = box
+    return all(
+        (abs(across - x) <= 0.6 * width and abs(down - y) <= 0.6 * height) or across == down == 0
+        for across, down in zip(points[::2], points[1::2], strict=False)
+    )
+
+
+def _fields(line: str) -> list[str]:
     fields = line.replace(";", " ").split()
-    fields = line.split(",") if len(fields) == 1 else [text.rstrip(",") for text in fields]
+    return line.split(",") if len(fields) == 1 else [text.rstrip(",") for text in fields]
+
+
+def _parse(
+    line: str, names: Mapping[int, str], keypoints: bool
+) -> tuple[int, tuple[float, float, float, float]]:
+    fields = _fields(line)
+    if not line[0].isdigit():  # some tools write the class's name, which may have spaces
+        named = (n for n, name in names.items() if line.startswith(name + " "))
+        if (found := max(named, key=lambda n: len(names[n]), default=None)) is not None:
+            fields = [str(found), *_fields(line[len(names[found]) :])]
     index, *values = map(number, fields)
     if not index.is_integer():
         raise ValueError(f"the class {fields[0]} is no whole number")
     # A fifth value is a prediction's confidence or a track's id.
-    if len(values) in (4, 5) or (keypoints and len(values) > 4):
+    if len(values) in (4, 5) or (len(values) > 4 and (keypoints or _repeats_as_polygon(values))):
         x, y, width, height = values = values[:4]
         corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
     elif len(values) > 5 and len(values) % 2 == 0:
@@ -67,3 +105,12 @@ def _parse(line: str, keypoints: bool) -> tuple[int, tuple[float, float, float, 
     if not are_fractions(max(values)):
         raise ValueError(f"{max(values):g} is no fraction of the image; YOLO has no pixels")
     return int(index), corners
+
+
+def _repeats_as_polygon(values: list[float]) -> bool:
+    """Whether the first four values are the box around all the others."""
+    if len(values) < 10 or len(values) % 2:
+        return False
+    xmin, ymin, xmax, ymax = enclosing(values[4:])
+    box = (xmin + xmax) / 2, (ymin + ymax) / 2, xmax - xmin, ymax - ymin
+    return all(abs(own - around) < 0.005 for own, around in zip(values, box, strict=False))

@@ -15,8 +15,10 @@ from shardmill.model.text import count
 from shardmill.options.source import SourceOptions
 from shardmill.processes.workers import Workers, report_progress, with_progress
 from shardmill.sources.base import Item, OpenedSource, Remarks, SourcePart
+from shardmill.sources.doubts import Choice, Doubt, are_many
+from shardmill.sources.folders.layout import FOLDERS
 from shardmill.sources.folders.listing import ImageList, Tree
-from shardmill.sources.paths.names import row_id
+from shardmill.sources.paths.names import is_aside, row_id
 from shardmill.storage import Location
 
 
@@ -25,8 +27,9 @@ def completed(
 ) -> OpenedSource:
     """`bare` has the folders of splits that have no manifest, which are read like any folder."""
     cut, finish, tree = source.parts, source.finish, replace(tree, walker=tree.walker.anew())
-    has_labels = any(key in source.detected for key in ("label column", "one-hot columns"))
-    takes_labels = not (has_labels or source.has_boxes or source.has_masks or options.label_column)
+    takes_labels = tree.layout.has_classes and not (source.has_labels or options.label_column)
+    source.has_labels |= takes_labels
+    source.has_splits |= any(branch.split for branch in tree.layout.branches.values())
 
     def parts(workers: Workers, folder: Location) -> list[SourcePart]:
         return [
@@ -38,16 +41,28 @@ def completed(
         finish(remarks, workers, folder)
         # Competitions label their train images and say nothing of those in test/.
         tests = [f for f, branch in tree.layout.branches.items() if branch.split == TEST]
-        tests = tests if remarks.named_files and not remarks.has_test_rows else []
-        unlisted = () if source.has_boxes or source.has_masks else tuple(bare or tests)
+        tests = tests if remarks.named_files and TEST not in remarks.folder_splits else []
+        annotated = source.has_boxes or source.has_masks
+        unlisted = () if annotated else tuple(bare or tests)
         if remarks.named_files or unlisted:
-            total, first = _left_out(tree, unlisted, remarks, workers, folder / "all")
-            if total > remarks.rejections:  # a rejected row may well have named one of them
-                source.warnings.append(
-                    f"Left out {count(total, 'image')} that no good row of the manifest names, "
-                    f"such as {row_id(first)}. To read the folders alone, pass "
-                    f"--source-format {tree.layout.format}."
+            total, first = _left_out(tree, unlisted, annotated, remarks, workers, folder / "all")
+            # A rejected row may well have named one of them.
+            if total > remarks.rejections:
+                cause = (
+                    f"{count(total, 'image')} that no good row of the manifest names, such as "
+                    f"{row_id(first)}"
                 )
+                lost = (b.split for f, b in tree.layout.branches.items() if f not in unlisted)
+                if {*lost} - {None, TEST, *remarks.folder_splits} or are_many(
+                    total - remarks.rejections, remarks.named_rows
+                ):
+                    alone = Choice("the folders alone", {"source_format": FOLDERS})
+                    source.doubts.append(Doubt(f"{cause}, would be left out.", [alone]))
+                else:
+                    source.warnings.append(
+                        f"Left out {cause}. To read the folders alone, pass "
+                        f"--source-format {FOLDERS}."
+                    )
         return tree.parts(workers, folder, unlisted, remarks.last_row) if unlisted else []
 
     source.parts, source.finish = parts, further
@@ -64,6 +79,8 @@ class _Placed:
     run: Location
 
     def __call__(self, remarks: Remarks) -> Iterator[Item]:
+        import numpy as np
+
         root, keys = self.tree.walker.prefix, bytearray()
         for item in self.part.rows(remarks):
             if isinstance(item, Rejection):
@@ -76,8 +93,9 @@ class _Placed:
                     split, labels = self.tree.layout.place(folder)
                     item.split = item.split or split
                     item.labels = labels if self.takes_labels else item.labels
-                remarks.has_test_rows |= TEST in (split, item.split)
+                remarks.folder_splits.update(filter(None, (split, item.split)))
             yield item
+        remarks.named_rows += len(np.unique(np.frombuffer(keys, np.uint64)))
         remarks.named_files += _write_keys(self.run, keys, bytes(len(keys)))
 
 
@@ -97,13 +115,21 @@ def _write_keys(file: Location, keys: bytearray, numbers: bytes) -> list[Locatio
 
 
 def _left_out(
-    tree: Tree, read: tuple[str, ...], remarks: Remarks, workers: Workers, folder: Location
+    tree: Tree,
+    read: tuple[str, ...],
+    asides: bool,
+    remarks: Remarks,
+    workers: Workers,
+    folder: Location,
 ) -> tuple[int, str]:
-    """Counts the images that no row names, outside the folders `read`, and returns the first."""
+    """Counts the images that no row names, outside the folders `read`, and returns the first.
+
+    With `asides`, masks and test images are not counted.
+    """
     lists = tree.lists(workers, folder)
     rows = sum(images.count for images in lists)
     workers = workers if rows >= workers.fewest_rows else Workers()
-    stage = partial(_write_listed, tree.walker.prefix, read, folder)
+    stage = partial(_write_listed, tree.walker.prefix, read, asides, folder)
     runs = remarks.named_files + workers.map("Comparing the folders", stage, lists, None)
     ranges = [(number, len(lists)) for number in range(len(lists))]
     counts = workers.map("Counting images left out", partial(_unnamed, runs), ranges, None)
@@ -113,11 +139,11 @@ def _left_out(
 
 
 def _write_listed(
-    root: str, read: tuple[str, ...], folder: Location, images: ImageList
+    root: str, read: tuple[str, ...], asides: bool, folder: Location, images: ImageList
 ) -> list[Location]:
     keys, numbers = bytearray(), array("Q")
     for number, (path, _) in with_progress(images):
-        if not path.startswith(read):
+        if not path.startswith(read) and not (asides and is_aside(path)):
             keys += _key(root + path)
             numbers.append(number)
     return _write_keys(folder / f"listed-{images.before}", keys, numbers.tobytes())

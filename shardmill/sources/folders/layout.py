@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from shardmill.model.errors import UsageError
-from shardmill.model.splits import STANDARD_SPLITS, TEST, canonical_split
+from shardmill.model.splits import STANDARD_SPLITS, TEST, TRAIN, canonical_split
 from shardmill.model.text import count, listing
-from shardmill.sources.paths.names import row_id, split_in, words
+from shardmill.sources.doubts import Choice, Unsettled
+from shardmill.sources.paths.names import role_of, row_id, split_in, words
 from shardmill.sources.paths.walk import Walker
 
+FOLDERS = "folders"  # whichever of the layouts it is, and no file but the images
 LAYOUTS = ("class-folders", "split-folders", "unlabelled")
 
 _IMAGE_WORDS = frozenset({"images", "image", "imgs", "img", "jpeg", "jpg", "png"})
 _FILLERS = _IMAGE_WORDS | {"set", "data", "dataset", "split", "v"}
 _NO_CLASS = frozenset({"unknown", "unlabeled", "unlabelled"})
+_PART = re.compile(r"(?<![a-z])(part|batch|shard|chunk|fold|folder|subset|vol)[_ -]?\d+$", re.I)
+# Splits that have no standard name.
+_OTHER_SPLITS = frozenset({
+    "pred", "predict", "prediction", "predictions", "inference", "eval", "evaluation", "holdout",
+    "extra", "unlabeled", "unlabelled", "query", "gallery", "calibration",
+})  # fmt: skip
 _MOST_WRAPPERS = 4
 
 
@@ -29,10 +39,30 @@ class Branch:
 
 @dataclass
 class Layout:
-    """The branches by their folder. An image belongs to the one that is nearest above it."""
+    """The branches by their folder. An image belongs to the one that is nearest above it.
+
+    Attributes:
+        classes: The names of the class folders.
+        odd_folders: Those that lie among splits, and are not named like one.
+    """
 
     branches: dict[str, Branch] = field(default_factory=dict)
+    classes: set[str] = field(default_factory=set)
+    odd_folders: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def false_classes(self) -> list[str]:
+        """The class folders that are named for what they hold, or are numbered parts of a whole."""
+        names = sorted(self.classes)
+        if all(_PART.search(name) for name in names) and len({*map(_unnumbered, names)}) == 1:
+            return names
+        roles = [name for name in names if role_of(name)]
+        return roles if 2 * len(roles) >= len(names) and any(map(_holds_images, roles)) else []
+
+    @property
+    def has_classes(self) -> bool:
+        return self.is_labelled and not self.false_classes
 
     @property
     def is_labelled(self) -> bool:
@@ -54,6 +84,14 @@ class Layout:
             return branch.split, ()
         label = folder[len(branch.classes) :].partition("/")[0]
         return branch.split, (row_id(label),) if label else ()
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "", name)
+
+
+def _holds_images(name: str) -> bool:
+    return role_of(name) == "images" and not _IMAGE_WORDS.isdisjoint(words(name))
 
 
 class _Prober:
@@ -84,11 +122,19 @@ class _Prober:
             repeats = f"/{folder}".endswith(f"/{name}/") or name == self._walker.root.name
             if not repeats and not _means_images(name):
                 inner_loose, inner_folders = self.contents(inner)
-                is_class = split_in(folder) or inner_loose >= len(inner_folders)
-                if is_class or _splits([name]):
+                is_class = (
+                    split_in(folder) and not self._holds_splits(inner)
+                ) or inner_loose >= len(inner_folders)
+                is_split = _splits([name]) and not self._holds_splits(inner)
+                if is_class or is_split:
                     break
             folder = inner
         return folder
+
+    def _holds_splits(self, folder: str) -> bool:
+        """Whether a folder such as `test_data` is only what lies around the splits."""
+        _, folders = self.contents(self.unwrapped(folder))
+        return len(_splits(folders)) == len(folders) > 1
 
     def mostly_loose(self, folder: str) -> bool:
         loose, _ = self.contents(folder)
@@ -114,7 +160,7 @@ def _splits(folders: list[str]) -> dict[str, str]:
     }
 
 
-def detect_layout(walker: Walker, forced: str | None) -> Layout:
+def detect_layout(walker: Walker, forced: str | None, *, tests_are_classes: bool = False) -> Layout:
     """Returns the layout, which `forced` may name. It has no branch where there is no image."""
     prober, layout = _Prober(walker), Layout()
     top = prober.unwrapped("") if forced != "class-folders" else ""
@@ -128,6 +174,8 @@ def detect_layout(walker: Walker, forced: str | None) -> Layout:
         splits = {}
     if not splits and forced != "split-folders":
         layout.branches[""] = _branch(prober, layout, top, None, forced)
+        if not (forced or tests_are_classes) and len(folders) > 2:
+            _add_lone_split(layout, top, folders)
         return layout
     for name in folders:
         split = splits.get(name) or canonical_split(name)
@@ -137,6 +185,8 @@ def detect_layout(walker: Walker, forced: str | None) -> Layout:
                 "name one. Rename it with letters, digits and _, or move it out."
             )
         if name not in splits and not forced:
+            if _OTHER_SPLITS.isdisjoint(words(name)) and not split_in(name):
+                layout.odd_folders.append(f"{top}{name}")
             layout.warnings.append(
                 f"The folder {row_id(name)!r} lies among the splits, and becomes the split {split}."
             )
@@ -149,6 +199,14 @@ def detect_layout(walker: Walker, forced: str | None) -> Layout:
     return layout
 
 
+def _add_lone_split(layout: Layout, top: str, folders: list[str]) -> None:
+    """Among classes, `train` may hold locomotives, but `test` holds images without labels."""
+    for name, split in _splits(folders).items():
+        if split != TRAIN and layout.branches[""].classes is not None:
+            layout.branches[f"{top}{name}/"] = Branch(split, None)
+            layout.classes.discard(row_id(name))
+
+
 def _are_splits(prober: _Prober, walker: Walker, top: str, splits: dict[str, str]) -> bool:
     """Tells the folder of a split from that of the class `train`, which holds locomotives."""
     _, folders = prober.contents(top)
@@ -157,10 +215,13 @@ def _are_splits(prober: _Prober, walker: Walker, top: str, splits: dict[str, str
         return True
     if len(splits) == 1 and not nested:
         return False
-    raise UsageError(
+    raise Unsettled(
         f"{walker.at(top)} has folders named like splits ({listing(splits)}) beside others "
-        f"({listing(row_id(name) for name in folders if name not in splits)}). If all are classes, "
-        "pass --source-format class-folders; if all are splits, --source-format split-folders."
+        f"({listing(row_id(name) for name in folders if name not in splits)}).",
+        [
+            Choice("all as classes", {"source_format": "class-folders"}),
+            Choice("all as splits", {"source_format": "split-folders"}),
+        ],
     )
 
 
@@ -187,6 +248,7 @@ def _branch(
         )
     if split is None and not forced:
         _add_splits_in_classes(prober, layout, folder)
+    layout.classes.update(map(row_id, folders))
     return Branch(split, folder)
 
 

@@ -13,7 +13,6 @@ from shardmill.model.rows import Row
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.sources.base import PART_ROWS, Remarks, SourcePart, batched
 from shardmill.sources.folders.layout import Layout
-from shardmill.sources.folders.oversights import Suspects
 from shardmill.sources.paths.finder import Found
 from shardmill.sources.paths.names import row_id
 from shardmill.sources.paths.walk import PassedOver, Walker
@@ -36,7 +35,6 @@ class _Listed:
 
     files: list[tuple[Location, int]] = field(default_factory=list)
     passed: PassedOver = field(default_factory=PassedOver)
-    suspects: Suspects = field(default_factory=Suspects)
 
 
 @dataclass
@@ -60,7 +58,6 @@ class Tree:
     walker: Walker
     layout: Layout
     by_folder: bool = False
-    suspects: Suspects = field(default_factory=Suspects)
 
     def parts(
         self, workers: Workers, folder: Location, tops: tuple[str, ...] = ("",), before: int = 0
@@ -72,11 +69,10 @@ class Tree:
     def lists(
         self, workers: Workers, folder: Location, tops: tuple[str, ...] = ("",), before: int = 0
     ) -> list[ImageList]:
-        """Lists the folders `tops`. Afterwards `walker.passed` and `suspects` are complete."""
+        """Lists the folders `tops`. Afterwards `walker.passed` is complete."""
         self.walker = self.walker.anew()
         held = list(islice(chain(*map(self.walker.images, tops)), workers.fewest_rows))
         if len(held) < workers.fewest_rows:
-            self.suspects.see(path for path, _ in held)
             return [ImageList(before, len(held), [], held)]
         subtrees = _subtrees(self.walker, tops, 4 * workers.count)
         shares = batched(subtrees, lambda _: 1, max(len(subtrees) // (4 * workers.count), 1))
@@ -87,7 +83,6 @@ class Tree:
         for _, found in sorted(listed.items()):
             files += found.files
             self.walker.passed.extend(found.passed)
-            self.suspects.see(found.suspects.by_stem.values())
         rows, lists = sum(count for _, count in files), []
         for batch in batched(files, lambda f: f[1], rows // workers.parts_for(rows, PART_ROWS)):
             lists.append(ImageList(before, sum(n for _, n in batch), [f for f, _ in batch], []))
@@ -101,8 +96,6 @@ class Tree:
             if folder != current:
                 current, (split, labels) = folder, self.layout.place(folder)
                 group = row_id(folder) or "./" if self.by_folder else None
-            if self.suspects.by_stem and self.suspects.mask_of(name):
-                remarks.merge(Remarks(masked={name}))
             yield Row(name, number, root + path, name, labels, split, group, fingerprint=known)
 
 
@@ -135,6 +128,5 @@ def _list(
         with file.writing(durable=False) as path, open(path, "w", encoding="ascii") as text:
             text.write(json.dumps(batch))
         listed.files.append((file, len(batch)))
-        listed.suspects.see(path for path, _ in batch)
         report_progress(len(batch))
     return {number: listed}

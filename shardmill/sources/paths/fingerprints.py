@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.rows import ImageRef
 from shardmill.sources.base import PART_ROWS
+from shardmill.sources.paths.walk import file_start
 from shardmill.storage import FileInfo, Location, locate
 from shardmill.storage.scratch_database import scratch_database, temporary_space
 
 # After this many folders side by side, one listing of their parent costs fewer requests.
 _MAX_SIBLING_LISTINGS = 32
 _PAGE = 1000  # the names that one request lists
+_ROWS_FOR_A_PAGE = 10  # a page costs about as much money and time as asking about so many files
 _FEWEST_PAGES = 8  # so that a few rows never ask about files in a folder of ordinary size
+
+_REVISED = " r1"
+_DEEP_FORMATS = (".tif", ".tiff", ".pgm", ".pnm", ".jp2", ".j2k", ".jpx", ".jpf")
 
 _Files = Iterator[tuple[Location, FileInfo | None]]
 
@@ -30,21 +35,41 @@ def identity(image: ImageRef | None) -> str:
     return content_hash(image).hex()
 
 
+def revision_of(file: ImageRef, *, is_mask: bool) -> str:
+    """Returns what to add to a fingerprint, so that pixels which were once misread are not reused.
+
+    It serves for rare formats. A new `REVISION` of the pixel recipe has all images decoded again.
+    """
+    if not isinstance(file, str):
+        return ""
+    name = file[-5:].lower()
+    if is_mask and name.endswith(".png") and file[0] == "/":
+        return _REVISED * _has_grey_palette(file)
+    return _REVISED * (name.endswith(_DEEP_FORMATS) or (is_mask and not name.endswith(".png")))
+
+
+def _has_grey_palette(png: str) -> bool:
+    head = file_start(locate(png), 4096)
+    at = head.find(b"PLTE")
+    palette = head[at + 4 : at + 4 + int.from_bytes(head[at - 4 : at])]
+    return at > 0 and head[25] == 3 and palette[::3] == palette[1::3] == palette[2::3]
+
+
 class Fingerprints:
     """Finds files' sizes and fingerprints, for the rows of one part.
 
     A folder of an object store is listed as far as it takes to find the file. Once listing has
-    cost as many requests as asking about each row would, the files not yet seen are asked about.
+    cost as much as asking about each row would, the files not yet seen are asked about.
     """
 
     def __init__(self, expected_rows: int | None) -> None:
         self._database = scratch_database(
             "files (path PRIMARY KEY, size, fingerprint) WITHOUT ROWID"
         )
-        self._pages_left = max(expected_rows or PART_ROWS, _FEWEST_PAGES)
+        self._pages_left = max((expected_rows or PART_ROWS) // _ROWS_FOR_A_PAGE, _FEWEST_PAGES)
         self._listings: dict[Location, _Files] = {}
         self._walks: dict[Location, _Files] = {}
-        self._listings_below: Counter[Location] = Counter()
+        self._named_in: defaultdict[Location, set[str]] = defaultdict(set)
 
     def info(self, image: ImageRef, known: str | None = None) -> FileInfo:
         """Raises `Rejected` if there is no such file. `known` is `Row.fingerprint`."""
@@ -83,9 +108,9 @@ class Fingerprints:
             parents.append(parents[-1].parent)
         if walked := next((above for above in parents if above in self._walks), None):
             return self._walks[walked]
-        for above in parents[1:]:
-            self._listings_below[above] += 1
-            if self._listings_below[above] > _MAX_SIBLING_LISTINGS:
+        for below, above in pairwise(parents):
+            self._named_in[above].add(below.name)
+            if len(self._named_in[above]) > _MAX_SIBLING_LISTINGS:
                 return self._walks.setdefault(above, ((above / n, i) for n, i in above.walk()))
         files = ((folder / child.name, child.info) for child in folder.children())
         return self._listings.setdefault(folder, files)

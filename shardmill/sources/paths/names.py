@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from shardmill.model.splits import STANDARD_SPLITS
 
@@ -18,8 +19,40 @@ _JUNK = frozenset({
     "__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin", "lost+found",
     "system volume information",
 })  # fmt: skip
-_ANNOTATIONS = frozenset({"csv", "tsv", "txt", "json", "jsonl", "xml", "parquet", "mat", "xlsx"})
-_ABOUT = re.compile(r"readme|licen[sc]e|copying|citation|credits|notice|source|submission", re.I)
+_ANNOTATIONS = frozenset({
+    "csv", "tsv", "tab", "txt", "json", "jsonl", "ndjson", "xml", "parquet", "xlsx", "xls", "ods",
+    "lst", "cls", "caption", "odgt",
+})  # fmt: skip
+# Files that hold data, and that no reader opens.
+OPAQUE_SUFFIXES = frozenset({"mat", "npy", "npz", "pkl", "pickle", "h5", "hdf5", "db", "sqlite"})
+_ABOUT = re.compile(
+    r"readme|licen[sc]e|copying|citation|credits|notice|submission|changelog|requirements"
+    r"|(?<![a-z])(source|md5|sha\d+|checksum|log|attribution|author)s?(sums?)?(?![a-z])",
+    re.IGNORECASE,
+)
+
+# The words of folders that say what they hold, and nothing of which image it is.
+IMAGE_WORDS = frozenset({
+    "images", "image", "imgs", "img", "jpeg", "jpg", "png", "jpegimages", "pngimages", "photos",
+    "pictures", "rgb", "frames", "data", "input", "inputs", "original", "originals",
+})  # fmt: skip
+MASK_WORDS = frozenset({
+    "mask", "masks", "gt", "gts", "groundtruth", "truth", "seg", "segs", "segmentation", "trimap",
+    "segmentations", "trimaps", "semantic", "segmaps", "panoptic", "pixelmaps", "mattes",
+})  # fmt: skip
+LABEL_WORDS = frozenset({
+    "label", "labels", "labeltxt", "annotation", "annotations", "annot", "anno", "annos", "ann",
+    "trainannot", "valannot", "testannot", "xml", "xmls",
+})  # fmt: skip
+_QUALIFIERS = frozenset({
+    "ground", "fine", "coarse", "left", "bit", "dir", "txt", "class", "object", "aug", "set", "v",
+    "json", "all", "binary", "part", "padded", "resized", "raw", *STANDARD_SPLITS,
+})  # fmt: skip
+_ASIDE_WORDS = MASK_WORDS | LABEL_WORDS | {
+    "test", "testing", "unlabeled", "unlabelled", "pred", "predict", "predictions", "preview",
+    "previews", "thumbs", "thumbnails", "vis", "visualization", "visualizations", "overlay",
+    "overlays", "docs", "assets", "figures", "runs",
+}  # fmt: skip
 
 # Folded names of columns. Of the groups of one role, an earlier one wins.
 PATH_COLUMNS = (
@@ -56,7 +89,33 @@ def is_junk(name: str) -> bool:
 
 def may_hold_labels(name: str) -> bool:
     """Whether a file is of a kind that annotations come in, and is not about the dataset."""
-    return suffix_of(name) in _ANNOTATIONS and not _ABOUT.search(name)
+    suffix = suffix_of(name.lower().removesuffix(".gz"))
+    return (suffix in _ANNOTATIONS or suffix in OPAQUE_SUFFIXES) and not _ABOUT.search(name)
+
+
+@lru_cache(maxsize=1 << 12)
+def role_of(folder: str) -> str | None:
+    """Returns `masks`, `labels` or `images` for names like `gtFine`, `label_2` or `train_imgs`."""
+    found = set(words(folder)) - _QUALIFIERS
+    if not found or not found <= IMAGE_WORDS | MASK_WORDS | LABEL_WORDS:
+        return None
+    return "masks" if found & MASK_WORDS else "labels" if found & LABEL_WORDS else "images"
+
+
+def is_aside(path: str) -> bool:
+    """Whether an image's folders say that it needs no label: it is for a test, or is a mask."""
+    return _is_aside(path.rpartition("/")[0])
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_aside(folder: str) -> bool:
+    return not _ASIDE_WORDS.isdisjoint(words(folder))
+
+
+def stem_of(path: str) -> str:
+    """Returns a path's last name, less an image's extension. Other dots stay, as in `a.rf.31ab`."""
+    name = path.rpartition("/")[2]
+    return name.rpartition(".")[0] if is_image_name(name) else name
 
 
 def row_id(name: str) -> str:

@@ -97,7 +97,7 @@ class Resolver:
         return self._finder.find(resolved) is not None
 
     def exists(self, path: str) -> bool:
-        return bool(self._hits(self.root, [path]))
+        return bool(self._hits(self.root, [path]) or (self._search and self._search.has(path)))
 
     def _hits(self, root: str, paths: list[str]) -> float:
         """Returns the share of the paths, or of a spread of them, that exist."""

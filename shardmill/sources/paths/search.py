@@ -76,6 +76,9 @@ class Search:
             and (not slash or f"/{row_id(folder)}".endswith(f"/{above}/"))
         }
 
+    def has(self, name: str) -> bool:
+        return bool(self._folders(name))
+
     def _hits(self, names: list[str]) -> set[str]:
         return {folder for name in names for folder in self._folders(name)}
 

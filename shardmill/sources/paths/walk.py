@@ -111,6 +111,7 @@ class Walker:
 
     Attributes:
         prefix: What makes a path absolute.
+        masks: Matches `/name/` of the folders and `/name` of the files that are not to be listed.
     """
 
     def __init__(
@@ -123,6 +124,7 @@ class Walker:
         self._exclude = [f for f in self._exclude if not _within(self._real_root, f)]
         self.prefix = root.path.rstrip("/") + "/"
         self.passed = PassedOver()
+        self.masks: re.Pattern[str] | None = None
         self._outlines: dict[str, Outline] = {}
 
     def anew(self) -> Walker:
@@ -141,7 +143,9 @@ class Walker:
                 if is_junk(child.name):
                     if is_image_name(child.name) and not child.name.startswith("._"):
                         self.passed.add(folder + child.name)
-                elif not child.is_dir or self._may_enter(folder, child.name):
+                elif self.masks and self.masks.search(f"/{child.name}{'/' * child.is_dir}"):
+                    continue
+                elif not child.is_dir or self.may_enter(folder, child.name):
                     yield child
         except OSError as error:
             if not self._strict:
@@ -165,7 +169,7 @@ class Walker:
             self._outlines[folder] = Outline(images, folders, others)
         return self._outlines[folder]
 
-    def _may_enter(self, folder: str, name: str) -> bool:
+    def may_enter(self, folder: str, name: str) -> bool:
         location = self.at(folder + name)
         real = _real(location)
         if any(_within(real, folder) for folder in self._exclude):

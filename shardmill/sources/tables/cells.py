@@ -127,7 +127,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if kind.__name__ == "Decimal":
-        return plain(float(value), depth)
+        return _from_decimal(value, depth)
     if kind.__name__ == "datetime64":
         return None if str(value) == "NaT" else str(value)
     if hasattr(value, "numpy"):  # a tensor of TensorFlow or PyTorch
@@ -139,6 +139,15 @@ def plain(value: Any, depth: int = 0) -> Any:
     if str(value) == object.__repr__(value):
         raise Rejected(Reason.BAD_ROW, f"a cell holds a {kind.__name__}, which cannot be stored")
     return str(value)
+
+
+def _from_decimal(value: Any, depth: int) -> Any:
+    """Returns an int or a float where that has every digit, and else the digits as text."""
+    if value.is_finite() and value.as_tuple().exponent >= 0:
+        return int(value)
+    if value.is_finite() and type(value)(repr(float(value))) != value:
+        return format(value, "f")
+    return plain(float(value), depth)
 
 
 def typed(value: Any) -> Any:
@@ -187,4 +196,4 @@ def path_of(cell: Any) -> str:
 
 def fold(name: str) -> str:
     """Returns a column's name without what people vary: case, spaces and punctuation."""
-    return re.sub(r"[\s_./-]+", "", name.casefold())
+    return re.sub(r"[\s_./\[\]-]+", "", name.casefold())

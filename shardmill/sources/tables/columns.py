@@ -41,7 +41,7 @@ class _Converter:
             value = cells.written_list(text) if self.written_lists else text
         if value is None or value == b"":
             return None
-        return [self._one(item) for item in value] if type(value) is list else [self._one(value)]
+        return list(map(self._one, value if type(value) in (list, tuple) else [value]))
 
     def _one(self, value: Any) -> int | float | bytes:
         if self.dtype == "bytes":
@@ -81,7 +81,7 @@ class ColumnSurvey(Summary):
                         column.seen.add(value)
             elif value is None or value == b"":
                 continue
-            elif not column.is_text or type(value) is list:
+            elif not column.is_text or type(value) in (list, tuple):
                 column.see(value, row.row)
             column.filled += 1
 

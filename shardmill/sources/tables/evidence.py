@@ -106,8 +106,8 @@ class ColumnEvidence(Summary):
         if self._is_more_of_the_same(value):
             return
         items = [value]
-        if isinstance(value, list):
-            self.has_lists, items = True, value
+        if isinstance(value, list | tuple):
+            self.has_lists, items = True, list(value)
         elif not isinstance(value, str):
             self.has_scalars = True
         elif value.strip().lower() in cells.NOT_AVAILABLE:

@@ -15,8 +15,7 @@ from shardmill.sources.paths.names import row_id, split_in
 from shardmill.sources.paths.walk import Walker
 from shardmill.sources.tables.cells import fold
 from shardmill.sources.tables.formats import read_table
-from shardmill.sources.tables.lines import Span
-from shardmill.sources.tables.table import SAMPLE_ROWS, Cells, Numbered, Table
+from shardmill.sources.tables.table import SAMPLE_ROWS, Cells, Table, mapped
 from shardmill.storage import Location, locate
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
@@ -72,9 +71,12 @@ def match_glob(root: Location, pattern: str, exclude: Location | None) -> list[s
 
 
 def is_part(path: str) -> bool:
-    """Whether a file is data, and not what Spark or Kaggle put beside it."""
+    """Whether a file is data, and not what Spark, Kaggle or IDX put beside it."""
     name = path.rpartition("/")[2].lower()
-    return name not in ("_success", "_metadata", "_common_metadata") and "submission" not in name
+    beside = name in ("_success", "_metadata", "_common_metadata") or "labels-idx1" in name.replace(
+        ".", "-"
+    )
+    return not beside and "submission" not in name
 
 
 def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list[ManifestFile]:
@@ -106,7 +108,7 @@ def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list
         if partitions or any(old != new for old, new in renames.items()):
             table = _changed(table, renames, partitions)
         del table.sample[max(SAMPLE_ROWS // len(paths), 2) :]
-        split = split_in(file.name) or (None if partitions else split_in(folder))
+        split = table.split or split_in(file.name) or (None if partitions else split_in(folder))
         parts.append(ManifestFile(table, row_id(folder), split))
     if not parts:
         raise UsageError(f"The files of the manifest in {root} are all empty.")
@@ -117,21 +119,12 @@ def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list
 
 
 def _changed(table: Table, renames: dict[str, str], extra: dict[str, str]) -> Table:
-    records = partial(_changed_records, replace(table, sample=[]), renames, extra)
     columns = (*(renames.get(column, column) for column in table.columns), *extra)
-    sample = [_change(record, renames, extra) for record in table.sample]
-    return replace(table, columns=columns, records=records, sample=sample)
+    return mapped(table, columns, partial(_change, renames=renames, extra=extra))
 
 
 def _change(record: Cells, renames: dict[str, str], extra: dict[str, str]) -> Cells:
     return {renames.get(key, key): value for key, value in record.items()} | extra
-
-
-def _changed_records(
-    table: Table, renames: dict[str, str], extra: dict[str, str], span: Span
-) -> Iterator[Numbered]:
-    for line, record in table.records(span):
-        yield line, _change(record, renames, extra) if isinstance(record, dict) else record
 
 
 def joined(parts: list[ManifestFile]) -> Table:

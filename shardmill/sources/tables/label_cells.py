@@ -14,8 +14,9 @@ from typing import Any
 from shardmill.model.errors import UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Reason, Rejected
-from shardmill.model.text import listing
+from shardmill.model.text import count, listing
 from shardmill.sources.base import MOST_LABELS, OpenedSource, Remarks
+from shardmill.sources.doubts import Choice, Doubt
 from shardmill.sources.paths.names import row_id
 from shardmill.sources.tables.cells import (
     HOT,
@@ -32,6 +33,8 @@ from shardmill.sources.tables.cells import (
 from shardmill.sources.tables.roles import Roles
 from shardmill.sources.tables.table import Cells
 
+# The columns of the classes that a source calls uncertain, and verified to be absent.
+UNCERTAIN, ABSENT = "uncertain_labels", "absent_labels"
 _REMEMBERED = 100_000
 _WITH_COMMA = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
@@ -65,7 +68,10 @@ class LabelReader:
         self._verbatim = forced == "bytes"
         if forced == "float" and (options.multi_label or len(columns) > 1):
             raise UsageError("A float label is one number. Drop --multi-label or --column-type.")
-        is_class = forced or one_hot or options.multi_label or self._names
+        cells = table.values(self._column)
+        # A source that knows its types has said that "1.10" is text.
+        self._is_text = table.typed and not forced and all(isinstance(c, str) for c in cells or [0])
+        is_class = forced or one_hot or options.multi_label or self._names or self._is_text
         self.label_type = "float" if forced == "float" else "class" if is_class else None
         self.classes = None
         if self._names and len(set(self._names)) == len(self._names):
@@ -110,6 +116,18 @@ class LabelReader:
                 self._known[cell] = labels
             self._remark(labels)
         return labels
+
+    @cached_property
+    def minus_one_is_uncertain(self) -> bool:
+        """Whether one-hot columns say no in another way, with 0 or an empty cell."""
+        sample = self._table.sample if self._one_hot else ()
+        cells = {
+            str(plain(record.get(c)) or "").strip() for record in sample for c in self._columns
+        }
+        return any(not cell or number(cell) == 0 for cell in cells)
+
+    def uncertain(self, record: Cells) -> list[str]:
+        return [row_id(c) for c in self._columns if text_of(record.get(c)) in ("-1", "-1.0")]
 
     def _remark(self, labels: tuple[str, ...]) -> None:
         for name in labels:
@@ -160,7 +178,7 @@ class LabelReader:
             return row_id(self._names[item].strip()) if item >= 0 else ""
         if isinstance(item, float) and math.isnan(item):
             return ""
-        if not text or self._verbatim:
+        if not text or self._verbatim or (self._is_text and isinstance(item, str)):
             return row_id(text)
         if type(item) is str and _THOUSANDS.fullmatch(text) and self._points_mark_thousands:
             text = text.replace(".", "")
@@ -304,12 +322,41 @@ class LabelReader:
                 "Labels such as 3.0 are taken as class ids. For a regression target, pass "
                 f"--column-type {self._column}=float."
             )
-        joined = filter(None, (_joined(remarks.labels, mark) for mark in "|;, "))
-        if not self._options.multi_label and (label := next(joined, None)):
+        if remarks.uncertain_labels:
             source.warnings.append(
-                f"The label {label!r} is taken as one class, though it looks like several. "
-                "If it is several, pass --multi-label."
+                f"{count(remarks.uncertain_labels, 'cell')} of -1 among 1, 0 and blank may mean "
+                f"uncertain. Such a class is no label, and is listed in the column {UNCERTAIN}."
             )
+        if remarks.absent_labels:
+            source.notes.append(f"A label with the confidence 0 is listed in the column {ABSENT}.")
+        if not (self._options.multi_label or self._verbatim):
+            self._doubt_lists(remarks.labels, source)
+
+    def _doubt_lists(self, labels: set[str], source: OpenedSource) -> None:
+        """Names such as `crane, bird` share words too, so that alone is only worth a warning."""
+        tags = _tags(labels, is_plural=fold(self._column).endswith(("tags", "labels", "ids")))
+        joined = filter(None, (_joined(labels, mark) for mark in "|;, "))
+        if (label := tags or next(joined, None)) is None:
+            return
+        cause = f"The label {label!r} is taken as one class, though it looks like several."
+        parts = Counter(part for cell in labels for part in set(cell.split("|")) - {""})
+        if tags or ("|" in label and any(parts[part] > 1 for part in label.split("|"))):
+            several = Choice("several labels for an image", {"multi_label": True})
+            types = (*self._options.column_type, (self._column, "bytes"))
+            one = Choice("each cell as one class", {"column_type": types})
+            source.doubts.append(Doubt(cause, [several], one, is_about_cells=True))
+        else:
+            source.warnings.append(f"{cause} If it is several, pass --multi-label.")
+
+
+def _tags(cells: set[str], *, is_plural: bool) -> str | None:
+    """Returns a cell of several words, if the cells are combinations of a few words."""
+    uses = Counter(word for cell in cells for word in set(cell.split()))
+    several = sorted(cell for cell in cells if " " in cell)
+    shared = sum(times > 1 for times in uses.values())
+    are_ids = all(map(str.isdecimal, uses))
+    combined = (is_plural and 3 * shared > len(uses)) or len(cells) > 2 * len(uses)
+    return several[0] if several and (are_ids or combined) else None
 
 
 def label_text(cell: Any) -> str:

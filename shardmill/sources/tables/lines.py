@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import zlib
@@ -13,20 +12,18 @@ from functools import partial
 from itertools import islice
 from typing import BinaryIO, NamedTuple, TextIO, cast
 
-import charset_normalizer
-
 from shardmill.model.errors import UsageError
 from shardmill.options.source import SourceOptions
+from shardmill.sources.encoding import encoding_of, is_plain, not_text
 from shardmill.storage import Location
 
 MAX_LINE = 4_000_000  # characters
 
 _BLOCK = 1 << 16
 _FIRST_LINES, _FIRST_BYTES = 30_000, 500_000
+_MOST_BYTES = 64_000_000  # more than a sample of rows can hold
 _HEAD_CHARACTERS = 500_000
 _HEAD_LINES = 1000
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_SAY_ENCODING = "Save it as UTF-8, or name its encoding with --text-encoding."
 
 
 @contextmanager
@@ -43,9 +40,9 @@ def open_bytes(file: Location) -> Iterator[BinaryIO]:
         raise UsageError(f"Cannot read {file}: {error.strerror or error}.") from None
 
 
-def first_bytes(file: Location) -> bytes:
+def first_bytes(file: Location, length: int) -> bytes:
     with open_bytes(file) as stream:
-        return stream.read(16)
+        return stream.read(length)
 
 
 class Span(NamedTuple):
@@ -61,27 +58,11 @@ class Span(NamedTuple):
 
 def _telling(block: bytes, stream: BinaryIO) -> bytes:
     """Returns the block in whole characters, or nothing if it is plain ASCII."""
-    if block.isascii() and b"\0" not in block:
+    if is_plain(block):
         return b""
     while block[-1] >= 0x80 and len(block) < 2 * _BLOCK and (more := stream.read(2)):
         block += more
     return block
-
-
-def _encoding_of(telling: bytes, file: Location) -> str:
-    matches = charset_normalizer.from_bytes(
-        telling, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-    )
-    # Not the library's `best`: from a few characters, it takes valid UTF-8 for Windows-1252.
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if match is None:
-        raise UsageError(f"{file} is not text in UTF-8, UTF-16 or Windows-1252. {_SAY_ENCODING}")
-    if "\0" in str(match):
-        raise UsageError(
-            f"{file} holds NUL bytes, so it is binary, damaged, or UTF-16 without a byte order "
-            f"mark. {_SAY_ENCODING}"
-        )
-    return codecs.lookup(match.encoding).name
 
 
 @dataclass
@@ -111,16 +92,14 @@ class TextFile:
             while block := stream.read(_BLOCK):
                 lines += block.count(b"\n") or block.count(b"\r")
                 telling = telling or _telling(block, stream)
-                if lines > _FIRST_LINES and stream.tell() > _FIRST_BYTES:
+                if stream.tell() > (_FIRST_BYTES if lines > _FIRST_LINES else _MOST_BYTES):
                     break
             seen = stream.tell()
             size = None if isinstance(stream, gzip.GzipFile) else stream.seek(0, io.SEEK_END)
         expected = (size and lines * size // seen) if block else lines + 1
-        if options.text_encoding:
-            return TextFile(file, codecs.lookup(options.text_encoding).name, True, size, expected)
-        return TextFile(
-            file, _encoding_of(telling, file), bool(telling) or not block, size, expected
-        )
+        is_settled = bool(options.text_encoding or telling) or not block
+        encoding = encoding_of(telling, file, options.text_encoding)
+        return TextFile(file, encoding, is_settled, size, expected)
 
     def settle(self, start: int | None) -> None:
         """Takes the byte before which all is plain ASCII, or None if the whole file is."""
@@ -128,7 +107,7 @@ class TextFile:
             with open_bytes(self.location) as stream:
                 stream.seek(start - start % _BLOCK)
                 blocks = (_telling(b, stream) for b in iter(partial(stream.read, _BLOCK), b""))
-                self.encoding = _encoding_of(next(filter(None, blocks), b""), self.location)
+                self.encoding = encoding_of(next(filter(None, blocks), b""), self.location, None)
         self.is_settled = True
 
     @property
@@ -146,14 +125,8 @@ class TextFile:
             stream.seek(start)
             try:
                 yield io.TextIOWrapper(stream, encoding, newline="")
-            except UnicodeDecodeError as error:
-                near = error.object[max(error.start - 30, 0) : error.end + 10]
-                raise UsageError(
-                    f"{self.location} is not {self.encoding} throughout: see {near!r}. "
-                    f"{_SAY_ENCODING}"
-                ) from None
             except UnicodeError as error:
-                raise UsageError(f"{self.location}: {error}. {_SAY_ENCODING}") from None
+                raise not_text(self.location, self.encoding, error) from None
 
     def lines(self, span: Span) -> Iterator[str]:
         """Streams the lines with their endings. One that is too long is refused, mostly unread."""

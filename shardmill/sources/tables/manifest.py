@@ -11,6 +11,7 @@ from shardmill.model.text import did_you_mean
 from shardmill.options.source import SourceOptions
 from shardmill.processes.workers import Workers
 from shardmill.sources.base import OpenedSource, Remarks, SourcePart
+from shardmill.sources.doubts import Choice, Doubt
 from shardmill.sources.paths.resolve import Resolver, image_root
 from shardmill.sources.tables import pixels
 from shardmill.sources.tables.boxes.claims import claim_columns
@@ -20,7 +21,7 @@ from shardmill.sources.tables.lines import Span
 from shardmill.sources.tables.parts import manifest_parts
 from shardmill.sources.tables.reader import Excerpt, RowReader
 from shardmill.sources.tables.roles import Roles
-from shardmill.sources.tables.table import Claim
+from shardmill.sources.tables.table import TABLE_OPTIONS, Claim
 from shardmill.storage import Location
 
 
@@ -65,10 +66,13 @@ class _Manifest:
             table.detected | ({"parts": f"{len(files):,}"} if len(files) > 1 else {}),
             has_images=not options.no_image,
             has_boxes=claim.fill is not None,
-            has_masks=claim.mask_column is not None,
+            has_masks=bool(claim.mask_column or claim.mask),
             arrays=any(map(pixels.is_array, images)),
             row_for_each_box=claim.row_for_each_box,
             classes=claim.classes,
+            has_splits=bool(roles.split or any(file.split for file in files)),
+            read={file.table.location.path for file in files if file.table.location},
+            heeded={*TABLE_OPTIONS, *claim.heeded},
             notes=table.notes,
         )
         if self.source.arrays and all(map(pixels.is_grey, images)):
@@ -79,6 +83,13 @@ class _Manifest:
         self._describe()
         self.source.detected |= claim.detected
         self.source.warnings += claim.warnings
+        if roles.confidence and not options.multi_label:
+            cause = (
+                f"Rows of {table.name} whose {roles.confidence} is 0 say that their label is "
+                "absent, so an image has any number of labels."
+            )
+            several = Choice("it so", {"multi_label": True})
+            self.source.doubts.append(Doubt(cause, [], several, is_about_cells=True))
         if roles.path and not any(map(pixels.is_embedded, images)):
             self._describe_images(roles.path)
 
@@ -89,6 +100,7 @@ class _Manifest:
             source.detected |= file.table.text.detected if file.table.text else {}
         shown = {"path column": roles.path, "split column": roles.split, "id column": roles.id}
         source.detected |= {role: column for role, column in shown.items() if column}
+        source.has_labels = bool(labels) or source.has_boxes or source.has_masks
         if labels:
             source.label_type, source.classes = labels.label_type, source.classes or labels.classes
             source.detected |= labels.detected

@@ -13,7 +13,7 @@ from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.options.source import SourceOptions
 from shardmill.sources.tables.formats.arrays import arrays_table
 from shardmill.sources.tables.lines import Span
-from shardmill.sources.tables.pixels import is_embedded
+from shardmill.sources.tables.pixels import is_embedded, snapshot
 from shardmill.sources.tables.table import Cells, Numbered, Table, columns_of, sample_of, take_head
 
 _KERAS_SPLITS = {2: ("train", "test"), 3: ("train", "validation", "test")}
@@ -95,7 +95,7 @@ def _frame_table(frame: Any) -> Table:
     return Table("dataframe", "The DataFrame", columns, records, sample, typed=True, hidden=hidden)
 
 
-def _record(item: Any) -> Cells | Rejected:
+def _record(item: Any, once: bool) -> Cells | Rejected:
     if hasattr(item, "_asdict"):
         item = item._asdict()
     elif isinstance(item, tuple | list) and len(item) == 2:
@@ -104,13 +104,15 @@ def _record(item: Any) -> Cells | Rejected:
         item = {"image": item}
     if not hasattr(item, "items"):
         return Rejected(Reason.BAD_ROW, f"a {type(item).__name__} in place of a dict")
-    return {str(key): _kept(value) for key, value in item.items()}
+    return {str(key): _kept(value, once) for key, value in item.items()}
 
 
-def _kept(value: Any) -> Any:
+def _kept(value: Any, once: bool) -> Any:
     """Copies what a generator may fill again for its next row."""
     if type(value) in (str, int, float, bytes):
         return value
+    if once and hasattr(value, "getbands"):
+        return snapshot(value)
     if hasattr(value, "numpy"):
         value = value.numpy()
     return value.copy() if isinstance(value, list | dict) or hasattr(value, "strides") else value
@@ -118,7 +120,7 @@ def _kept(value: Any) -> Any:
 
 def _dicts_table(items: Callable[[], Iterable[Any]], *, once: bool = False) -> Table:
     def fresh(_: Span) -> Iterator[Numbered]:
-        return enumerate(map(_record, items()), 1)
+        return enumerate((_record(item, once) for item in items()), 1)
 
     rest = fresh(Span())
     head = take_head(rest)

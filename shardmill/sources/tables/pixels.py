@@ -30,7 +30,7 @@ def is_embedded(value: Any) -> bool:
         value = value.get("bytes")
     if isinstance(value, bytes):  # which is also how TensorFlow and NumPy give paths
         return len(value) > 4096 or b"\0" in value or not is_image_name(value.decode("latin-1"))
-    return isinstance(value, bytearray) or is_array(value) or hasattr(value, "getbands")
+    return isinstance(value, bytearray | Rejected) or is_array(value) or hasattr(value, "getbands")
 
 
 def check_batch(images: Any) -> None:
@@ -107,6 +107,14 @@ def _from_pillow(image: Any) -> bytes:
     return saved.getvalue()
 
 
+def snapshot(image: Any) -> dict[str, bytes | Rejected]:
+    """Returns a Pillow image as it is now: its owner may seek in it, draw on it or close it."""
+    try:
+        return {"bytes": _from_pillow(image)}
+    except Rejected as rejected:
+        return {"bytes": rejected}
+
+
 def embedded(value: Any, *, is_mask: bool = False) -> ImageRef:
     """Returns the bytes of a file, or uint8 pixels with the channels last.
 
@@ -115,6 +123,8 @@ def embedded(value: Any, *, is_mask: bool = False) -> ImageRef:
     """
     if isinstance(value, dict):
         value = value["bytes"]
+    if isinstance(value, Rejected):
+        raise value
     if isinstance(value, bytes | bytearray):
         return bytes(value)
     image: ImageRef = _from_array(value, is_mask) if is_array(value) else _from_pillow(value)

@@ -16,10 +16,10 @@ from shardmill.sources.base import PART_ROWS, Item, Remarks
 from shardmill.sources.paths.names import is_image_name, row_id
 from shardmill.sources.paths.resolve import Resolver
 from shardmill.sources.tables import pixels
-from shardmill.sources.tables.cells import HOT, fold, path_of, text_of, typed
+from shardmill.sources.tables.cells import HOT, fold, number, path_of, text_of, to_bytes, typed
 from shardmill.sources.tables.files import ManifestFile
 from shardmill.sources.tables.identity import content_id
-from shardmill.sources.tables.label_cells import LabelReader
+from shardmill.sources.tables.label_cells import ABSENT, UNCERTAIN, LabelReader
 from shardmill.sources.tables.lines import Span
 from shardmill.sources.tables.roles import NO_SPLIT, Roles
 from shardmill.sources.tables.table import Cells
@@ -81,6 +81,11 @@ class RowReader:
         unstored = roles.taken | self._table.hidden | {self._claim.mask_column}
         others = tuple(column for column in self._table.columns if column not in unstored)
         self._stored = others if roles.stored is None else roles.stored
+        self._absent = roles.confidence if roles.options.multi_label else None
+        self._stored = tuple(column for column in self._stored if column != self._absent)
+        self._gathered = [column for column in roles.gathered if column in self._stored]
+        self._marks_uncertain = bool(self.labels and self.labels.minus_one_is_uncertain)
+        self._split_names = {value.lower(): name for value, name in roles.options.split_names}
 
     def examples(self, excerpt: Excerpt) -> Iterator[Cells]:
         """Streams the records that say something of their columns; of a generator, the sample's."""
@@ -117,10 +122,10 @@ class RowReader:
         if self.labels:
             remarks.merge(self.labels.remarks)
 
-    def _row(self, record: Cells, number: int, excerpt: Excerpt, remarks: Remarks) -> Row:
+    def _row(self, record: Cells, place: int, excerpt: Excerpt, remarks: Remarks) -> Row:
         roles, get, file, images = self.roles, record.get, excerpt.file, excerpt.images
         labels = self.labels.of(record) if self.labels else ()
-        row = Row("", number, None, "", labels, file.split)
+        row = Row("", place, None, "", labels, file.split)
         if roles.split:
             row.split = self._split(get(roles.split)) or file.split
         if row.labels == _WITHHELD and row.split == TEST and self.withholds_test_labels:
@@ -148,12 +153,36 @@ class RowReader:
             row.columns = {name: typed(get(name)) for name in self._stored}
         elif self._stored:
             row.columns = {name: get(name, "") for name in self._stored}
+        if self._gathered or self._absent or self._marks_uncertain:
+            self._add_lists(row, record, remarks)
+        if self._claim.mask:
+            row.mask = self._claim.mask(record)
         if excerpt.masks and (column := self._claim.mask_column):
             if pixels.is_embedded(cell := get(column)):
                 row.mask = pixels.embedded(cell, is_mask=True)
             elif path := path_of(cell):
                 row.mask = excerpt.masks.find(path, row.split, row.labels)[0]
         return row
+
+    def _add_lists(self, row: Row, record: Cells, remarks: Remarks) -> None:
+        """A tuple is this row's share of a list that all the rows of its image make together."""
+        columns = dict(row.columns)
+        for name in self._gathered:
+            cell = (
+                typed(text_of(columns[name])) if isinstance(columns[name], str) else columns[name]
+            )
+            columns[name] = (
+                tuple(cell) if isinstance(cell, list) else () if cell is None else (cell,)
+            )
+        if self._absent:
+            is_absent = number(text_of(record.get(self._absent))) == 0
+            columns[ABSENT] = tuple(map(to_bytes, row.labels)) * is_absent
+            row.labels = () if is_absent else row.labels
+            remarks.absent_labels += is_absent
+        if self._marks_uncertain and self.labels and (names := self.labels.uncertain(record)):
+            columns[UNCERTAIN] = list(map(to_bytes, names))
+            remarks.uncertain_labels += len(names)
+        row.columns = columns
 
     @cached_property
     def withholds_test_labels(self) -> bool:
@@ -181,6 +210,7 @@ class RowReader:
             column = self.roles.split or ""
             if type(cell) is int and (names := self._table.class_names.get(column)):
                 word = "" if cell < 0 else names[cell].lower() if cell < len(names) else word
+            word = self._split_names.get(word, word)
             if word in HOT and fold(column) == "isvalid":
                 self._splits[text] = VALIDATION if HOT[word] else TRAIN
             elif word in NO_SPLIT or canonical_split(word):
@@ -209,14 +239,14 @@ class RowReader:
         return record
 
     def _rejection(
-        self, record: object, error: Rejected, excerpt: Excerpt, line: int, number: int
+        self, record: object, error: Rejected, excerpt: Excerpt, line: int, row: int
     ) -> Rejection:
         file, prefix = excerpt.file, excerpt.prefix
         name = self._id_in(record, prefix) if isinstance(record, dict) else ""
         location = file.table.location
         place = f"{file.folder}{location.name}:{line}" if location else f"row {line}"
         detail = f"{place}: {error.detail}" if self._has_several_files else error.detail
-        return Rejection(row_id(name or place), number, error.reason, row_id(detail))
+        return Rejection(row_id(name or place), row, error.reason, row_id(detail))
 
     def _id_in(self, record: Cells, prefix: str) -> str:
         """Returns the id that the record would have had as a row, or nothing."""

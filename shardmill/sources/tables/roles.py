@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,21 +12,37 @@ from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.model.text import listing
 from shardmill.options.declare import names
 from shardmill.options.source import SourceOptions
+from shardmill.sources.doubts import Choice, Unsettled
 from shardmill.sources.paths.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
-from shardmill.sources.tables.cells import HOT, fold, number, text_of
+from shardmill.sources.tables.cells import HOT, fold, is_number, number, text_of
 from shardmill.sources.tables.pixels import is_embedded
 from shardmill.sources.tables.table import Cells, Claim, Table
 
 NO_SPLIT = ("", "unassigned")
-_PROSE = frozenset({"text", "caption", "captions", "prompt", "description", "additionalfeature"})
-_FILE_FACTS = frozenset({"id", "width", "height", "imagewidth", "imageheight", "filesize", "url"})
+_PROSE = frozenset({
+    "text", "caption", "captions", "prompt", "description", "additionalfeature", "comment",
+})  # fmt: skip
+_CONFIDENCE = "confidence"
+_MOST_OFFERED = 6
+FILE_FACTS = frozenset({"id", "width", "height", "imagewidth", "imageheight", "filesize", "url"})
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|count|units?):?", re.IGNORECASE
 )
 
 
-class AmbiguousLabel(UsageError):
+class AmbiguousLabel(Unsettled):
     """A table is a manifest, but does not say which of its columns is the label."""
+
+    def __init__(
+        self, cause: str, columns: Sequence[str] = (), *, all_of_them: bool = False
+    ) -> None:
+        names = (column.removeprefix("column_") for column in columns[:_MOST_OFFERED])
+        choices = [
+            Choice(f"the label from column {name}", {"label_column": name}) for name in names
+        ]
+        several = [Choice("a label from each column", {"multi_label": True})] * all_of_them
+        none = Choice("no label", {"label_column": "none"})
+        super().__init__(cause, [*several, *choices[: 2 if all_of_them else None], none])
 
 
 def _words(table: Table, column: str) -> list[str]:
@@ -52,6 +68,8 @@ class Roles:
         labels: One column, or several that are one-hot or each hold a label.
         stored: The columns of `--columns`.
         awaited: The flag for each named column that the sample lacks, but a later record may have.
+        confidence: A column whose 0 says that the row's label is known to be absent.
+        gathered: Columns that differ between the rows of one image, as its captions do.
         doubt: What to raise at the end, unless a later record brings a label.
     """
 
@@ -66,6 +84,8 @@ class Roles:
     group: str | None = None
     stored: tuple[str, ...] | None = None
     awaited: dict[str, str] = field(default_factory=dict)
+    confidence: str | None = None
+    gathered: tuple[str, ...] = ()
     doubt: AmbiguousLabel | None = None
     _has_suffixes: bool = False
 
@@ -108,6 +128,28 @@ class Roles:
         self.detect_by_name()
         if guess_label and self._wants_label:
             self._guess_label()
+        if self.labels and (column := self.table.column(_CONFIDENCE)) in self._free:
+            values = {number(cell) for cell in _words(self.table, column or "")}
+            self.confidence = column if 0 in values and values <= {0, 1} else None
+        self.gathered = self._find_gathered()
+
+    def _find_gathered(self) -> tuple[str, ...]:
+        """Where an image has a row for each caption, returns the columns that differ."""
+        key, first, varying = self.id or self.path, dict[str, Cells](), set()
+        if key is None or self.claim.row_for_each_box or self.claim.mask:
+            return ()
+        free = [column for column in self._free if column != self.group]
+        for record in self.table.sample:
+            if isinstance(name := record.get(key), str | int):
+                other = first.setdefault(str(name), record)
+                if other is not record:
+                    varying |= {c for c in free if repr(other.get(c)) != repr(record.get(c))}
+        has_captions = any(fold(c) in _PROSE or self._is_sentences(c) for c in varying)
+        return tuple(column for column in free if column in varying and has_captions)
+
+    def _is_sentences(self, column: str) -> bool:
+        cells = _words(self.table, column)
+        return sum(cell.count(" ") for cell in cells) > 3 * len(cells)
 
     def is_aside(self, record: Cells) -> bool:
         """Whether a record looks like a row of totals or units, which says nothing of a column."""
@@ -127,7 +169,7 @@ class Roles:
 
     @property
     def _wants_label(self) -> bool:
-        return not (self.labels or self.options.label_column or self.claim.fill)
+        return not (self.labels or self.options.label_column or self.claim.fill or self.claim.mask)
 
     def _given(self, option: str, name: str | None) -> str | None:
         if name is None or (option == "split_column" and self.table.says_none(name)):
@@ -204,9 +246,10 @@ class Roles:
         other, *more = (column for column in images if column != self.id)
         if not more and ranks.get(other) == ranks.get(images[0]):
             return other
-        raise UsageError(
+        raise Unsettled(
             f"{self.table.name} has images in several columns: {listing(images)}. "
-            "Choose one with --path-column."
+            "Choose one with --path-column.",
+            [Choice(f"the images of {column}", {"path_column": column}) for column in images],
         )
 
     def _check_header(self, exists: Callable[[str, str | None], bool]) -> None:
@@ -214,9 +257,10 @@ class Roles:
         if table.typed or not table.has_header or self.options.header or path is None:
             return
         if not any(fold(path) in known for known in PATH_COLUMNS) and exists(path, path):
-            raise UsageError(
+            raise Unsettled(
                 f"The first row of {table.name} looks like a header, but {path!r} in it names an "
-                "image. Pass --header no, or --header yes."
+                "image. Pass --header no, or --header yes.",
+                [Choice("it as a row", {"header": "no"}), Choice("it as names", {"header": "yes"})],
             )
 
     def _find_split(self) -> str | None:
@@ -242,7 +286,8 @@ class Roles:
             if len(found) > 1:
                 raise AmbiguousLabel(
                     f"{self.table.name} has several columns that may be the label: "
-                    f"{listing(found)}. Choose one with --label-column."
+                    f"{listing(found)}. Choose one with --label-column.",
+                    found,
                 )
             if found:
                 return (found[0],)
@@ -259,7 +304,7 @@ class Roles:
     def _guess_label(self) -> None:
         """Where no name says it, the label is the one-hot columns, or the only column left."""
         table, multi = self.table, self.options.multi_label
-        left = [c for c in self._spare if fold(c) not in _FILE_FACTS and not self._holds_images(c)]
+        left = [c for c in self._spare if fold(c) not in FILE_FACTS and not self._holds_images(c)]
         hot = [column for column in left if self._is_hot(column)]
         if len(hot) > 1 and (multi or self._one_in_each_row(hot)):
             self.labels, self.one_hot = tuple(hot), True
@@ -274,16 +319,26 @@ class Roles:
             raise AmbiguousLabel(
                 f"{table.name} does not say which column is the label. Choose among {choices} "
                 "with --label-column, or pass --label-column none."
-                + ("" if multi else " If each of them is a label, pass --multi-label.")
+                + ("" if multi else " If each of them is a label, pass --multi-label."),
+                left,
+                all_of_them=not multi and len(hot) > 1,
             )
+        elif self._find_gathered():
+            return
         elif not self.claim.mask_column and not all(map(self._is_prose, left)):
             also = " If the 0/1 columns are the labels, pass --multi-label." * (len(hot) > 1)
             self.doubt = AmbiguousLabel(
                 f"No column of {table.name} is named like a label. Choose among {listing(left)} "
-                f"with --label-column, or pass --label-column none.{also}"
+                f"with --label-column, or pass --label-column none.{also}",
+                sorted(left, key=lambda column: not self._is_categorical(column)),
+                all_of_them=len(hot) > 1,
             )
             if not table.open_ended:
                 raise self.doubt
+
+    def _is_categorical(self, column: str) -> bool:
+        cells = _words(self.table, column)
+        return 1 < len(set(cells)) < len(cells) and not all(map(is_number, cells))
 
     def _one_in_each_row(self, columns: list[str]) -> bool:
         def is_on(cell: Any) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from shardmill.model.annotations import Problem
@@ -22,6 +24,10 @@ Cells: TypeAlias = dict[str, Any]
 Numbered: TypeAlias = "tuple[int, Cells | Rejected]"
 
 SAMPLE_ROWS = 1000
+# The options that any table has a use for, and most other sources have not.
+TABLE_OPTIONS = frozenset({
+    "header", "delimiter", "decimal_mark", "label_separator", "split_names", "column_type",
+})  # fmt: skip
 _SAMPLE_BYTES = 32_000_000
 
 
@@ -42,6 +48,7 @@ class Table:
         once: Whether `records` works only once, as with a generator.
         hidden: Columns that are stored only on request, such as the row numbers of pandas.
         class_names: For a column of class ids, the names that the file gives them.
+        split: The split that the file's own name gives, in a way that only its format knows.
         text: The file, if it has lines. With this or `row_groups`, the table can be pickled.
         row_groups: The number of rows in each of a Parquet file's.
         detected: As in `OpenedSource`, and so are `notes`.
@@ -61,6 +68,7 @@ class Table:
     class_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     detected: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    split: str | None = None
     text: TextFile | None = None
     row_groups: tuple[int, ...] = ()
 
@@ -123,16 +131,19 @@ class Claim:
             It may raise `Rejected`. With it, only `--label-column` gives the image a label, and
             only if that column is not claimed.
         mask_column: A column of paths or images, which becomes `row.mask`.
-        row_for_each_box: As in `OpenedSource`, and so are `classes`, `detected` and `warnings`.
+        mask: Or else, what makes `row.mask` of a record. It may raise `Rejected`.
+        row_for_each_box: As in `OpenedSource`, and so are the others.
     """
 
     columns: frozenset[str] = frozenset()
     fill: Callable[[Cells, Row], Iterable[Problem]] | None = None
     mask_column: str | None = None
+    mask: Callable[[Cells], bytes] | None = None
     row_for_each_box: bool = False
     classes: LabelMap | None = None
     detected: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    heeded: frozenset[str] = frozenset()
 
 
 def text_table(
@@ -171,3 +182,30 @@ def sample_of(records: Iterable[Numbered]) -> list[Cells]:
 def columns_of(sample: Iterable[Cells]) -> tuple[str, ...]:
     """Returns every key of the records, in the order of first appearance."""
     return tuple(dict.fromkeys(key.strip() for record in sample for key in record))
+
+
+def mapped(table: Table, columns: Iterable[str], change: Callable[[Cells], Cells]) -> Table:
+    """Returns the table with each record changed. `change` may raise `Rejected`, and is pickled."""
+    records = partial(_changed_records, replace(table, sample=[]), change)
+    sample = []
+    for record in table.sample:
+        with suppress(Rejected):
+            sample.append(change(record))
+    return replace(table, columns=tuple(columns), records=records, sample=sample)
+
+
+def _changed_records(
+    table: Table, change: Callable[[Cells], Cells], span: Span
+) -> Iterator[Numbered]:
+    for line, record in table.records(span):
+        try:
+            yield line, change(record) if isinstance(record, dict) else record
+        except Rejected as rejected:
+            yield line, rejected
+
+
+def held_table(kind: str, file: Location, records: Iterable[Cells | Rejected]) -> Table:
+    """Returns the table of a file that had to be read whole."""
+    held = list(enumerate(records, 1))
+    columns = columns_of(record for _, record in held if isinstance(record, dict))
+    return Table(kind, str(file), columns, lambda _: iter(held), sample_of(held), file, typed=True)

@@ -81,7 +81,7 @@ def test_cvats_colours_become_class_ids(tmp_path):
         return accept(np.zeros((1, 3), np.uint8), ImageOptions().resolved(), mask).mask
 
     assert Image.open(io.BytesIO(stored("a"))).tobytes() == bytes([0, 2, 1])
-    with pytest.raises(Rejected, match="#ff0000 is not in labelmap"):
+    with pytest.raises(Rejected, match="#ff0000 is not in the legend"):
         stored("b")
 
 
@@ -133,11 +133,7 @@ def test_encodings(tmp_path, declared, used):
 
 def test_class_folders_with_xml_files_are_boxes_only_on_request(tmp_path):
     files = {"cat/a.xml": voc(CAT), "cat/a.jpg": None, "dog/a.xml": voc(DOG), "dog/a.jpg": None}
-    assert read(write(tmp_path, files)).source.task == "classify"
+    with pytest.raises(UsageError, match=r"(?s)cat/a.xml have boxes.*--task detect"):
+        read(write(tmp_path, files))
+    assert read(tmp_path, task="classify").source.task == "classify"
     assert read(tmp_path, task="detect").boxes == {"cat/a.jpg": [CAT], "dog/a.jpg": [DOG]}
-
-
-def test_cvats_own_format_is_named(tmp_path):
-    xml = "<annotations><version>1.1</version><meta></meta></annotations>"
-    with pytest.raises(UsageError, match="CVAT"):
-        read(write(tmp_path, {"annotations.xml": xml, "images/a.jpg": None}))

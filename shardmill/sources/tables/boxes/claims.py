@@ -8,8 +8,11 @@ from shardmill.model.errors import UsageError
 from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import is_image_name
+from shardmill.sources.tables.boxes.drawn import claim_drawn
 from shardmill.sources.tables.boxes.lists import claim_box_lists
 from shardmill.sources.tables.boxes.rows import claim_box_rows
+from shardmill.sources.tables.boxes.runs import claim_runs
+from shardmill.sources.tables.boxes.texts import claim_box_texts
 from shardmill.sources.tables.table import Claim, Table
 
 _MASK_COLUMNS = (
@@ -21,9 +24,13 @@ _MASK_COLUMNS = (
 
 def claim_columns(table: Table, options: SourceOptions) -> Claim | None:
     """Returns the columns that hold boxes or masks, or None if `--task` wants none of them."""
+    claim = claim_drawn(table)
     if options.task == "classify":
-        return None
-    claim = claim_box_lists(table, options) or claim_box_rows(table, options)
+        return claim and Claim(claim.columns)
+    if runs := options.task != "detect" and not options.masks and claim_runs(table, options):
+        return runs
+    claim = claim or claim_box_texts(table, options)
+    claim = claim or claim_box_lists(table, options) or claim_box_rows(table, options)
     mask = None if options.masks else _mask_column(table, options)
     columns = listing(table.columns)
     if options.task == "detect" and claim is None:

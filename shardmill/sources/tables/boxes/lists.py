@@ -73,6 +73,7 @@ def claim_box_lists(table: Table, options: SourceOptions) -> Claim | None:
         frozenset((*reader.columns, *reader.size)),
         reader.fill,
         classes=classes_of(reader.names),
+        heeded=frozenset({"box_format"}),
         detected={"boxes": f"{reader.columns[0]} ({reader.notation})"},
         warnings=[] if reader.label or options.label_column else _unused_label(table),
     )

@@ -11,12 +11,16 @@ from typing import Any
 
 from shardmill.model.errors import UsageError
 from shardmill.sources.tables import cells
-from shardmill.sources.tables.boxes.values import are_fractions, number
+from shardmill.sources.tables.boxes.values import are_fractions, number, rotated
 from shardmill.sources.tables.table import Table
 
 Corners = tuple[float, float, float, float]
 Size = tuple[int, int] | None
 
+WITH_ANGLE = {
+    "xywhr": "a corner, the size, and a turn about the centre in radians",
+    "cxcywha": "the centre, the size, and a turn in degrees, as Detectron2 has them",
+}
 _FORMS = ("xyxy", "xywh", "cxcywh")
 # A comma that cannot be a separator of thousands.
 _DECIMAL_COMMA = re.compile(r"^-?0,|,(\d{1,2}|\d{4,})$|\d{4},")
@@ -25,7 +29,10 @@ _NEARLY_ALL = 0.95
 
 
 def corners(values: Sequence[float], form: str) -> Corners:
-    a, b, c, d = values
+    a, b, c, d, *angle = values
+    if form in WITH_ANGLE:
+        turn = sum(angle) if form == "cxcywha" else math.degrees(sum(angle))
+        return rotated(corners((a, b, c, d), form[:-1]), turn)
     if form == "xywh":
         return a, b, a + c, b + d
     return (a - c / 2, b - d / 2, a + c / 2, b + d / 2) if form == "cxcywh" else (a, b, c, d)
@@ -48,7 +55,7 @@ class Notation:
 
     def corners(self, values: Sequence[float]) -> Corners:
         """Raises `ValueError` for a box in other units than the rest of the table."""
-        if len(values) != 4:
+        if len(values) not in (4, 4 + (self.form in WITH_ANGLE)):
             raise ValueError(f"a box has 4 values, and this one has {len(values)}")
         small = are_fractions(max(values))
         if self.relative and not small:

@@ -10,6 +10,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.rows import Row
 from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
+from shardmill.sources.doubts import Choice, Unsettled
 from shardmill.sources.paths.names import PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
 from shardmill.sources.tables import cells
 from shardmill.sources.tables.boxes.fields import (
@@ -52,7 +53,7 @@ _OTHER_CORNERS = ("x3", "y3", "x4", "y4")
 
 def claim_box_rows(table: Table, options: SourceOptions) -> Claim | None:
     """Returns the claim of a table with four columns of coordinates, or one column of four."""
-    found = _box_columns(table)
+    found = _box_columns(table) or _nameless_columns(table, options)
     if found is None:
         return None
     columns, form = found
@@ -78,6 +79,7 @@ def claim_box_rows(table: Table, options: SourceOptions) -> Claim | None:
         row_for_each_box=True,
         classes=classes_of(reader.names),
         detected=detected,
+        heeded=frozenset({"box_format"}),
     )
 
 
@@ -96,6 +98,41 @@ def _box_columns(table: Table) -> tuple[tuple[str, ...], str | None] | None:
     if column and any(len(_listed(cell)) == 4 for cell in table.values(column)):
         return (column,), None
     return None
+
+
+def _nameless_columns(table: Table, options: SourceOptions) -> tuple[tuple[str, ...], str] | None:
+    """Finds four numbers in a row that has no header, beside a path and at most a class.
+
+    They must be corners, unless `--box-format` says what they are.
+    """
+    is_asked = options.box_format or options.task == "detect"
+    if table.has_header or not (is_asked or not (options.label_column or options.multi_label)):
+        return None
+    label = table.named(options.label_column)
+    columns = [c for c in table.columns[1:] if table.values(c)]
+    fours = [tuple(columns[start : start + 4]) for start in range(len(columns) - 3)]
+    found = []
+    for four in fours if is_asked or len(columns) <= 5 else ():
+        boxes = [[cells.number(str(r.get(c, "")).strip()) for c in four] for r in table.sample]
+        numbers = [[v for v in box if v is not None] for box in boxes if box != [None] * 4]
+        good = [box for box in numbers if len(box) == 4]
+        if label not in four and len(good) > 0.9 * len(numbers):
+            corners = sum(box[0] < box[2] and box[1] < box[3] for box in good)
+            is_hot = all(value in (-1, 0, 1) for box in good for value in box)
+            found += [four] * bool(
+                options.box_format or (corners > 0.95 * len(good) and not is_hot)
+            )
+    if len(found) > 1:
+        raise Unsettled(
+            f"{table.name} has no header, and its boxes could be in several of its columns.",
+            [
+                Choice(
+                    f"the class from column {number}", {"label_column": number, "task": "detect"}
+                )
+                for number in (c.removeprefix("column_") for c in (columns[0], columns[-1]))
+            ],
+        )
+    return (found[0], "xyxy") if found else None
 
 
 def _listed(cell: Any) -> list[Any]:
@@ -121,6 +158,8 @@ def _class_column(table: Table, options: SourceOptions, claimed: set[str]) -> st
     left = [column for column in table.columns if column not in others]
     if column := table.class_label(left):
         return column
+    if not table.has_header and len(left := [c for c in left[1:] if table.values(c)]) == 1:
+        return left[0]
     words = [column for column in left if _holds_words(table.values(column))]
     words = [column for column in words if cells.fold(column) != "source"]
     if len(words) > 1:

@@ -2,41 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
+import cmath
 import errno
 import math
 from collections.abc import Sequence
 
-from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
+from shardmill.sources.encoding import NotText, decode
 from shardmill.sources.paths.names import row_id
 from shardmill.storage import Location
 
 MAX_ANNOTATION_BYTES = 32_000_000  # of one image's annotation file
 MAX_CLASS_ID = 100_000
-
-
-def decode(data: bytes) -> str:
-    """Returns the text of UTF-8, of UTF-16 with a byte order mark, or else of Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
-
-
-def read_text(file: Location) -> str:
-    """Returns a file that the whole source depends on, or raises `UsageError`."""
-    try:
-        return decode(file.read_bytes())
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror or error}.") from None
-
-
-def read_lines(file: Location) -> list[str]:
-    """Like `read_text`, as stripped lines, less the empty ones."""
-    return [stripped for line in read_text(file).splitlines() if (stripped := line.strip())]
 
 
 def read_annotation(file: Location) -> bytes:
@@ -47,6 +24,14 @@ def read_annotation(file: Location) -> bytes:
         large = error.errno == errno.EFBIG
         cause = f"over {MAX_ANNOTATION_BYTES:,} bytes" if large else error.strerror or error
         raise Rejected(Reason.BAD_ANNOTATION, f"cannot read {file.name}: {cause}") from None
+
+
+def annotation_text(file: Location, encoding: str | None) -> str:
+    """Like `read_annotation`, as text."""
+    try:
+        return decode(read_annotation(file), file.name, encoding)
+    except NotText as error:
+        raise Rejected(Reason.BAD_ANNOTATION, str(error)) from None
 
 
 def number(value: object) -> float:
@@ -85,6 +70,31 @@ def enclosing(points: Sequence[float]) -> tuple[float, float, float, float]:
     if len(points) < 4 or len(points) % 2:
         raise ValueError(f"a polygon has {len(points)} coordinates")
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def rotated(
+    box: Sequence[float], degrees: float, pivot: tuple[float, float] | None = None
+) -> tuple[float, float, float, float]:
+    """Returns the upright box around corners that are turned clockwise, about their centre.
+
+    A `pivot` is another point to turn them about.
+    """
+    xmin, ymin, xmax, ymax = box
+    if not degrees % 360:
+        return xmin, ymin, xmax, ymax
+    centre = complex(*pivot) if pivot else complex(xmin + xmax, ymin + ymax) / 2
+    turn = cmath.rect(1, math.radians(degrees))
+    points = [centre + (complex(x, y) - centre) * turn for x in (xmin, xmax) for y in (ymin, ymax)]
+    return enclosing([round(value, 9) for point in points for value in (point.real, point.imag)])
+
+
+def ellipse(
+    x: float, y: float, across: float, down: float, degrees: float
+) -> tuple[float, float, float, float]:
+    """Returns the upright box around an ellipse with these radii."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    width, height = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+    return x - width, y - height, x + width, y + height
 
 
 def are_fractions(largest: float) -> bool:

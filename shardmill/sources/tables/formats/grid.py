@@ -16,7 +16,8 @@ from shardmill.options.source import SourceOptions
 from shardmill.sources.paths import names
 from shardmill.sources.tables.cells import fold, is_number
 from shardmill.sources.tables.lines import Span, TextFile
-from shardmill.sources.tables.table import SAMPLE_ROWS, Numbered, Table, text_table
+from shardmill.sources.tables.table import SAMPLE_ROWS, Numbered, Table, sample_of
+from shardmill.storage import Location
 
 # Streams the rows that are not empty, with their line numbers.
 Grid: TypeAlias = "Callable[[Span], Iterator[tuple[int, list[str] | Rejected]]]"
@@ -47,14 +48,27 @@ def first_rows(grid: Grid) -> list[tuple[int, list[str]]]:
 
 
 def _looks_like_data(first: list[str], rest: list[list[str]]) -> bool:
-    """Whether a row has a number above numbers, or a value that its column repeats."""
+    """Whether a row has a number above numbers, or a value like those of its column."""
     for column, cell in enumerate(first):
         below = [cells[column] for cells in rest if len(cells) > column and cells[column].strip()]
         if cell.strip() and below and cell in below and cell not in ("0", "1"):
             return True
         if below and all(is_number(text.strip()) for text in (cell, *below)):
             return True
+        if (
+            not column
+            and below
+            and _shape(cell)
+            and 2 * [*map(_shape, below)].count(_shape(cell)) > len(below)
+        ):
+            return True
     return False
+
+
+def _shape(cell: str) -> str:
+    """Returns what `apple_pie/11` and `waffles/2` have in common, and `img_1` and `dog_20`."""
+    name = cell.strip()
+    return "" if " " in name else "/" * name.count("/") or "0" * bool(re.search(r"\D.*\d$", name))
 
 
 def _find_start(rows: list[list[str]], options: SourceOptions) -> tuple[int, bool]:
@@ -89,7 +103,7 @@ def _find_start(rows: list[list[str]], options: SourceOptions) -> tuple[int, boo
 
 
 def _column_names(
-    file: TextFile, header: list[str], data: list[list[str]]
+    file: Location, header: list[str], data: list[list[str]]
 ) -> tuple[list[str], set[str]]:
     """Returns a name for each position, and those of the names that are not to be stored."""
     # Spreadsheets pad every row with delimiters, far beyond the last column in use.
@@ -104,7 +118,7 @@ def _column_names(
                 hidden.add(name)
         if name in columns:
             raise UsageError(
-                f"{file.location} has two columns named {name!r}. Rename one of them or, if the "
+                f"{file} has two columns named {name!r}. Rename one of them or, if the "
                 "first row is no header, pass --header no."
             )
         columns.append(name)
@@ -131,11 +145,12 @@ def _records(
             yield line, Rejected(Reason.BAD_ROW, detail)
 
 
-def grid_table(kind: str, file: TextFile, grid: Grid, options: SourceOptions) -> Table:
-    """Returns the table that the rows of a text file make."""
+def grid_table(kind: str, source: TextFile | Location, grid: Grid, options: SourceOptions) -> Table:
+    """Returns the table that the rows of a text file or of a sheet make."""
+    file, text = (source.location, source) if isinstance(source, TextFile) else (source, None)
     head = first_rows(grid)
     if not head:
-        raise UsageError(f"{file.location} has no row that can be read. Check its quotes.")
+        raise UsageError(f"{file} has no row that can be read. Check its quotes.")
     rows = [cells for _, cells in head]
     start, has_header = _find_start(rows, options)
     header = rows[start] if has_header else None
@@ -148,13 +163,15 @@ def grid_table(kind: str, file: TextFile, grid: Grid, options: SourceOptions) ->
     else:
         columns, hidden = _column_names(file, header, rows[start + 1 :])
     first_line = head[start][0] if start or has_header else 0
-    table = text_table(kind, file, columns, partial(_records, grid, columns, header, first_line))
+    records = partial(_records, grid, columns, header, first_line)
+    sample = sample_of(records(Span()))
+    table = Table(kind, str(file), tuple(columns), records, sample, file, text=text)
     table.has_header, table.hidden = has_header, frozenset(hidden)
     if not has_header:
         table.detected["header"] = "none"
     if start:
         table.notes.append(
             f"Skipped {count(start, 'title row')} above line {head[start][0]} of "
-            f"{file.location.name}, starting with {' '.join(rows[0]).strip()[:40]!r}."
+            f"{file.name}, starting with {' '.join(rows[0]).strip()[:40]!r}."
         )
     return table

@@ -13,7 +13,7 @@ from itertools import islice
 from typing import TypeVar
 
 from shardmill.model.splits import STANDARD_SPLITS
-from shardmill.sources.paths.names import is_image_name, is_junk, row_id
+from shardmill.sources.paths.names import is_image_name, is_junk, row_id, suffix_of
 from shardmill.sources.paths.walk import Walker
 from shardmill.storage import Child, Location, locate
 
@@ -97,6 +97,18 @@ class File:
 
     def is_within(self, names: frozenset[str]) -> bool:
         return any(folder.lower() in names for folder in self.folders)
+
+    @property
+    def name(self) -> str:
+        return self.relative.rpartition("/")[2]
+
+    @property
+    def is_among_masks(self) -> bool:
+        """Whether it lies in `masks/`, and that is no class of photographs of people."""
+        if not self.is_within(MASK_FOLDERS) or suffix_of(self.relative) in ("jpg", "jpeg"):
+            return False
+        first = next(f for f in map(str.lower, self.folders) if f in IMAGE_FOLDERS | MASK_FOLDERS)
+        return first not in IMAGE_FOLDERS or self.folders[-1].lower() != "mask"
 
     def is_below(self, folder: Location | None) -> bool:
         return folder is not None and self.location.path.startswith(folder.path.rstrip("/") + "/")
