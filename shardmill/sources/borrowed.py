@@ -27,7 +27,7 @@ def _filtered(options: SourceOptions, keeps: Callable[[str], bool]) -> SourceOpt
     changes: dict[str, Any] = {}
     for option in _SINGLE:
         value = getattr(options, option)
-        if value and not all(map(keeps, names(value))):
+        if value and value.lower() != "none" and not all(map(keeps, names(value))):
             changes[option] = None
     changes["columns"] = options.columns and tuple(filter(keeps, options.columns))
     changes["column_type"] = tuple(pair for pair in options.column_type if keeps(pair[0]))

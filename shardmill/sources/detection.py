@@ -48,11 +48,11 @@ def detect(
     exclude: Location | None,
     *,
     joined: Sequence[str] | None = None,
-    tests_are_classes: bool = False,
+    kept: str | None = None,
 ) -> OpenedSource:
     """Opens a source in the likeliest way, with any doubts about that.
 
-    `joined` names the tables to join in place of those that are found, as an earlier build did.
+    An earlier build's reading is given by the tables that it `joined`, and its format as `kept`.
     """
     named = options.source_format
     if named is not None and named not in FORMATS:
@@ -71,7 +71,7 @@ def detect(
     brings_labels |= any(join.table.column(*_LABELS) or join.gives_boxes for join in joins)
     path = source if isinstance(source, str | os.PathLike | Location) else None
     root = location = locate(path or ".")
-    look = FirstLook(location, own, exclude, tests_are_classes)
+    look = FirstLook(location, own, exclude, kept)
     if is_folder := path is not None and location.is_dir():
         look.options = replace(own, path_column=None) if joins else own
         opened, layout = _open_folder(look, joins, brings_labels)

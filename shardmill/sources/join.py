@@ -42,13 +42,21 @@ def texts_of(table: Table, column: str) -> list[str]:
     return [text for value in single if len(text := text_of(value)) < 1000]
 
 
+def is_path_name(column: str) -> bool:
+    return fold(column) in _PATH_NAMES
+
+
+def are_counts(texts: list[str]) -> bool:
+    """Small numbers are the names of many images, and the values of many other columns."""
+    return all(text.isdecimal() and len(text) < 4 for text in texts)
+
+
 def key_column(table: Table, names: ImageNames) -> str | None:
     """Returns the column whose cells name images, if at least half of those of one do."""
     shares = {}
     for place, column in enumerate(table.columns[:12]):
-        texts, is_named = texts_of(table, column), fold(column) in _PATH_NAMES
-        # Small numbers are the names of many images, and the values of many other columns.
-        is_count = all(text.isdecimal() and len(text) < 4 for text in texts)
+        texts, is_named = texts_of(table, column), is_path_name(column)
+        is_count = are_counts(texts)
         if not is_count or is_named or (not place and len(set(texts)) == len(texts)):
             shares[column] = round(names.share(texts), 1), not is_count, is_named, -place
     best = max(shares, key=shares.__getitem__, default=None)
@@ -76,7 +84,7 @@ class Join:
             raise UsageError(f"--join {file} is no file. Give a table or a list of images.")
         own = replace(options, source_format=None, id_column=None, image_root=None, masks=None)
         self.file, self.fills_in, self.table = file, fills_in, read_table(file, own)
-        self.table = joined([ManifestFile(self.table)])
+        self.given, self.table = options, joined([ManifestFile(self.table)])
         self.options = those_of(replace(own, task=None), self.table.named)
         self.claim = claim_columns(self.table, self.options) or Claim()
         self.split = split_of_list(file.name)
@@ -171,6 +179,11 @@ class _Joiner:
         )
 
     def add(self, join: Join) -> None:
+        table = join.table
+        if table.has_header and not (table.typed or join.options.header):
+            names = (column for column in table.columns[:2] if not is_path_name(column))
+            if any(map(self.names.find, names)):  # the first row is no header
+                join = Join(join.file, replace(join.given, header="no"), fills_in=join.fills_in)
         key, alias = self._key(join)
         above = join.file.parent.path.rstrip("/") + "/"
         folder = row_id(above.removeprefix(self.root)) if above.startswith(self.root) else ""
@@ -252,6 +265,11 @@ class _Joiner:
         own = {name for rows in self.rows.values() for name in rows[0].labels}
         # Labels that have nothing in common with the folders' show that those were no classes.
         replaces = bool(given) and given.isdisjoint(own)
+        if replaces and own and not any(self.rows[path][0].labels for path in self.labelled):
+            raise UsageError(
+                f"The joined labels ({listing(sorted(given), 3)}) are not among the classes of the "
+                f"other images ({listing(sorted(own), 3)}). Spell them alike."
+            )
         complete = TRAIN in self.listed.values() and len(set(self.listed.values())) > 1
         left = []
         for path, rows in self.rows.items():

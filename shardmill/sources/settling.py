@@ -99,7 +99,7 @@ class Settlement:
                 replace(self.options, source_format=named),
                 self.exclude,
                 joined=earlier.joined,
-                tests_are_classes=earlier.format == "class-folders",
+                kept=earlier.format,
             )
             if kept.format == earlier.format:
                 self._is_kept, kept.doubts[:] = True, []

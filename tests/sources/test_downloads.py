@@ -49,7 +49,7 @@ def test_a_manifest_beside_plain_images_is_read_wherever_it_lies(read, tree, wri
         (["a.jpg", "a.json"], "a.json may hold the labels"),
         (["train/x/a.jpg", "train/x/x.txt", "val/c.jpg", "val/truth.txt"], "val/truth.txt may"),
         (["cat/a.jpg", "dog/b.jpg", "setid.mat"], "setid.mat looks like the splits"),
-        (["ill/a.png", "ill/a_mask.png", "well/b.png"], "the mask of ill/a.png"),
+        (["ill/a.png", "ill/a_mask.png", "well/b.png"], "a mask of ill/a.png"),
         (["ill/images/a.png", "ill/masks/a.png", "well/b.png"], "well/b.png"),
     ],
 )

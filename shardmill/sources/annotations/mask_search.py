@@ -25,6 +25,7 @@ _MARKS = "|".join((*sorted(MASK_WORDS), "label", "labels", "labelids", "anno", "
 _MARKED = re.compile(rf"(?:[_. -]|\d)(?:{_MARKS})(?:_\d\d?)?$|^masks?[_-]", re.IGNORECASE)
 _HINT = re.compile("mask|seg|gt|truth|label|ann|trimap|semantic|matte|panoptic|pixelmaps")
 _MOST_KINDS = 6  # with more folders than this, they are classes
+_ENOUGH_PAIRS = 5  # in the samples of two large folders
 LOOKED_AT = 3
 
 
@@ -88,7 +89,7 @@ class MaskSet:
 
     def doubt(self, root: Location) -> Doubt:
         image, mask = self.pairs[0]
-        cause = f"{mask.relative} would be stored as an image, but looks like the mask of "
+        cause = f"{mask.relative} would be stored as an image, but looks like a mask of "
         choices = [Choice("it without the masks", {"task": "classify"})] * self.are_named
         return Doubt(f"{cause}{image.relative}.", [*choices, self.choice(root)])
 
@@ -96,7 +97,9 @@ class MaskSet:
 def find_masks(look: FirstLook) -> MaskSet | None:
     """Searches the sample."""
     if "masks" not in look.memo:
-        look.memo["masks"] = named_masks(look.images) or unnamed_masks(look.images)
+        look.memo["masks"] = (
+            named_masks(look.images) or unnamed_masks(look.images) or _unpaired(look.images)
+        )
     found: MaskSet | None = look.memo["masks"]
     return found
 
@@ -115,6 +118,18 @@ def named_masks(files: Sequence[File]) -> MaskSet | None:
         if pairs and (_is_plain(*pairs[0]) or _look_like_masks(pairs)):
             return MaskSet(masks, pairs, are_named=True)
     return None
+
+
+def _unpaired(files: Sequence[File]) -> MaskSet | None:
+    """Returns the files of `masks/` beside `images/`, though they are not named like the images."""
+    by_role: defaultdict[str | None, dict[tuple[str, ...], File]] = defaultdict(dict)
+    for file in {file.relative.rpartition("/")[0]: file for file in files}.values():
+        for depth, name in enumerate(file.folders):
+            by_role[role_of(name)].setdefault(tuple(file.folders[:depth]), file)
+    pairs = [
+        (by_role["images"][at], f) for at, f in by_role["masks"].items() if at in by_role["images"]
+    ]
+    return MaskSet([mask for _, mask in pairs], pairs, are_named=True) if pairs else None
 
 
 def paired(images: Sequence[File], masks: Sequence[File]) -> list[tuple[File, File]]:
@@ -151,7 +166,9 @@ def unnamed_masks(files: Sequence[File], images: Sequence[File] = ()) -> MaskSet
         others = images or [f for name, own in kinds.items() if name != kind for f in own]
         if others and not is_jpeg(masks[0].name) and (images or _may_differ(masks, others)):
             pairs = paired(others, masks)
-            if 2 * len(pairs) > len(masks) and _look_like_masks(pairs):
+            if (2 * len(pairs) > len(masks) or len(pairs) > _ENOUGH_PAIRS) and _look_like_masks(
+                pairs
+            ):
                 return MaskSet(masks, pairs, are_named=False)
     return None
 

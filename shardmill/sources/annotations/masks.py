@@ -11,7 +11,7 @@ from shardmill.model.annotations import Fault, Problem
 from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected, Rejection
 from shardmill.model.rows import Row
-from shardmill.model.splits import TEST
+from shardmill.model.splits import TEST, TRAIN
 from shardmill.model.text import count
 from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.legend_file import Legend
@@ -192,10 +192,10 @@ def _masked(
     found, used = masks_for(set(paths), by_path)
     # A challenge keeps the masks of its test images to itself.
     masked = {row.split for row, path in zip(rows, paths, strict=True) if path in found}
-    withheld = TEST in {row.split for row in rows} - masked and bool(masked)
+    withheld = {row.split for row in rows if masked} - masked - {None, TRAIN}
     owners: dict[str, str] = {}
     for row, path in zip(rows, paths, strict=True):
-        if withheld and row.split == TEST:
+        if row.split in withheld:
             yield Problem(row.id, Fault.NOT_LISTED, "left out: it has no mask")
             continue
         try:
@@ -212,8 +212,10 @@ def _masked(
     for mask in masks:
         if mask.relative not in used:
             yield Problem(mask.relative, Fault.NO_IMAGE, "a mask that no image is named like")
-    if withheld:
+    if TEST in withheld:
         source.warnings.append("The test split was left out: its images have no masks.")
+    for split in sorted(withheld - {TEST}, key=str):
+        source.doubts.append(Doubt(f"The {split} split would be left out: it has no masks."))
     if spare := sorted(used - owners.keys()):
         source.notes.append(f"Not read: other pictures of the masks, such as {spare[0]}.")
 

@@ -75,18 +75,18 @@ def open_voc(look: FirstLook) -> OpenedSource | None:
     return source
 
 
-def is_voc_file(file: Location) -> bool:
+def _is_voc_file(file: Location) -> bool:
     return re.search(r"<annotation[\s>]", glimpse(file_start(file, 4096)), re.I) is not None
 
 
 def _is_voc(look: FirstLook) -> bool:
-    if suffix_of(look.location.name) == "xml" and is_voc_file(look.location):
+    if suffix_of(look.location.name) == "xml" and _is_voc_file(look.location):
         raise UsageError(
             f"{look.location} is one XML file. Give the folder that holds the images and a "
             "Pascal VOC file for each."
         )
     return any(
-        "SegmentationClass" in seen.folders or any(map(is_voc_file, seen.files("xml")[:5]))
+        "SegmentationClass" in seen.folders or any(map(_is_voc_file, seen.files("xml")[:5]))
         for seen in look.glances
     )
 

@@ -12,6 +12,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Reason, Rejected, Rejection
 from shardmill.model.rows import Row
+from shardmill.model.splits import TRAIN, VALIDATION
 from shardmill.model.text import listing
 from shardmill.sources.annotations.membership import Membership, settle
 from shardmill.sources.annotations.per_image import shared_labels
@@ -23,7 +24,8 @@ from shardmill.sources.annotations.yolo_config import (
 )
 from shardmill.sources.annotations.yolo_lines import YoloFile, read_yolo, starts_with_box
 from shardmill.sources.base import Item, OpenedSource, one_part
-from shardmill.sources.encoding import glimpse, read_lines
+from shardmill.sources.doubts import Doubt
+from shardmill.sources.encoding import read_lines
 from shardmill.sources.paths.files import (
     ANNOTATION_FOLDERS,
     File,
@@ -38,7 +40,6 @@ from shardmill.sources.paths.files import (
 from shardmill.sources.paths.look import FirstLook, Glance
 from shardmill.sources.paths.names import suffix_of
 from shardmill.sources.paths.partners import files_for
-from shardmill.sources.paths.walk import file_start
 from shardmill.storage import Location, locate
 
 _MOST_TRIED = 200
@@ -84,10 +85,7 @@ def _has_labels(seen: Glance, look: FirstLook, config: YoloConfig | None) -> boo
             labels = read_yolo(file, names, look.options.text_encoding, keypoints=True)
             if labels.boxes or labels.faults:
                 return True
-        except Rejected as rejected:
-            in_pixels = "no fraction" in rejected.detail and not look.options.box_format
-            if in_pixels and seen.is_within(ANNOTATION_FOLDERS) and _starts_with_number(file):
-                return True  # each will be rejected with that cause
+        except Rejected:
             if (misses := misses + 1) == 5:
                 break
     return False
@@ -255,27 +253,26 @@ class _YoloFolders:
         source.notes.append(f"An image with no label file is a negative: {listing(unlabelled, 3)}.")
         for split in sorted({self.listed.splits[i] for i in unlabelled} - labelled_splits, key=str):
             whose = f"the {split} split" if split else "no split"
-            source.warnings.append(f"The images of {whose} have no label files, and so no boxes.")
+            cause = f"The images of {whose} have no label files, and so no boxes."
+            if split in (TRAIN, VALIDATION) and self.look.glances:
+                source.doubts.append(Doubt(cause))
+            else:
+                source.warnings.append(cause)
 
     def _strays(self) -> Iterator[Problem]:
         folders = {image.location.parent for image in self.images.values()}
         for label in self._texts.values():
             if label in self.used:
                 continue
-            beside = label.location.parent in folders and has_yolo_boxes(label.location)
+            beside = label.location.parent in folders and _has_boxes(label.location)
             if beside or label.is_within(ANNOTATION_FOLDERS):
                 yield Problem(label.relative, Fault.NO_IMAGE, "it is the label file of no image")
         for image_id in sorted(self.images.keys() - self.listed.splits.keys()):
             yield Problem(image_id, Fault.NOT_LISTED, "left out: it is in no split's list")
 
 
-def has_yolo_boxes(file: Location) -> bool:
+def _has_boxes(file: Location) -> bool:
     try:
         return bool(read_yolo(file, None, None, keypoints=True).boxes)
     except Rejected:  # a README, or a list of images
         return False
-
-
-def _starts_with_number(file: Location) -> bool:
-    """Tells YOLO's lines in pixels from those of KITTI, which start with a name."""
-    return glimpse(file_start(file, 64)).lstrip()[:1].isdigit()

@@ -21,6 +21,11 @@ _IMAGE_WORDS = frozenset({"images", "image", "imgs", "img", "jpeg", "jpg", "png"
 _FILLERS = _IMAGE_WORDS | {"set", "data", "dataset", "split", "v"}
 _NO_CLASS = frozenset({"unknown", "unlabeled", "unlabelled"})
 _PART = re.compile(r"(?<![a-z])(part|batch|shard|chunk|fold|folder|subset|vol)[_ -]?\d+$", re.I)
+# Folders that hold the same scenes, each in another way.
+_RENDERINGS = frozenset({
+    "hr", "lr", "bicubic", "rgb", "depth", "input", "inputs", "target", "targets", "output",
+    "outputs", "images",
+})  # fmt: skip
 # Splits that have no standard name.
 _OTHER_SPLITS = frozenset({
     "pred", "predict", "prediction", "predictions", "inference", "eval", "evaluation", "holdout",
@@ -56,6 +61,8 @@ class Layout:
         """The class folders that are named for what they hold, or are numbered parts of a whole."""
         names = sorted(self.classes)
         if all(_PART.search(name) for name in names) and len({*map(_unnumbered, names)}) == 1:
+            return names
+        if len(names) > 1 and all(_RENDERINGS.issuperset(words(name) or [""]) for name in names):
             return names
         roles = [name for name in names if role_of(name)]
         return roles if 2 * len(roles) >= len(names) and any(map(_holds_images, roles)) else []

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, replace
 from shardmill.model.errors import UsageError
 from shardmill.options.source import SourceOptions
 from shardmill.sources.encoding import glimpse
-from shardmill.sources.join import key_column, texts_of
+from shardmill.sources.join import are_counts, is_path_name, key_column, texts_of
 from shardmill.sources.paths.files import File, plain_path
 from shardmill.sources.paths.image_names import ImageNames
 from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.paths.names import (
     OPAQUE_SUFFIXES,
+    is_image_name,
     may_hold_labels,
     split_in,
     stem_of,
@@ -27,6 +28,7 @@ from shardmill.sources.tables.formats import read_table
 from shardmill.sources.tables.table import Cells, Table
 
 _MOST_FILES = 60
+_MANY = 10
 _HEAD = 1 << 17
 _MOST_COLUMNS = 12  # that are tried as the names of images
 _TOKEN = re.compile(r"""[^\s"'<>,;:#|=()\[\]{}]+""")
@@ -85,33 +87,39 @@ def mentions_in(look: FirstLook, files: list[File]) -> list[Mention]:
         words[mention.path] = {token for token in tokens if len(token) > 3 and not token.isdigit()}
     tables = [mention.table for mention in found if mention.table]
     cells = (text for t in tables for c in t.columns[:_MOST_COLUMNS] for text in texts_of(t, c))
-    # A list of the classes must not cost a search through all images.
-    folders = {name for seen in look.everywhere for name in seen.folders}
-    about_classes = all(_lists_classes(m, folders) for m in found)
-    stems = {stem_of(plain_path(text)) for text in {*cells}.union(*words.values())}
-    named = look.named(() if about_classes else stems)
+    texts = {*cells}.union(*words.values())
+    stems = {stem_of(plain_path(text)) for text in texts}
+    named = look.named(stems, search=_may_name_many(texts, look))
     names = ImageNames(path for paths in named.values() for path in paths)
     for mention in found:
-        _find_images(mention, names, replace(options, box_format=given.box_format))
+        _find_images(
+            mention, names, len(look.images), replace(options, box_format=given.box_format)
+        )
         hits = sum(bool(names.find(word)) for word in words.get(mention.path, ()))
         mention.names_images = bool(mention.images) or hits >= min(2, len(look.images) or 2)
     return found
 
 
-def _lists_classes(mention: Mention, folders: set[str]) -> bool:
-    table = mention.table
-    if table is None:
-        return suffix_of(mention.file.name) in OPAQUE_SUFFIXES
-    columns = [texts_of(table, column) for column in table.columns[:2]]
-    return any(
-        texts and folders.issuperset(texts) and len({*texts}) == len(texts) for texts in columns
+def _may_name_many(texts: set[str], look: FirstLook) -> bool:
+    """Whether they look like the images' names. A list of classes must not cost a search."""
+
+    def shape(name: str) -> str:
+        return re.sub(r"[^\W\d_]+", "a", re.sub(r"\d+", "0", stem_of(name)))
+
+    shapes = (
+        {shape(file.name) for file in look.images[:: len(look.images) // 300 + 1]} if texts else ()
     )
+    alike = (is_image_name(text) or shape(text) in shapes for text in texts if not text.isalpha())
+    return sum(alike) >= _MANY
 
 
-def _find_images(mention: Mention, names: ImageNames, options: SourceOptions) -> None:
+def _find_images(mention: Mention, names: ImageNames, images: int, options: SourceOptions) -> None:
     table = mention.table
     if table is None or not (key := key_column(table, names)):
         return
+    texts = texts_of(table, key)
+    if are_counts(texts) and table.has_header and not is_path_name(key) and 2 * len(texts) < images:
+        return  # a few numbers, which images happen to be named too
     split, folder = split_in(mention.file.name), mention.file.relative.rpartition("/")[0] + "/"
     mention.key = key
     for record in table.sample:

@@ -10,13 +10,15 @@ from shardmill.model.text import listing
 from shardmill.sources.annotations.coco_file import is_coco
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.doubts import Choice
+from shardmill.sources.folders.layout import Layout
 from shardmill.sources.folders.mentions import Mention, mentions_in
 from shardmill.sources.join import split_of_list, texts_of
 from shardmill.sources.paths.files import File, entries
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.paths.names import is_aside, may_hold_labels, split_in, stem_of
+from shardmill.sources.paths.names import is_aside, may_hold_labels, role_of, split_in, stem_of
 
 _NAMED = re.compile(r"([^\W\d_][^\d.]*?)([._ -])\d.*")
+_SPLITS = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|dev")
 _CAMERA_WORDS = frozenset({
     "img", "image", "images", "dsc", "dscn", "pxl", "frame", "photo", "pic", "screenshot", "scan",
 })  # fmt: skip
@@ -35,7 +37,8 @@ def offers(
     lists = [m for m in unread if m.key and split_of_list(m.file.name) and not source.has_splits]
     folds = defaultdict(list)  # train1.txt goes with test1.txt
     for mention in lists:
-        folds[mention.file.location.parent, *re.findall(r"\d+", mention.file.name)].append(mention)
+        rest = re.findall(r"\d+|[a-z]+", _SPLITS.sub("", mention.file.name.lower()))
+        folds[mention.file.location.parent, *rest].append(mention)
     tables, choices = [m for m in doubted if m.key and m not in lists], []
     for fold in islice(folds.values() or [[]], _MOST_OFFERS):
         if not source.has_labels and (pattern := pattern_in_names(look)):
@@ -93,6 +96,21 @@ def pattern_in_names(look: FirstLook) -> Choice | None:
     pattern = (folders.pop() if len(folders) == 1 else "**/") + "{label}" + matches[0][1][2] + "{}"
     pattern += f".{suffixes.pop()}" if len(suffixes) == 1 else ""
     return Choice(f"the classes {listing(sorted(labels), 3)}", {"pattern": pattern})
+
+
+def classes_below(layout: Layout, look: FirstLook) -> Choice | None:
+    """Offers the next level as the classes, where a few domains each have all of them."""
+    tops = sorted({b.classes for b in layout.branches.values() if b.classes is not None})
+    above = tuple(tops[0].split("/")[:-1]) if tops else None
+    seen = [own for own in look.everywhere if own.parts and own.parts[:-1] == above]
+    seen = [own for own in seen if own.parts[-1] in layout.classes]
+    if len(seen) < 2 or any(own.images or own.folders != seen[0].folders for own in seen):
+        return None
+    inner = seen[0].folders
+    if len(inner) < len(seen) or any(role_of(n) or split_in(n) or n[-1].isdigit() for n in inner):
+        return None
+    start = "".join(f"{'{split}' if split_in(n) else _escaped(n)}/" for n in above or ())
+    return Choice(f"the classes {listing(inner, 3)}", {"pattern": start + "{domain}/{label}/**/{}"})
 
 
 def _escaped(name: str) -> str:

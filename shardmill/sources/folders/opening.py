@@ -12,9 +12,12 @@ from shardmill.sources.doubts import Choice, Doubt, Unsettled
 from shardmill.sources.folders.layout import FOLDERS, LAYOUTS, Branch, Layout, detect_layout
 from shardmill.sources.folders.listing import Tree
 from shardmill.sources.folders.manifests import HUGGING_FACE, open_hugging_face, open_manifests
+from shardmill.sources.folders.offers import classes_below
+from shardmill.sources.folders.rivals import boxes_in
 from shardmill.sources.folders.sidecars import SIDECARS, open_sidecars
+from shardmill.sources.paths.files import File
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.paths.names import row_id
+from shardmill.sources.paths.names import row_id, suffix_of
 from shardmill.sources.paths.walk import Walker
 from shardmill.sources.tables.formats import FORMATS, archive_choice
 from shardmill.storage import Location, locate
@@ -34,10 +37,11 @@ def open_folder(look: FirstLook, *, bare: bool = False) -> tuple[OpenedSource, L
     unlabelled = (options.label_column or "").lower() == "none"
     named = forced if forced in LAYOUTS else "unlabelled" if unlabelled else None
     walker = Walker(root, look.exclude, locate(options.masks) if options.masks else None)
-    masks = None if options.masks or forced in (FOLDERS, *LAYOUTS) else find_masks(look)
+    is_settled = forced in (FOLDERS, *LAYOUTS) and (options.task != "classify" or look.kept)
+    masks = None if options.masks or is_settled else find_masks(look)
     if masks and masks.are_named and options.task == "classify":
         walker.masks = masks.matcher()
-    layout = detect_layout(walker, named, tests_are_classes=look.tests_are_classes)
+    layout = detect_layout(walker, named, tests_are_classes=look.kept == "class-folders")
     # A pattern says what the folders are, unless it passes over them.
     if options.pattern and "**/" not in options.pattern:
         layout = Layout({f: Branch(branch.split, None) for f, branch in layout.branches.items()})
@@ -72,7 +76,7 @@ def _open_tree(tree: Tree, look: FirstLook) -> OpenedSource:
     _refuse_table_options(root, look.options)
     tree.by_folder = bool(look.options.group_by)
     source = OpenedSource(layout.format, tree.parts, warnings=layout.warnings)
-    source.then(lambda _: source.notes.extend(tree.walker.passed.notes()))
+    source.then(lambda _: _tell_of_the_rest(source, tree, look))
     source.label_type = "class" if layout.is_labelled else None
     source.has_labels = layout.has_classes
     source.has_splits = any(branch.split for branch in layout.branches.values())
@@ -81,12 +85,29 @@ def _open_tree(tree: Tree, look: FirstLook) -> OpenedSource:
     return source
 
 
+def _tell_of_the_rest(source: OpenedSource, tree: Tree, look: FirstLook) -> None:
+    """The whole listing may have kinds of files that the sample has not."""
+    passed, seen = tree.walker.passed, {suffix_of(file.name) for file in look.others}
+    source.notes += passed.notes()
+    for suffix in sorted(passed.annotations.keys() - seen):
+        path = passed.annotations[suffix]
+        file = File(row_id(path), look.location / path, None)
+        if look.options.task is None and boxes_in(file, look.options):
+            cause = f"Files such as {file.relative} have boxes, and are not read."
+            source.doubts.append(Doubt(cause, [Choice("the boxes", {"task": "detect"})]))
+        elif not source.has_labels:
+            source.doubts.append(Doubt(f"{file.relative} may hold the labels, and is not read."))
+
+
 def _doubts(layout: Layout, look: FirstLook) -> list[Doubt]:
     doubts = []
     if len(layout.classes) > 1 and (names := layout.false_classes):
         unlabelled = Choice("the images without labels", {"source_format": "unlabelled"})
         cause = f"The folders would be the classes, but {listing(names, 3)} cannot well be one."
         doubts.append(Doubt(cause, [unlabelled]))
+    if inner := classes_below(layout, look):
+        cause = f"{listing(sorted(layout.classes), 3)} each hold the same folders."
+        doubts.append(Doubt(f"{cause} Either may be the classes.", [inner]))
     for folder in layout.odd_folders[:3]:
         top = folder[: folder.rfind("/") + 1]
         splits = Choice("the splits alone", {"pattern": f"{top}{{split:standard}}/**/{{}}"})

@@ -10,12 +10,10 @@ from dataclasses import replace
 from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.source import SourceOptions
-from shardmill.sources.annotations.per_image import FILE_FORMATS
-from shardmill.sources.annotations.voc import is_voc_file
-from shardmill.sources.annotations.yolo import has_yolo_boxes
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.folders.completion import completed
 from shardmill.sources.folders.listing import Tree
+from shardmill.sources.folders.rivals import boxes_in
 from shardmill.sources.paths.files import File, read_each
 from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.paths.names import suffix_of
@@ -36,11 +34,7 @@ _IMAGE = "image file"  # the column of the paths, under a name that no field is 
 
 def have_boxes(files: list[File], options: SourceOptions) -> bool:
     """Whether files of one extension are in one of the formats for boxes."""
-    first, suffix = [file.location for file in files[:_TRIED]], suffix_of(files[0].name)
-    if suffix == "xml":
-        return any(map(is_voc_file, first))
-    formats = (kind for kind in FILE_FORMATS.values() if kind.suffix == suffix)
-    return any(kind.is_in(first, options) for kind in formats) or any(map(has_yolo_boxes, first))
+    return any(found[1] for file in files[:_TRIED] if (found := boxes_in(file, options)))
 
 
 def open_sidecars(tree: Tree, look: FirstLook, *, wanted: bool) -> OpenedSource | None:
@@ -114,6 +108,8 @@ def _fields(file: File, options: SourceOptions) -> Cells:
         raise Rejected(Reason.BAD_ANNOTATION, f"{file.relative}: {error}") from None
     if len(records) != 1 or not isinstance(records[0], dict):
         raise Rejected(Reason.BAD_ANNOTATION, f"{file.relative} is not one record of fields")
+    if isinstance(flags := records[0].get("flags"), dict) and records[0].get("shapes") == []:
+        return {"label": [name for name, is_set in flags.items() if is_set]}  # LabelMe's classes
     return records[0]
 
 
@@ -145,5 +141,5 @@ def _table(look: FirstLook, names: dict[str, str]) -> Table:
         return iter(held)
 
     columns = columns_of(cells for _, cells in held if isinstance(cells, dict))
-    name = f"The table of the files beside the images of {look.location}"
+    name = f"{look.location} (its files for each image)"
     return Table(SIDECARS, name, columns, records, sample_of(held), typed="csv" not in names)

@@ -5,6 +5,7 @@ Each one says nothing new, plainly adds splits or labels that are missing, or is
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -14,13 +15,16 @@ from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.doubts import Choice, Doubt
+from shardmill.sources.encoding import glimpse
 from shardmill.sources.folders.layout import LAYOUTS, Layout
 from shardmill.sources.folders.mentions import Mention, mentions
 from shardmill.sources.folders.offers import offers, pattern_in_names, tables_above
+from shardmill.sources.folders.rivals import compare_boxes
 from shardmill.sources.folders.sidecars import have_boxes
 from shardmill.sources.join import SPLIT_WORDS, split_of_list
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.paths.names import OPAQUE_SUFFIXES, split_in, suffix_of, words
+from shardmill.sources.paths.names import OPAQUE_SUFFIXES, role_of, split_in, suffix_of, words
+from shardmill.sources.paths.walk import file_start
 from shardmill.sources.tables.cells import fold, is_number
 from shardmill.sources.tables.roles import FILE_FACTS, Roles
 from shardmill.sources.tables.table import Claim
@@ -36,7 +40,8 @@ _LIST_WORDS = {
     "set",
     "eval",
 }
-_LABEL_WORDS = ("label", "annot", "truth", "target", "solution")
+_BOX_FORMS = ("xyxy", "xywh", "cxcywh")
+_LABEL_NAME = re.compile(r"label|annot|truth|target|solution|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 _LABELS, _SPLITS = "may hold the labels, and is not read", "looks like the splits, and is not read"
 
 
@@ -66,6 +71,8 @@ class Accounts:
             self._weigh(mention)
         self._choose_lists()
         self._weigh_files_for_each_image()
+        if source.has_boxes:
+            compare_boxes(source, look)
         if self.doubted:
             causes = [f"{path} {why}" for path, why in self.doubted.items()]
             more = f"; and there are {len(causes) - 3} more such files" * (len(causes) > 3)
@@ -120,17 +127,17 @@ class Accounts:
         name = mention.file.name
         found = set(words(name.partition(".")[0]))
         is_split = bool(found & SPLIT_WORDS or split_of_list(name))
-        is_label = any(word in name.lower() for word in _LABEL_WORDS) and not self._is_short(
-            mention
-        )
-        is_label |= suffix_of(name) in OPAQUE_SUFFIXES or mention.names_images
+        is_named = _is_named_like_labels(mention) and not self._is_short(mention)
+        is_label = is_named or suffix_of(name) in OPAQUE_SUFFIXES or mention.names_images
+        is_label |= any(role_of(folder) in ("labels", "masks") for folder in mention.file.folders)
+        is_rival = is_named and mention.names_images and self._is_tree
         if (
             is_split
             and (mention.names_images or found <= _LIST_WORDS)
             and not self.source.has_splits
         ):
             self.doubted[mention.path] = _SPLITS
-        elif is_label and self._lacks_labels:
+        elif is_rival or (is_label and self._lacks_labels):
             self._doubt_labels(mention)
         elif mention.names_images:
             self.idle.append(mention.path)
@@ -167,12 +174,12 @@ class Accounts:
                 return None
             is_for_test = source.has_labels and not (roles.labels or self._bare_splits)
             return None if is_for_test and len(columns) > 1 else self._doubt_labels(mention)
-        if self._place(mention.path)[1] and len(self.layout.classes) > 1:
+        if self._place(mention.path)[1] in self.layout.classes and len(self.layout.classes) > 1:
             return None  # it lies in a class folder, and is about that class
 
         def agrees(column: str) -> bool:
             pairs = {(name, str(record.get(column, "")).strip()) for name, record in known}
-            swapped = any(value in self.layout.classes and value != name for name, value in pairs)
+            swapped = any(not v or (v in self.layout.classes and v != name) for name, v in pairs)
             return len(pairs) == len(dict(pairs)) == len({v for _, v in pairs}) and not swapped
 
         if roles.labels:
@@ -180,6 +187,7 @@ class Accounts:
         if any(map(agrees, columns)) and len(self.layout.classes) > 1:
             return None
         is_labels = any(_is_categorical(cells[column]) for column in columns)
+        is_labels |= _is_named_like_labels(mention)
         is_labels &= SPLIT_WORDS.isdisjoint(words(mention.file.name))
         return "may hold other labels than the folders' names" if is_labels else None
 
@@ -238,7 +246,11 @@ class Accounts:
                     source.doubts.append(Doubt(cause, [boxes], plain))
             elif self._is_tree and self._lacks_labels and not self.joins:
                 cause = f"Files such as {first} may hold the labels, and are not read."
-                source.doubts.append(Doubt(cause, [Choice("them", {"source_format": "sidecars"})]))
+                forms = [Choice(f"them as {f} boxes", {"box_format": f}) for f in _BOX_FORMS]
+                fields = Choice("them as fields", {"source_format": "sidecars"})
+                line = glimpse(file_start(files[0].location, 200)).strip().partition("\n")[0]
+                cause += f" It starts with {line[:60]!r}." * (len(line) > 1)
+                source.doubts.append(Doubt(cause, [*forms, fields]))
             else:
                 source.notes.append(f"Not read: the files for each image, such as {first}.")
 
@@ -251,12 +263,16 @@ class Accounts:
             if bare := sorted(map(str, self._bare_splits - given)):
                 cause = f"The images of {listing(bare)} have no labels, and the others have."
                 source.doubts.append(Doubt(cause, tables_above(look)))
-        elif choice := pattern_in_names(look):
-            cause = f"The images have no labels, but their names may give {choice.meaning}."
-            if self._bare_splits or split_in(look.location.name) == TRAIN:
+        if len(self.layout.classes) * source.has_labels < 2 and (choice := pattern_in_names(look)):
+            cause = f"The folders give no classes, but the images' names may give {choice.meaning}."
+            if source.has_labels or self._bare_splits or split_in(look.location.name) == TRAIN:
                 source.doubts.append(Doubt(cause, [choice]))
             else:
                 source.notes.append(f"{cause} --pattern '{choice.options['pattern']}' reads them.")
+
+
+def _is_named_like_labels(mention: Mention) -> bool:
+    return _LABEL_NAME.search(mention.file.name) is not None
 
 
 def _is_categorical(cells: list[str]) -> bool:

@@ -28,8 +28,8 @@ _WRAPPER = re.compile(r"voc(devkit|\d{4})|export|default", re.IGNORECASE)
 _DEEPEST_EXPORT, _DEEPEST = 4, 6
 # On a disk, and in an object store, which lists a thousand names in a request.
 _MOST_ENTRIES = {True: 50_000, False: 5_000}
-_MOST_CLASSES = {True: 24, False: 3}
-_MOST_FOLDERS = {True: 300, False: 20}
+_MOST_CLASSES = {True: 8, False: 3}
+_MOST_FOLDERS = {True: 100, False: 20}
 _MOST_SEARCHED = {True: 3_000_000, False: 300_000}
 _CLASS_ENTRIES = 1000
 _MOST_TABLES = 300
@@ -64,13 +64,13 @@ class Glance:
 class FirstLook:
     """A sample of the source, whose size does not grow with it. A small source is seen whole.
 
-    `tests_are_classes` keeps a reading in which a folder named `test` is one of the classes.
+    `kept` is the format of an earlier build, whose reading is to be kept.
     """
 
     location: Location
     options: SourceOptions
     exclude: Location | None
-    tests_are_classes: bool = False
+    kept: str | None = None
     failures: dict[str, str] = field(default_factory=dict)  # why a manifest could not be opened
     memo: dict[str, Any] = field(default_factory=dict)  # what several readings ask about
     _is_whole: bool = True
@@ -126,10 +126,13 @@ class FirstLook:
         for seen in self.everywhere if files else ():
             seen.others = [name for name in seen.others if seen.folder / name not in files]
 
-    def named(self, stems: Collection[str]) -> dict[str, list[str]]:
-        """Returns the paths of the images that have these names. It holds no others."""
-        paths: Iterator[str] = (file.relative for file in self.images)
-        if stems and not self._is_whole:
+    def named(self, stems: Collection[str], *, search: bool) -> dict[str, list[str]]:
+        """Returns the paths of the images that have these names. It holds no others.
+
+        Without `search`, only those of the sample are found.
+        """
+        paths: Iterator[str] = (file.relative for file in self.images if stems)
+        if search and not self._is_whole:
             walker = Walker(self.location, self.exclude, sniff=False, strict=False)
             listed = islice(walker.images(ordered=False), _MOST_SEARCHED[self.location.is_local])
             paths = (row_id(path) for path, _ in listed)

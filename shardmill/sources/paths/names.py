@@ -21,7 +21,8 @@ _JUNK = frozenset({
 })  # fmt: skip
 _ANNOTATIONS = frozenset({
     "csv", "tsv", "tab", "txt", "json", "jsonl", "ndjson", "xml", "parquet", "xlsx", "xls", "ods",
-    "lst", "cls", "caption", "odgt",
+    "lst", "cls", "caption", "odgt", "manifest", "yaml", "yml", "pts", "ann", "anno", "gt", "list",
+    "flist", "label", "labels", "tags", "geojson",
 })  # fmt: skip
 # Files that hold data, and that no reader opens.
 OPAQUE_SUFFIXES = frozenset({"mat", "npy", "npz", "pkl", "pickle", "h5", "hdf5", "db", "sqlite"})

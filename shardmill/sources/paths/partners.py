@@ -15,6 +15,7 @@ from shardmill.sources.paths.names import role_of, stem_of
 _WORD = r"(?=[^\W_]*[^\W\d_])[^\W\d_]*\d?[^\W\d_]*"
 _LAST_WORD = re.compile(rf"(?<=.)[_. -]{_WORD}$|(?<=\d)[^\W\d_]+$")
 _FIRST_WORD = re.compile(r"[^\W\d_]+([_. -](?=.)|(?=\d))")
+_SPLIT = re.compile("|".join(sorted(STANDARD_SPLITS, key=len, reverse=True)))
 _MOST_WORDS = 3
 _USUAL_MARK = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
 # Of several renderings of one mask, these hold its classes, and these do not.
@@ -74,7 +75,7 @@ def _marks(stem: str) -> Iterator[tuple[str, str]]:
         if not (last := _LAST_WORD.search(rest)):
             break
         rest = rest[: last.start()]
-        yield f"*{stem[len(rest) :]}", rest
+        yield "*" + _SPLIT.sub("split", stem[len(rest) :]), rest
     if first := _FIRST_WORD.match(stem):
         yield f"{first[0]}*", stem[first.end() :]
 

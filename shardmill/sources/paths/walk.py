@@ -61,7 +61,7 @@ def _real(location: Location) -> str:
 class PassedOver:
     """What a walk has passed over so far.
 
-    `annotations` has files that may hold labels: the first of each extension below each top folder.
+    `annotations` has the first file of each extension that may hold labels.
     """
 
     files: int = 0
@@ -71,9 +71,8 @@ class PassedOver:
 
     def add(self, path: str) -> None:
         self.files += 1
-        kind = row_id(path[: path.find("/") + 1] + suffix_of(path))
-        if kind not in self.annotations and may_hold_labels(path.rpartition("/")[2]):
-            self.annotations[kind] = row_id(path)
+        if suffix_of(path) not in self.annotations and may_hold_labels(path.rpartition("/")[2]):
+            self.annotations[suffix_of(path)] = path
         if len(self.examples) < 3:
             self.examples.append(row_id(path))
 
@@ -81,8 +80,7 @@ class PassedOver:
         self.files += later.files
         self.examples = [*self.examples, *later.examples][:3]
         self.loops += later.loops
-        for kind, path in later.annotations.items():
-            self.annotations.setdefault(kind, path)
+        self.annotations = later.annotations | self.annotations
 
     def notes(self) -> Iterator[str]:
         if self.files:

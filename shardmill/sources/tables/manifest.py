@@ -14,7 +14,7 @@ from shardmill.sources.base import OpenedSource, Remarks, SourcePart
 from shardmill.sources.doubts import Choice, Doubt
 from shardmill.sources.paths.resolve import Resolver, image_root
 from shardmill.sources.tables import pixels
-from shardmill.sources.tables.boxes.claims import claim_columns
+from shardmill.sources.tables.boxes.claims import claim_columns, unread_boxes
 from shardmill.sources.tables.cells import path_of
 from shardmill.sources.tables.files import ManifestFile, joined
 from shardmill.sources.tables.lines import Span
@@ -83,6 +83,13 @@ class _Manifest:
         self._describe()
         self.source.detected |= claim.detected
         self.source.warnings += claim.warnings
+        is_told = options.task or options.label_column or options.columns or options.no_image
+        if not (is_told or claim.fill or claim.mask) and (column := unread_boxes(table)):
+            cause = f"Column {column!r} of {table.name} seems to have boxes, in no known form."
+            stored = Choice("the images without labels", {"label_column": "none"})
+            plain = Choice("it as any other column", {"task": "classify"})
+            doubt = Doubt(cause, [], stored if column in roles.labels else plain, True)
+            self.source.doubts.append(doubt)
         if roles.confidence and not options.multi_label:
             cause = (
                 f"Rows of {table.name} whose {roles.confidence} is 0 say that their label is "

@@ -168,12 +168,8 @@ class RowReader:
         """A tuple is this row's share of a list that all the rows of its image make together."""
         columns = dict(row.columns)
         for name in self._gathered:
-            cell = (
-                typed(text_of(columns[name])) if isinstance(columns[name], str) else columns[name]
-            )
-            columns[name] = (
-                tuple(cell) if isinstance(cell, list) else () if cell is None else (cell,)
-            )
+            cells = columns[name] if isinstance(columns[name], list) else [columns[name]]
+            columns[name] = tuple(cell for cell in cells if cell not in (None, "", b""))
         if self._absent:
             is_absent = number(text_of(record.get(self._absent))) == 0
             columns[ABSENT] = tuple(map(to_bytes, row.labels)) * is_absent

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from shardmill.model.errors import UsageError
@@ -19,6 +20,9 @@ _MASK_COLUMNS = (
     *("mask", "masks", "mask_path", "mask_file", "mask_filename", "mask_file_name", "mask_name"),
     *("mask_uri", "segmentation", "segmentation_mask", "segmentation_path", "seg", "seg_path"),
     *("annotation", "annotation_path", "label", "label_path", "label_file_name"),
+)
+_BOX_KEY = re.compile(
+    r"'(\w*box(es|2d)?|polygons?|rect\w*|x_?min|x1|all_points_x)': ", re.IGNORECASE
 )
 
 
@@ -52,6 +56,15 @@ def claim_columns(table: Table, options: SourceOptions) -> Claim | None:
     if options.task != "detect":
         claim.mask_column = claim.detected["mask column"] = mask
     return claim
+
+
+def unread_boxes(table: Table) -> str | None:
+    """Returns a column of objects whose keys speak of boxes or polygons."""
+    for column in table.columns:
+        cells = (cell for cell in table.values(column)[:20] if isinstance(cell, list | dict))
+        if any(_BOX_KEY.search(repr(cell)[:2000]) for cell in cells):
+            return column
+    return None
 
 
 def _mask_column(table: Table, options: SourceOptions) -> str | None:

@@ -98,7 +98,8 @@ def _find_start(rows: list[list[str]], options: SourceOptions) -> tuple[int, boo
         return full, False
     if most_known and (best >= full or extent(rows[best]) >= usual - 1):
         return best, True
-    is_data = names_image(rows[full]) or _looks_like_data(rows[full], rows[full + 1 :])
+    is_lone = len(rows) == 1 == extent(rows[0])
+    is_data = is_lone or names_image(rows[full]) or _looks_like_data(rows[full], rows[full + 1 :])
     return full, options.header == "yes" or not is_data
 
 

@@ -1,0 +1,160 @@
+"""A value reaches its record as the source has it; and sheets, IDX files and tables of pixels."""
+
+import gzip
+import io
+import json
+import zipfile
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from PIL import Image
+
+from shardmill.model.errors import UsageError
+from tests.sources.planned import plan
+
+
+def test_text_that_looks_like_a_number_stays_text(tree, write):
+    rows = {"path": ["a.jpg", "b.jpg", "c.jpg"], "label": ["1.1", "1.10", "3.0"]}
+    root = tree(*rows["path"])
+    pyarrow.parquet.write_table(pa.table(rows), root / "m.parquet")
+    write("m.jsonl", "\n".join(map(json.dumps, pa.table(rows).to_pylist())))
+    for name in ("m.parquet", "m.jsonl"):
+        assert plan(f"{root / name} out").classes == rows["label"]
+    file = write("m.csv", "path,label\na.jpg,1.1\nb.jpg,1.10")
+    with pytest.raises(UsageError, match=r"1\.1 and 1\.10 are one number"):
+        plan(f"{file} out")
+    assert plan(f"{file} out --column-type label=bytes").classes == ["1.1", "1.10"]
+
+
+def test_a_decimal_keeps_its_digits(read, tree):
+    long, fine = 1234567890123456789, "0.12345678901234567891"
+    columns = {
+        "path": ["a.jpg"],
+        "key": pa.array([Decimal(long)], pa.decimal128(38, 0)),
+        "price": pa.array([Decimal("3.50")], pa.decimal128(9, 2)),
+        "fine": pa.array([Decimal(fine)], pa.decimal128(38, 20)),
+    }
+    pyarrow.parquet.write_table(pa.table(columns), file := tree("a.jpg") / "m.parquet")
+    found = read(file, label_column="none")
+    assert found.values == [{"key": [long], "price": [3.5], "fine": [fine.encode()]}]
+    assert read(file, label_column="none", id_column="key").rows[0].id == str(long)
+    assert read(file, label_column="none", column_type="key=bytes").values[0]["key"] == [
+        b"%d" % long
+    ]
+
+
+def test_a_generator_may_seek_in_one_image(read):
+    pages, file = [Image.new("L", (4, 4), 10 * n) for n in range(5)], io.BytesIO()
+    pages[0].save(file, "TIFF", save_all=True, append_images=pages[1:])
+
+    def rows():
+        with Image.open(file) as image:
+            for page in range(5):
+                image.seek(page)
+                yield {"image": image, "label": page}
+
+    seen = [Image.open(io.BytesIO(image)).getpixel((0, 0)) for image in read(rows()).images]
+    assert seen == [0, 10, 20, 30, 40]
+
+
+def test_the_rows_of_an_image_give_it_all_their_captions_in_any_order(tree, write):
+    rows = ["a.jpg|0|A cat .", "a.jpg|1|One more cat", "b.jpg|0|A dog"]
+    tree("a.jpg", "b.jpg")
+    for order in (rows, rows[::-1]):
+        found = plan(f"{write('m.csv', chr(10).join(['image|number|comment', *order]))} out")
+        assert found.row("a.jpg").columns == {
+            "comment": [b"A cat .", b"One more cat"],
+            "number": [0, 1],
+        }
+        assert (found.column("b.jpg", "comment"), found.classes) == (["A dog"], [])
+
+
+def workbook(**sheets):
+    """Returns an .xlsx file with inline text."""
+    main = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    links = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+    def cell(value):
+        is_text = isinstance(value, str)
+        return (
+            f'<c t="inlineStr"><is><t>{value}</t></is></c>' if is_text else f"<c><v>{value}</v></c>"
+        )
+
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as book:
+        names = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
+        book.writestr(
+            "xl/workbook.xml",
+            f'<workbook xmlns="{main}" xmlns:r="{links}"><sheets>{names}</sheets></workbook>',
+        )
+        link = '<Relationship Id="{0}" Type="{1}/{2}" Target="{3}"/>'.format
+        targets = "".join(link(n, links, "worksheet", f"worksheets/{n}.xml") for n in sheets)
+        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{targets}</Relationships>")
+        start = link("b", links, "officeDocument", "xl/workbook.xml")
+        book.writestr(
+            "_rels/.rels",
+            f"<Relationships>{start}</Relationships>",
+        )
+        for name, rows in sheets.items():
+            data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            book.writestr(
+                f"xl/worksheets/{name}.xml",
+                f'<worksheet xmlns="{main}"><sheetData>{data}</sheetData></worksheet>',
+            )
+    return file.getvalue()
+
+
+def test_a_sheet(read, tree, write):
+    rows = [["My pets"], [], ["file", "label", "kg", "code"], ["a.jpg", 3, 2.5, "007"], ["", 1]]
+    write("m.xlsx", workbook(notes=[["About this"]], pets=rows))
+    found = read(tree("a.jpg"))
+    assert (found.labels, found.rejected) == ({"a.jpg": ("3",)}, [(5, "bad_row")])
+    assert found.values == [{"kg": [2.5], "code": [b"007"]}]
+
+
+def test_a_sheet_for_each_split(read, tree, write):
+    one, other = ([["file", "label"], [f"{name}.jpg", name]] for name in "ab")
+    tree("a.jpg", "b.jpg")
+    found = read(write("m.xlsx", workbook(Train=one, Test=other)))
+    assert found.placed == {"a.jpg": ("train", "a"), "b.jpg": ("test", "b")}
+    with pytest.raises(UsageError, match="several sheets with rows: May, June"):
+        read(write("m.xlsx", workbook(May=one, June=other)))
+
+
+PIXELS = np.arange(128, dtype=np.uint8).reshape(2, 8, 8)
+
+
+def idx(array):
+    return bytes((0, 0, 8, array.ndim)) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
+
+
+def test_idx(read, write):
+    images = write("train-images.idx3-ubyte", idx(PIXELS))
+    with pytest.raises(UsageError, match="no labels beside it"):
+        read(images)
+    write("train-labels.idx1-ubyte.gz", gzip.compress(idx(np.array([7, 3], np.uint8))))
+    found = read(images)
+    assert np.array_equal(found.images, PIXELS) and list(found.labels.values()) == [("7",), ("3",)]
+    with pytest.raises(UsageError, match="143 bytes, where its header gives 144"):
+        read(write(images.name, idx(PIXELS)[:-1]))
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("label," + ",".join(f"pixel{n}" for n in range(64)) + "\n", "{label},{commas}"),
+        ("emotion,pixels\n", "{label},{spaces}"),
+        ("", "{label},{commas}"),
+    ],
+)
+def test_tables_of_pixels(read, write, header, row):
+    cells = [list(map(str, image.ravel())) for image in PIXELS] + [["300"] * 64]
+    lines = (
+        row.format(label=n % 2, commas=",".join(own), spaces=" ".join(own))
+        for n, own in enumerate(cells)
+    )
+    found = read(write("m.csv", header + "\n".join(lines)))
+    assert np.array_equal(found.images, PIXELS) and list(found.labels.values()) == [("0",), ("1",)]
+    assert found.rejected == [(3 + bool(header), "bad_row")]
