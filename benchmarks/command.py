@@ -14,7 +14,9 @@ def parser_for(description: str | None, count: int = 40_000) -> argparse.Argumen
     return parser
 
 
-def build_command(source: Path | str, output: Path | str, size: int = 224) -> list[str]:
+def build_command(
+    source: Path | str, output: Path | str, size: int = 224, *flags: str
+) -> list[str]:
     """A `size` of 0 keeps the images' own."""
     resizing = [f"--size={size}"] if size else []
-    return [sys.executable, "-m", "shardmill", "build", str(source), str(output), *resizing]
+    return [sys.executable, "-m", "shardmill", "build", str(source), str(output), *resizing, *flags]

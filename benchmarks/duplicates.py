@@ -1,8 +1,9 @@
 """Times the duplicate search on made-up hashes, and checks what it finds.
 
-    python -m benchmarks.duplicates [--images 20000000] [--dedupe near]
+    python -m benchmarks.duplicates [--images 20000000] [--dedupe near] [--similar off]
 
-Of the images, 5% are altered copies of others, 1% blank, 1% one identical file, 1% near copies of
+A seventh of the images are in the test split. Of all, 5% are altered copies of others, 1% mirrored
+ones, 1% blank, 1% one identical file, 1% near copies of
 one picture, and 10% different small things on white. Ids have 60 bytes. Every part of every stage
 runs in one new process, so no worker's peak memory, imports included, would be higher than its.
 It needs 2.4 kB for each image under TMPDIR.
@@ -23,7 +24,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from shardmill.health.duplicates import find_copies
+from shardmill.health.duplicates import Scope, find_copies
 from shardmill.imaging.perceptual import SIDE
 from shardmill.imaging.prepared import ImageFacts
 from shardmill.processes.workers import Part, S, Workers
@@ -32,8 +33,9 @@ from shardmill.versions.entry import Entry
 from shardmill.versions.index import write_entries
 
 FILE_ENTRIES = 10_000
-# Where each kind of image starts within a hundred. The copies are of the first five.
-COPY, BLANK, IDENTICAL, CROWD, ON_WHITE = 82, 87, 88, 89, 90
+# Where each kind of image starts within a hundred. The copies are of the first five, and the
+# mirrored one is of the one before it.
+MIRRORED, COPY, BLANK, IDENTICAL, CROWD, ON_WHITE = 81, 82, 87, 88, 89, 90
 
 
 def scenes(count: int, seed: int) -> np.ndarray:
@@ -60,6 +62,8 @@ def entries(start: int, count: int) -> Iterator[Entry]:
             picture = crowd.T if kind == IDENTICAL else np.zeros_like(picture)
         elif kind >= COPY:
             picture = cells[at - COPY] * 1.1 + noise[at]
+        elif kind == MIRRORED:
+            picture = cells[at - 1, :, ::-1] + 4 * noise[at]
         hashed = picture.round().clip(0, 255).astype(np.uint8).tobytes() + bytes(12)
         content = hashlib.sha256(b"%d" % (-1 if kind == IDENTICAL else number)).digest()
         facts = ImageFacts(224, 224, content, 400, 533, 1, "jpeg", content, hashed, kind == BLANK)
@@ -93,13 +97,16 @@ class Timed(Workers):
         return summary
 
 
-def search(files: list[tuple[Location, int]], images: int, dedupe: str) -> str:
+def search(files: list[tuple[Location, int]], images: int, dedupe: str, similar: str) -> str:
     folder = files[0][0].parent
     wall, cpu = time.perf_counter(), time.process_time()
-    copies = find_copies(files, dedupe, 0, Timed(), folder / "runs", target := folder / "lines")
+    scope, target = Scope.of(similar, {"test": images // 7, "train": images * 6 // 7}), folder / "l"
+    copies = find_copies(files, dedupe, 0, Timed(), folder / "runs", target, scope)
     wall, cpu, peak = time.perf_counter() - wall, time.process_time() - cpu, peak_megabytes()
     with target.open() as lines:
         groups = [[int(name[-13:-4]) for name in json.loads(line)["ids"]] for line in lines]
+    mirrors = [n for n in range(MIRRORED, images, 100) if similar == "all" or n % 7 < 2]
+    seen = sum(len(group) == 2 and max(group) - min(group) == 1 for group in groups)
     scratch = sum(info.size for _, info in (folder / "runs").walk())
     planted = sum(COPY <= number % 100 < BLANK for number in range(images))
     found = sum(len(group) == 2 and max(group) - min(group) == COPY for group in groups)
@@ -107,7 +114,8 @@ def search(files: list[tuple[Location, int]], images: int, dedupe: str) -> str:
     return (
         f"{images:,} images: {wall:.2f} s, {cpu:.2f} s of CPU, {peak:.0f} MB at peak\n"
         f"{scratch / images:,.0f} bytes of sorted runs for each image\n"
-        f"{found:,} of {planted:,} copies found, {len(groups) - found - crowds} false groups\n"
+        f"{found:,} of {planted:,} copies found, and {seen:,} of {len(mirrors):,} mirrored\n"
+        f"{len(groups) - found - seen - crowds} false groups\n"
         f"{copies.counts}"
     )
 
@@ -116,6 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--images", type=int, default=20_000_000)
     parser.add_argument("--dedupe", choices=["off", "exact", "near"], default="near")
+    parser.add_argument("--similar", choices=["off", "leaks", "all"], default="off")
     arguments = parser.parse_args()
     context = multiprocessing.get_context("spawn")
     with (
@@ -123,7 +132,11 @@ def main() -> None:
         ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
     ):
         files = pool.submit(write, folder, arguments.images).result()
-        print(pool.submit(search, files, arguments.images, arguments.dedupe).result())
+        print(
+            pool.submit(
+                search, files, arguments.images, arguments.dedupe, arguments.similar
+            ).result()
+        )
 
 
 if __name__ == "__main__":

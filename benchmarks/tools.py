@@ -43,9 +43,12 @@ class Tool:
             size = ["--size", str(job.size)] if job.size else []
             build = ["build", job.source, job.output, *size, "--quality", str(QUALITY)]
             return [*isolation, str(Path(sys.executable).with_name(SHARDMILL)), *build]
-        module = [str(self._python(work)), "-m", f"benchmarks.peers.{self.name}"]
         options = ["--size", str(job.size), "--cores", str(job.cores)]
-        return [*isolation, *module, job.source, job.output, *options]
+        return self.peer_command(work, job.source, job.output, *options)
+
+    def peer_command(self, work: Path, *arguments: str) -> list[str]:
+        module = [str(self._python(work)), "-m", f"benchmarks.peers.{self.name}"]
+        return [*(_LOOPBACK_ONLY if can_isolate() else []), *module, *arguments]
 
     def environment(self, work: Path) -> dict[str, str]:
         if self.name == SHARDMILL:

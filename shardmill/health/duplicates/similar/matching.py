@@ -15,8 +15,9 @@ from shardmill.processes.workers import report_progress
 
 _BATCH = 2048
 # Only where one of the nearest few may be a match are the other neighbours aligned.
-_FIRST = 3
-_LEAST_COSINE = 0.6
+# Those few are the nearest, and any next ones whose outlines are much nearer than the farthest's.
+_FIRST, _SHARE_OF_FARTHEST = 3, 0.75
+_NEAR_ENOUGH, _TOO_FAR = 0.1, 0.45  # cosine distances
 _LEAST_SCORE = 0.68
 _LEAST_BUSY = 0.5
 # Digits, or one kind of product on white, all agree well with each other. So a match must leave
@@ -52,7 +53,10 @@ def find_matches(sought: Cells, members: Cells, own: Numbers) -> Iterator[Matche
 def _scores(sought: Cells, members: Cells, near: Neighbours) -> Scores:
     """Returns the score of each neighbour that is a match, else 0."""
     scores, busy = np.zeros((2, *near.members.shape))
-    first = (np.arange(NEIGHBOURS) < _FIRST) & (near.products >= _LEAST_COSINE * LENGTH**2)
+    away = 1 - near.products / LENGTH**2
+    first = away <= np.maximum(_SHARE_OF_FARTHEST * away[:, -1:], _NEAR_ENOUGH)
+    first[:, 0], first[:, _FIRST:] = True, False
+    first &= away <= _TOO_FAR
 
     def align(wanted: np.typing.NDArray[np.bool_]) -> None:
         rows, ranks = places = np.nonzero(wanted & (near.members >= 0))

@@ -26,7 +26,7 @@ SCORED = np.dtype([("one", "<u8"), ("other", "<u8"), ("score", "<f8")])  # of tw
 _CENTRE = np.dtype([("terms", "<f4", TERMS)])
 # A picture is sought in its own region, and in the next few if its outline is nearly as near them.
 _MOST_VISITS = 3
-_MARGIN = 0.25 * LENGTH**2
+_MARGIN = 0.12 * LENGTH**2
 
 
 class Share(NamedTuple):
