@@ -5,7 +5,8 @@
 DATASET is a built classification dataset, uncompressed and with images of one size. Both readers
 shuffle files and records (through buffers of one size), parse only the image and its label, batch
 and prefetch, and neither caches. They take turns, after a pass each that warms the page cache.
-Exits with 1 if `load` is the slower.
+TFDS is also timed as `load` runs, without tf.data's autotuner, whose thread can hold up the end of
+a pass. Exits with 1 if `load` is not the fastest.
 """
 
 from __future__ import annotations
@@ -52,6 +53,12 @@ def theirs(version: Version, split: str, batch_size: int) -> Any:
     return pairs.prefetch(import_tensorflow().data.AUTOTUNE)
 
 
+def theirs_untuned(version: Version, split: str, batch_size: int) -> Any:
+    options = import_tensorflow().data.Options()
+    options.autotune.enabled = False
+    return theirs(version, split, batch_size).with_options(options)
+
+
 def epoch(batches: Any) -> tuple[float, float, tuple[int, int]]:
     """Returns a pass's wall and CPU seconds, and the number and sum of the labels that it saw."""
     wall, cpu = time.perf_counter(), time.process_time()
@@ -77,10 +84,15 @@ def main() -> int:
     if arguments.runs < 3:
         parser.error("a comparison needs at least 3 runs")
 
-    readers: dict[str, Callable[..., Any]] = {"shardmill.load": ours, "tfds as_dataset": theirs}
+    readers: dict[str, Callable[..., Any]] = {
+        "shardmill.load": ours,
+        "tfds as_dataset": theirs,
+        "tfds as_dataset, autotune off": theirs_untuned,
+    }
     datasets = {n: r(version, arguments.split, arguments.batch_size) for n, r in readers.items()}
     expected = epoch(datasets["shardmill.load"])[2]
-    epoch(datasets["tfds as_dataset"])
+    for batches in list(datasets.values())[1:]:
+        epoch(batches)
     runs: dict[str, list[tuple[float, float]]] = {name: [] for name in datasets}
     for _ in range(arguments.runs):
         for name, batches in datasets.items():
@@ -100,8 +112,8 @@ def main() -> int:
         speeds.append(statistics.median(rates))
         spread = f"{min(rates):,.0f} to {max(rates):,.0f}"
         print(f"| {name} | {speeds[-1]:,.0f} | {spread} | {cpu_ms:.3f} |")
-    print(f"\nload is {speeds[0] / speeds[1]:.2f} times as fast.")
-    return int(speeds[0] < speeds[1])
+    print(f"\nload is {speeds[0] / max(speeds[1:]):.2f} times as fast as the faster of the others.")
+    return int(speeds[0] < max(speeds[1:]))
 
 
 if __name__ == "__main__":

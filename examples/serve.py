@@ -2,7 +2,7 @@
 
     python examples/serve.py out/latest --image photo.jpg --column age=31 --column city=Oslo
 
-The image is centre-cropped to the stored size, as a build does by default.
+The graph takes the file's bytes, and turns, crops or pads the image as the build did.
 """
 
 import argparse
@@ -11,18 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image, ImageOps
-
-
-def image_input(file: str, shape: list):
-    _, height, width, channels = shape
-    with Image.open(file) as opened:
-        picture = ImageOps.exif_transpose(opened).convert("RGB" if channels == 3 else "L")
-    if height and width:
-        picture = ImageOps.fit(picture, (width, height), Image.Resampling.BICUBIC)
-        return tf.constant(np.atleast_3d(picture)[None])
-    # A graph that was fitted on images of mixed sizes takes them ragged.
-    return tf.RaggedTensor.from_tensor(np.atleast_3d(picture)[None], ragged_rank=2)
 
 
 def column_input(texts: list[str], dtype: str, ragged: bool):
@@ -39,14 +27,13 @@ def serve(version: Path, image: str | None, columns: list[tuple[str, str]]) -> d
     graph = tf.saved_model.load(version / "transform" / "transform_fn")
     inputs = json.loads((version / "dataset.json").read_text())["transform"]["inputs"]
     request = {}
-    for name, form in inputs.items():
-        if name != "image":
-            texts = [text for column, text in columns if column == name]
-            request[name] = column_input(texts, form["dtype"], form["ragged"])
-        elif image:
-            request[name] = image_input(image, form["shape"])
-        else:
-            raise SystemExit("This graph takes an image: give --image FILE.")
+    for name in inputs.keys() - {"image"}:
+        texts = [text for column, text in columns if column == name]
+        request[name] = column_input(texts, inputs[name]["dtype"], inputs[name]["ragged"])
+    if image:
+        return graph.transform_files(request | {"image": tf.constant([Path(image).read_bytes()])})
+    if "image" in inputs:
+        raise SystemExit("This graph takes an image: give --image FILE.")
     return graph.transform_fn(request)
 
 

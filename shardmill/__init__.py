@@ -9,13 +9,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from shardmill.model.errors import DataError, EnvironmentFailure, ShardmillError, UsageError
+from shardmill.model.installed import require
 from shardmill.model.release import VERSION as __version__
 
 if TYPE_CHECKING:
-    from shardmill.api import build, diff, validate
+    from shardmill.api import build, diff, export, validate
     from shardmill.inspecting.dataset import open as open
     from shardmill.inspecting.inspection import inspect
+    from shardmill.loading.data_source import data_source
+    from shardmill.loading.elements import collate
     from shardmill.loading.load import load, load_numpy
+    from shardmill.loading.sampler import EpochSampler
     from shardmill.options import ImageOptions
     from shardmill.transforms import (
         PrepareImages,
@@ -28,12 +32,16 @@ if TYPE_CHECKING:
 _HOMES = {
     "build": "api",
     "diff": "api",
+    "export": "api",
     "validate": "api",
     "ImageOptions": "options",
     "open": "inspecting.dataset",
     "inspect": "inspecting.inspection",
     "load": "loading.load",
     "load_numpy": "loading.load",
+    "data_source": "loading.data_source",
+    "collate": "loading.elements",
+    "EpochSampler": "loading.sampler",
     "PrepareImages": "transforms",
     "ReadManifest": "transforms",
     "ToExamples": "transforms",
@@ -45,6 +53,7 @@ _HOMES = {
 __all__ = [
     "DataError",
     "EnvironmentFailure",
+    "EpochSampler",
     "ImageOptions",
     "PrepareImages",
     "ReadManifest",
@@ -55,7 +64,10 @@ __all__ = [
     "WriteShards",
     "__version__",
     "build",
+    "collate",
+    "data_source",
     "diff",
+    "export",
     "inspect",
     "load",
     "load_numpy",
@@ -66,6 +78,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'shardmill' has no attribute {name!r}")
+    if _HOMES[name] == "transforms":
+        require(name, "apache_beam")
     return getattr(importlib.import_module(f"shardmill.{_HOMES[name]}"), name)
 
 

@@ -7,7 +7,9 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from shardmill.model.box_formats import STORED_FORMAT
 from shardmill.model.errors import ShardmillError, UsageError, explained_os_errors
+from shardmill.model.installed import require
 from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
@@ -15,6 +17,7 @@ from shardmill.processes.pools import PoolsKey
 from shardmill.storage import locate
 
 if TYPE_CHECKING:
+    from shardmill.model.exports import ExportResult
     from shardmill.model.findings import ValidationResult
     from shardmill.versions.diff import Diff
 
@@ -40,8 +43,8 @@ def build(
     """
     started = time.monotonic()
     parsed = BuildOptions.from_flat(options)
-    if isinstance(beam_options, str):
-        raise UsageError(f"Give beam_options as a list, such as {beam_options.split()!r}.")
+    _check_beam_options(beam_options)
+    require("Building", "apache_beam", "tensorflow")
 
     reporter, key = Reporter(quiet=parsed.run.quiet), PoolsKey(parsed.run.workers)
     result = BuildResult(warnings=reporter.warnings)
@@ -64,6 +67,53 @@ def build(
     return result
 
 
+def _check_beam_options(beam_options: Sequence[str]) -> None:
+    if isinstance(beam_options, str):
+        raise UsageError(f"Give beam_options as a list, such as {beam_options.split()!r}.")
+
+
+def export(
+    path: Path,
+    folder: Path,
+    format: str,
+    *,
+    split: str | Sequence[str] | None = None,
+    box_format: str = STORED_FORMAT,
+    workers: int | None = None,
+    quiet: bool = False,
+    beam_options: Sequence[str] = (),
+) -> ExportResult:
+    """Writes a version's records for other readers, and reads them back. No image is decoded.
+
+    Args:
+        path: A dataset (its newest version is exported), or a version.
+        folder: New or empty. It gets all of the files, or none.
+        format: `parquet`, `webdataset` or `arrayrecord`.
+        split: The splits to export. By default all.
+        box_format: As in `load`.
+        workers: Processes on this machine. By default one for each core.
+        quiet: Whether to show no progress.
+        beam_options: Beam's own flags, such as `["--runner=DaskRunner"]`.
+
+    Raises:
+        DataError: A shard is missing or damaged.
+        UsageError: An argument is wrong, or the folder is not empty.
+        EnvironmentFailure: A disk, store, lock or runner failed.
+    """
+    options = BuildOptions.from_flat({"workers": workers, "quiet": quiet})
+    _check_beam_options(beam_options)
+    require("Exporting", "apache_beam")
+    splits = split.split(",") if isinstance(split, str) else list(split or ())
+
+    from shardmill.pipelines.export import run_export
+    from shardmill.pipelines.runners.runner import Runner
+    from shardmill.versions.version import open_version
+
+    with explained_os_errors():
+        version, runner = open_version(path), Runner(beam_options)
+        return run_export(version, locate(folder), format, splits, box_format, options, runner)
+
+
 def validate(
     path: Path | Sequence[Path], *, shape: str | Sequence[int] | None = None, quiet: bool = True
 ) -> ValidationResult:
@@ -83,6 +133,7 @@ def validate(
             from shardmill.inspecting.foreign import validate_records
 
             return validate_records(paths, shape=shape)
+        require("Validating a dataset", "tensorflow")
         from shardmill.validation.version import validate_version
 
         return validate_version(version, Reporter(quiet=quiet))

@@ -20,15 +20,16 @@ from tfx_bsl.public.tfxio import TensorAdapterConfig
 from tfx_bsl.tfxio.tensor_to_arrow import TensorsToRecordBatchConverter
 
 from shardmill.loading.batches import decode_batch
+from shardmill.loading.files import record_chunks
 from shardmill.loading.graph import DEFAULT_FUNCTION, SAVED_MODEL, graph_inputs
 from shardmill.loading.parsing import Batch
 from shardmill.loading.source import IMAGE, MASK, ShardFile, StoredSplit, split_source
-from shardmill.loading.stream import record_chunks
 from shardmill.model.errors import ShardmillError
 from shardmill.model.splits import TRAIN
 from shardmill.pipelines.tf_transform.default import vocabulary_files
 from shardmill.pipelines.tf_transform.function import Preprocessing, describe
 from shardmill.pipelines.tf_transform.request import FITTED, FitRequest, UserFunction
+from shardmill.pipelines.tf_transform.serving import add_file_functions
 
 _ROWS = 2048
 _PIXELS = 4_000_000  # in one batch; a function may hold several float copies of them
@@ -47,6 +48,8 @@ def answer(request: FitRequest, scratch: Path) -> dict[str, Any] | None:
         _fit(preprocessing, scratch, fitted)
     else:
         _fit_and_try(request.function, preprocessing, scratch, fitted)
+    if source.metadata.image:
+        add_file_functions(fitted / SAVED_MODEL, source.metadata, preprocessing.fed)
     return _description(preprocessing, fitted)
 
 

@@ -25,7 +25,7 @@ from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version
 
 # Raised when the default function or the form of the saved graph changes, so that builds refit.
-_RECIPE = 1
+_RECIPE = 2
 # For a call of the user's that holds the interpreter's lock, and so keeps the process silent.
 _PATIENCE_SECONDS = 3600
 

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from shardmill.cli import build, diff, inspect, validate
+from shardmill.cli import build, diff, export, inspect, validate
 from shardmill.model.errors import ShardmillError, UsageError, explained_os_errors
 from shardmill.model.release import VERSION
 from shardmill.model.results import BuildResult
@@ -25,6 +25,7 @@ _COMMANDS = {
     "build": (build, "turn labelled images into a new version of a dataset"),
     "validate": (validate, "read every record of a dataset, or of any TFRecord files"),
     "inspect": (inspect, "show, draw or export what a dataset or TFRecord files hold"),
+    "export": (export, "write a dataset as Parquet, WebDataset or ArrayRecord"),
     "diff": (diff, "show what changed between two versions"),
 }
 
@@ -48,7 +49,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object")
     beam_options: list[str] = []
-    if arguments[:1] == ["build"] and "--" in arguments:
+    if arguments[:1] in (["build"], ["export"]) and "--" in arguments:
         cut = arguments.index("--")
         arguments, beam_options = arguments[:cut], arguments[cut + 1 :]
     args, unknown = parser.parse_known_args(arguments or ["--help"])

@@ -7,23 +7,27 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
-from shardmill.loading import colour
+from shardmill.loading import colour, geometry, passes
 from shardmill.loading import source as keys
 from shardmill.loading.graph import SavedGraph
-from shardmill.loading.options import LoadOptions
-from shardmill.loading.parsing import Batch, fill_missing, pad_lists, parse_batch
+from shardmill.loading.options import LoadOptions, check_boxes, check_keys
+from shardmill.loading.parsing import Batch, fill_missing, pad_lists, parse_batch, unrounded
+from shardmill.loading.passes import Epoch, as_written
 from shardmill.loading.pictures import Pictures
 from shardmill.loading.source import StoredSplit
-from shardmill.loading.stream import epoch_records
+from shardmill.loading.stream import RecordStream
+from shardmill.loading.wide_numbers import gapped_columns, wide_columns
+from shardmill.model.box_formats import STORED_FORMAT, is_in_pixels
 from shardmill.model.errors import UsageError
-from shardmill.model.text import count, did_you_mean, listing, printable
+from shardmill.model.text import count, listing, printable
+from shardmill.processes.cores import usable_cores
 from shardmill.processes.tensorflow_import import import_tensorflow
+from shardmill.records.features import HEIGHT, WIDTH
 
 tf = import_tensorflow()
 
-# Keeps AutoGraph from rewriting code that has no use for it, which takes seconds.
-_as_written = tf.autograph.experimental.do_not_convert
 _HIDDEN_BATCH = 32  # records that are parsed together when the caller asked for no batches
+_MOST_BATCHES_AT_ONCE = 32
 _AS_STORED = LoadOptions()
 _PLACED = {keys.MASK, *keys.PER_BOX, keys.NUM_BOXES}
 # Columns whose names say that they hold places in the image.
@@ -41,40 +45,71 @@ def make_dataset(source: StoredSplit, options: LoadOptions) -> Any:
         graph.check_size(pictures.sides)
     shown = _shown_keys(source, options, graph)
     wanted = {key for key in shown if key in source.keys} | set(graph.inputs if graph else ())
+    converts = keys.BOXES in shown and options.box_format != STORED_FORMAT
+    in_pixels = converts and is_in_pixels(options.box_format)
+    if in_pixels and source.version is None and pictures and None in pictures.sides:
+        wanted.add(keys.IMAGE)  # nothing else vouches for its size
     mixed = bool(pictures and None in pictures.sides and wanted & {keys.IMAGE, keys.MASK})
     _check(source, options, mixed)
     if pictures and keys.IMAGE in wanted and (pictures.resizes or options.augment.flip):
         _warn_of_unmoved([key for key in source.columns if key in wanted and _PLACES.search(key)])
     one_hot = options.one_hot and source.metadata.features.label_kind == "class"
 
+    # What the graph replaces is never shown as it is stored.
+    as_stored = [] if options.ragged else [k for k in shown if not graph or k not in graph.outputs]
+    wide = wide_columns(source, as_stored)
+
     def prepare(serialized: Any, seed: Any = None) -> Any:
         exact = decode_batch(serialized, source, wanted, options, seed)
         batch = dict(exact) if options.ragged else fill_missing(exact, source)
+        for key in gapped_columns(source, as_stored):
+            batch[key] = unrounded(exact, key, source, is_wide=key in wide)
         if graph:
             batch |= graph.apply(exact)
+        if converts:
+            sides = _sides(batch, serialized, source, pictures) if in_pixels else (None, None)
+            batch[keys.BOXES] = geometry.in_format(batch[keys.BOXES], options.box_format, *sides)
         batch = {key: batch[key] for key in shown}
         if options.normalize and keys.IMAGE in batch:
             batch[keys.IMAGE] = colour.normalize(batch[keys.IMAGE], options.normalize, source)
         if one_hot and keys.LABEL in batch:
             batch[keys.LABEL] = tf.one_hot(batch[keys.LABEL], len(source.metadata.classes))
-        if not options.ragged and (options.batch_size or options.max_boxes):
+        if not options.ragged and options.batch_size:
             batch = pad_lists(batch, options.max_boxes)
+        elif options.max_boxes:  # a single record's other lists keep their own lengths
+            batch |= pad_lists({k: batch[k] for k in keys.PER_BOX if k in batch}, options.max_boxes)
         if options.drop_remainder and options.batch_size:
             batch = {key: _with_rows(value, options.batch_size) for key, value in batch.items()}
         return _pair(batch, source) if options.as_supervised else batch
 
     size = options.batch_size or (1 if mixed else _HIDDEN_BATCH)
-    records = epoch_records(source, options)
-    batches = _batched(records, size, source, options)
-    if options.augment:
-        seeds = tf.data.Dataset.random(options.seed, rerandomize_each_iteration=True)
-        batches = tf.data.Dataset.zip(batches, seeds)
-    dataset = batches.map(_as_written(prepare), tf.data.AUTOTUNE, deterministic=True)
-    if options.batch_size is None:
-        dataset = _unbatched(dataset, records.cardinality())
-    if options.epochs != 1:
-        dataset = dataset.repeat(options.epochs)
-    return dataset.prefetch(tf.data.AUTOTUNE).with_options(_tuning(options))
+    stream = RecordStream(source, options)
+    length = _epoch_length(stream, source, options)
+
+    def batches_of(epoch: Epoch) -> Any:
+        whole_only = options.drop_remainder and options.batch_size is not None
+        batches = stream.epoch(epoch).batch(size, drop_remainder=whole_only)
+        if whole_only and options.parts > 1 and length is not None:
+            batches = batches.take(length)
+        if not options.augment:
+            return batches
+        return tf.data.Dataset.zip(batches, tf.data.Dataset.range(epoch.seed, tf.int64.max))
+
+    def elements(first: Epoch) -> Any:
+        batches = passes.each_epoch(batches_of, first, options)
+        at_once = min(usable_cores() + 1, _MOST_BATCHES_AT_ONCE)
+        prepared = batches.map(as_written(prepare), at_once, deterministic=True)
+        return prepared if options.batch_size else _unbatched(prepared)
+
+    dataset = passes.each_pass(elements, options)
+    if options.epochs is None or length is not None:
+        total = (length or 0) * options.epochs if options.epochs else tf.data.INFINITE_CARDINALITY
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(total))
+    tuning = tf.data.Options()
+    tuning.experimental_distribute.auto_shard_policy = passes.shard_policy(options)
+    # The end of a pass often waits for the tuner's thread, whose naps keep doubling in length.
+    tuning.autotune.enabled = False
+    return dataset.prefetch(tf.data.AUTOTUNE).with_options(tuning)
 
 
 def decode_batch(
@@ -106,14 +141,7 @@ def _shown_keys(source: StoredSplit, options: LoadOptions, graph: SavedGraph | N
         if keys.IMAGE in known:
             return [keys.IMAGE, *targets]
         return [key for key in known if key != keys.ID]
-    for key in options.keys or ():
-        if key not in known:
-            raise UsageError(
-                printable(
-                    f"There is no key {key!r} in {source.name}.{did_you_mean(str(key), known)} "
-                    f"It has {listing(known, 20)}."
-                )
-            )
+    check_keys(options.keys or (), known, source.name)
     return list(options.keys or known)
 
 
@@ -153,8 +181,7 @@ def _check(source: StoredSplit, options: LoadOptions, mixed: bool) -> None:
         )
     if options.one_hot and not (keys.LABEL in source.keys and metadata.classes):
         raise UsageError(f"No list of classes labels {source.name}. Drop one_hot=True.")
-    if options.max_boxes and keys.BOXES not in source.keys:
-        raise UsageError(f"There are no boxes in {source.name}. Drop max_boxes=.")
+    check_boxes(source, options)
 
 
 def _warn_of_unmoved(columns: list[str]) -> None:
@@ -169,18 +196,37 @@ def _warn_of_unmoved(columns: list[str]) -> None:
         )
 
 
-def _batched(records: Any, size: int, source: StoredSplit, options: LoadOptions) -> Any:
-    if not (options.drop_remainder and options.batch_size):
-        return records.batch(size)
-    smallest = None if source.records is None else source.records // options.parts  # of the parts
-    if smallest is not None and smallest < size:
+def _sides(
+    batch: Batch, serialized: Any, source: StoredSplit, pictures: Pictures | None
+) -> tuple[Any, Any]:
+    """Returns the height and width of the images that the caller gets: of all, or of each."""
+    image = batch.get(keys.IMAGE)
+    if isinstance(image, tf.Tensor) and image.shape.rank == 4:
+        return tf.shape(image)[1], tf.shape(image)[2]
+    if pictures and None not in pictures.sides:
+        return pictures.sides
+    stored = [source.metadata.features[name].key for name in (HEIGHT, WIDTH)]
+    parsed = tf.io.parse_example(
+        serialized, dict.fromkeys(stored, tf.io.FixedLenFeature([], tf.int64))
+    )
+    return parsed[stored[0]], parsed[stored[1]]
+
+
+def _epoch_length(stream: RecordStream, source: StoredSplit, options: LoadOptions) -> int | None:
+    """Returns how many elements an epoch has, if that is known."""
+    size = options.batch_size
+    if stream.total is None or stream.length is None or size is None:
+        return stream.length
+    if not options.drop_remainder:
+        return -(-stream.length // size)
+    # Workers that train in step must run out of batches together.
+    smallest = stream.total // options.parts
+    if smallest < size:
         raise UsageError(
             f"drop_remainder=True would drop everything: {count(smallest, 'record')} of "
             f"{source.name} cannot fill a batch of {size}. Lower batch_size."
         )
-    batches = records.batch(size, drop_remainder=True)
-    # Workers that train in step must run out of batches together.
-    return batches if smallest is None or options.parts == 1 else batches.take(smallest // size)
+    return smallest // size
 
 
 def _with_rows(value: Any, rows: int) -> Any:
@@ -189,20 +235,9 @@ def _with_rows(value: Any, rows: int) -> Any:
     return value
 
 
-def _unbatched(batches: Any, cardinality: Any) -> Any:
+def _unbatched(batches: Any) -> Any:
     records = batches.unbatch()
     if not all(isinstance(s, tf.TensorSpec) for s in tf.nest.flatten(records.element_spec)):
         # A row of a ragged batch is a plain tensor, which its spec shows only after a map.
-        records = records.map(_as_written(lambda *parts: parts if len(parts) > 1 else parts[0]))
-    if cardinality >= 0:
-        records = records.apply(tf.data.experimental.assert_cardinality(cardinality))
+        records = records.map(as_written(lambda *parts: parts if len(parts) > 1 else parts[0]))
     return records
-
-
-def _tuning(options: LoadOptions) -> Any:
-    tuning = tf.data.Options()
-    policies = tf.data.experimental.AutoShardPolicy
-    # tf.distribute must not divide a part again, nor hand out files, which may be too few.
-    policy = policies.OFF if options.parts > 1 else policies.DATA
-    tuning.experimental_distribute.auto_shard_policy = policy
-    return tuning

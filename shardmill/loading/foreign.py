@@ -10,14 +10,14 @@ from shardmill.inspecting.foreign import ForeignRecords, infer_records
 from shardmill.inspecting.foreign.agreement import disagreement
 from shardmill.inspecting.foreign.files import Paths, RecordFile
 from shardmill.loading import source as keys
-from shardmill.loading.source import ShardFile, StoredSplit
+from shardmill.loading.files import file_records
+from shardmill.loading.slices import EVERY_SPLIT, parse_split
+from shardmill.loading.source import ShardFile, StoredSplit, sliced
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.splits import TRAIN, canonical_split, split_order
 from shardmill.model.text import count, listing, printable
 from shardmill.records import features as f
 from shardmill.versions.metadata import Metadata, StoredImage
-
-EVERY_FILE = "all"
 
 
 def foreign_source(
@@ -32,12 +32,20 @@ def foreign_source(
     # Numbers without a shape are still of use as a flat list. Bytes are not.
     if any(c.key == records.unshaped and (resized or c.dtype == "bytes") for c in records.schema):
         raise UsageError(records.no_image)
-    files = _files_of(records, split)
-    for finding in records.damage:
-        if any(file.name == finding.file for file in files):
-            raise DataError(printable(f"{finding}. `shardmill validate` checks the other files."))
-    counts = records.counts
-    shards = tuple(ShardFile(s.location, s.compression, _size(s), counts.get(s)) for s in files)
+    files: list[RecordFile] = []
+    shards: tuple[ShardFile, ...] = ()
+    for part in [None] if split is None else parse_split(split):
+        named = _files_of(records, part.name if part else None)
+        for finding in records.damage:
+            if any(file.name == finding.file for file in named):
+                raise DataError(
+                    printable(f"{finding}. `shardmill validate` checks the other files.")
+                )
+        whole = [
+            ShardFile(s.location, s.compression, _size(s), records.counts.get(s)) for s in named
+        ]
+        files += named
+        shards += tuple(whole if not part or part.is_whole else sliced(_counted(whole), part))
     if all(shard.records == 0 for shard in shards) or not records.schema.features:
         raise DataError(f"There is no record in {records.path}.")
     image = _image(records, resized)
@@ -45,14 +53,15 @@ def foreign_source(
         image = _with_channels(image, channels, records.path)
     metadata = Metadata(_schema(records.schema), image=image)
     splits = {file.split or TRAIN for file in files}
-    name = splits.pop() if len(splits) == 1 else EVERY_FILE
+    joins_train = TRAIN in splits and "+" in (split or "")
+    name = TRAIN if joins_train else splits.pop() if len(splits) == 1 else EVERY_SPLIT
     seems_grey = channels is None and records.shape[2] in (1, 2)
     return StoredSplit(records.path, shards, metadata, None, name, records.image, seems_grey)
 
 
 def _files_of(records: ForeignRecords, split: str | None) -> list[RecordFile]:
     named = sorted({file.split for file in records.files if file.split}, key=split_order)
-    if split == EVERY_FILE or (split is None and len({file.split for file in records.files}) == 1):
+    if split == EVERY_SPLIT or (split is None and len({file.split for file in records.files}) == 1):
         return list(records.files)
     wanted = canonical_split(str(split or TRAIN))
     if not named and wanted == TRAIN:
@@ -60,7 +69,7 @@ def _files_of(records: ForeignRecords, split: str | None) -> list[RecordFile]:
     if wanted not in named:
         raise UsageError(
             f"No file at {records.path} is named as the split {printable(repr(split or TRAIN))}. "
-            f"Give one of {', '.join(map(repr, [*named, EVERY_FILE]))}."
+            f"Give one of {', '.join(map(repr, [*named, EVERY_SPLIT]))}."
         )
     if wanted == TRAIN and (unnamed := [file.name for file in records.files if not file.split]):
         warnings.warn(
@@ -71,6 +80,14 @@ def _files_of(records: ForeignRecords, split: str | None) -> list[RecordFile]:
             stacklevel=5,
         )
     return [file for file in records.files if file.split == wanted]
+
+
+def _counted(files: list[ShardFile]) -> list[ShardFile]:
+    """Reads the files whose records the sample has not counted."""
+    return [
+        replace(file, records=sum(1 for _ in file_records(file))) if file.records is None else file
+        for file in files
+    ]
 
 
 def _size(file: RecordFile) -> int:

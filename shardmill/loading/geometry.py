@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from shardmill.loading import source as keys
 from shardmill.loading.parsing import Batch
+from shardmill.model.box_formats import converted, is_in_pixels
 from shardmill.processes.tensorflow_import import import_tensorflow
 
 tf = import_tensorflow()
@@ -97,3 +98,18 @@ def move_boxes(batch: Batch, placements: Placement, flipped: Any) -> Batch:
         )
         for key, values in lists.items()
     }
+
+
+def in_format(boxes: Any, name: str, height: Any, width: Any) -> Any:
+    """Returns a batch's boxes in the format `name`. A side is of all records, or of each."""
+    if not isinstance(boxes, tf.RaggedTensor):  # as a saved graph may return them
+        return in_format(tf.RaggedTensor.from_tensor(boxes), name, height, width).to_tensor()
+
+    def for_each_box(side: Any) -> Any:
+        sides = tf.broadcast_to(tf.cast(side, tf.float32), [boxes.nrows()])
+        return tf.gather(sides, boxes.value_rowids())
+
+    if is_in_pixels(name):
+        height, width = for_each_box(height), for_each_box(width)
+    numbers = converted(tf.unstack(boxes.values, 4, axis=1), name, height, width)
+    return boxes.with_values(tf.stack(numbers, axis=1))

@@ -7,10 +7,13 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal
 
 from shardmill.inspecting.foreign.files import Paths, as_locations
+from shardmill.loading.folds import Fold, in_fold
 from shardmill.loading.foreign import foreign_source
-from shardmill.loading.options import Augmentation, LoadOptions, sides
+from shardmill.loading.options import Augmentation, LoadOptions, key_names, sides
 from shardmill.loading.source import StoredSplit, split_source
+from shardmill.model.box_formats import STORED_FORMAT
 from shardmill.model.errors import UsageError
+from shardmill.model.installed import require
 from shardmill.model.splits import TRAIN
 from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.versions import layout
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 
 def load(
     path: Paths,
-    split: str | None = None,
+    split: str | Sequence[str] | None = None,
     *,
     batch_size: int | None = None,
     shuffle: bool | None = None,
@@ -46,6 +49,11 @@ def load(
     transformed: bool = False,
     shape: Sequence[int] | None = None,
     channels: int | None = None,
+    box_format: str = STORED_FORMAT,
+    fold: tuple[int, int] | None = None,
+    all_but_fold: tuple[int, int] | None = None,
+    group_by: str | None = None,
+    balance: bool = False,
 ) -> tf.data.Dataset:
     """Returns a split as a `tf.data.Dataset` that yields each record once in each epoch.
 
@@ -55,10 +63,12 @@ def load(
 
     Args:
         path: A build's OUTPUT (for its newest version), a version, or any TFRecord files or glob.
-        split: `train` by default, in any of its spellings. Among other people's files it chooses
-            by their names, and `all` takes every file.
+        split: `train` by default, in any of its spellings; a slice such as `train[:10%]`; a union
+            such as `train+validation`; or `all`. A list gives a list of datasets. Among other
+            people's files it chooses by their names.
         batch_size: None yields single records.
-        shuffle: Anew in each epoch. By default only `train` is shuffled.
+        shuffle: Anew in each epoch. By default only what holds some of `train` is shuffled, and
+            never a held-out `fold`.
         shuffle_buffer: Records to shuffle among. By default 10,000, or 256 MB if that is less.
         seed: Makes the order and the augmentation of every epoch repeatable.
         epochs: Passes over the split; None repeats for ever. No batch spans two epochs.
@@ -82,23 +92,41 @@ def load(
         shape: (height, width, channels) of raw pixels in other people's records that state none.
         channels: 1 or 3, to decode other people's image files as grey or in colour. By default
             as in a sample of them.
+        box_format: `xyxy`, `yxyx`, `xywh` or `center_xywh`, in pixels of the returned image, or
+            with `rel_` in front from 0 to 1.
+        fold: (k, n) reads the k-th of n folds, counted from 0.
+        all_but_fold: (k, n) reads the other folds.
+        group_by: The column whose records share a fold. By default the build's `--group-by`.
+        balance: Gives every class equally many records in an epoch, by repeating and leaving out.
 
     Raises:
         UsageError: The arguments do not suit the dataset.
         DataError: A local shard is missing or has the wrong size.
     """
-    given = dict(locals())
+    given: dict[str, Any] = dict(locals())
+    if isinstance(split, list | tuple):
+        given["path"] = _pinned(path)
+        return [load(**given | {"split": each}) for each in given["split"]]
     height, width = sides(size, width, height)
-    source = _source(path, split, shape, channels, resized=height is not None)
+    folds = Fold.parse(fold, all_but_fold, group_by)
+    source = in_fold(_source(path, given["split"], shape, channels, height is not None), folds)
     given |= {"height": height, "width": width, "augment": Augmentation.parse(augment)}
-    given["shuffle"] = source.split == TRAIN if shuffle is None else shuffle
-    given["keys"] = None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys)
+    given["shuffle"] = (source.split == TRAIN and fold is None) if shuffle is None else shuffle
+    given["keys"] = key_names(keys)
     options = LoadOptions(**{field.name: given[field.name] for field in fields(LoadOptions)})
 
+    require("`load`", "tensorflow", otherwise="`data_source` reads without it. ")
     # Imported last, so that a mistake is reported without the wait for TensorFlow.
     from shardmill.loading.batches import make_dataset
 
     return make_dataset(source, options)
+
+
+def _pinned(path: Paths) -> Paths:
+    """Returns a dataset's newest version, so that several splits come from the same one."""
+    first, *others = as_locations(path)
+    version = None if others else find_version(first)
+    return version.folder if version else path
 
 
 def _source(
@@ -123,7 +151,7 @@ def _source(
     return split_source(version, TRAIN if split is None else split)
 
 
-def load_numpy(path: Paths, split: str | None = None, **options: Any) -> Iterator[Any]:
+def load_numpy(path: Paths, split: str | Sequence[str] | None = None, **options: Any) -> Any:
     """Like `load`, but returns an iterator of NumPy arrays, for PyTorch, JAX or any other use.
 
     The arrays are writable. A ragged batch is a list with an array for each record.
@@ -138,4 +166,7 @@ def load_numpy(path: Paths, split: str | None = None, **options: Any) -> Iterato
             value = tensorflow.sparse.to_dense(tensorflow.sparse.reorder(value))
         return value.numpy()
 
-    return (tensorflow.nest.map_structure(to_numpy, element) for element in dataset)
+    def arrays(elements: Any) -> Iterator[Any]:
+        return (tensorflow.nest.map_structure(to_numpy, element) for element in elements)
+
+    return list(map(arrays, dataset)) if isinstance(dataset, list) else arrays(dataset)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from shardmill.loading.source import BOXES, MASK, StoredSplit
+from shardmill.model.box_formats import STORED_FORMAT, check_box_format, is_in_pixels
 from shardmill.model.errors import UsageError
-from shardmill.model.text import did_you_mean
+from shardmill.model.text import did_you_mean, listing, printable
 
 FITS = ("crop", "pad", "stretch")
 NORMALIZATIONS = ("0..1", "per_image", "dataset")
@@ -83,6 +85,8 @@ class LoadOptions:
     normalize: str | None = None
     augment: Augmentation = Augmentation()
     transformed: bool = False
+    box_format: str = STORED_FORMAT
+    balance: bool = False
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "shuffle_buffer", "epochs", "max_boxes", "height", "width"):
@@ -100,6 +104,7 @@ class LoadOptions:
                 raise UsageError(
                     f"{name} cannot be {value!r}: choose one of {', '.join(map(repr, choices))}."
                 )
+        check_box_format(self.box_format)
         if (self.height is None) != (self.width is None):
             raise UsageError("Give both width= and height=, or size= for a square.")
         if self.fit and self.height is None:
@@ -117,13 +122,45 @@ class LoadOptions:
 
     def _whole(self, name: str, least: int, *, optional: bool = False) -> None:
         value = getattr(self, name)
-        if value is None and optional:
-            return
-        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        if value is not None or not optional:
+            object.__setattr__(self, name, whole_number(name, value, least))
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"{name} cannot be {value!r}: give a whole number of at least {least}.")
+    return int(value)
+
+
+def key_names(keys: Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys)
+
+
+def check_keys(asked: Iterable[str], known: Sequence[str], place: str) -> None:
+    for key in asked:
+        if key not in known:
             raise UsageError(
-                f"{name} cannot be {value!r}: give a whole number of at least {least}."
+                printable(
+                    f"There is no key {key!r} in {place}.{did_you_mean(str(key), known)} "
+                    f"It has {listing(known, 20)}."
+                )
             )
-        object.__setattr__(self, name, int(value))
+
+
+def check_boxes(source: StoredSplit, options: LoadOptions) -> None:
+    if BOXES not in source.keys and (options.max_boxes or options.box_format != STORED_FORMAT):
+        argument = "max_boxes" if options.max_boxes else "box_format"
+        raise UsageError(f"There are no boxes in {source.name}. Drop {argument}=.")
+    if is_in_pixels(options.box_format) and source.storage is None:
+        raise UsageError(
+            f"There are no images in {source.name}, so its boxes have no pixels. "
+            f"Give box_format='rel_{options.box_format}'."
+        )
+
+
+def fit_for(source: StoredSplit, options: LoadOptions) -> str:
+    """Returns how to reach a size. By default nothing that is annotated is cut off."""
+    return options.fit or ("pad" if BOXES in source.keys or MASK in source.keys else "crop")
 
 
 def sides(size: Any, width: int | None, height: int | None) -> tuple[int | None, int | None]:

@@ -9,6 +9,7 @@ from typing import Any
 from shardmill.inspecting.foreign.schema import LARGEST_SHARE
 from shardmill.loading import source as keys
 from shardmill.loading.source import StoredSplit
+from shardmill.loading.wide_numbers import LARGEST_EXACT, MISSING, rounding_fault
 from shardmill.model.text import printable
 from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as f
@@ -173,6 +174,16 @@ def fill_missing(batch: Batch, source: StoredSplit) -> Batch:
                 values, column, source, b"" if column.dtype == "bytes" else math.nan
             )
     return filled
+
+
+def unrounded(batch: Batch, key: str, source: StoredSplit, *, is_wide: bool) -> Any:
+    """Like `fill_missing` for one column of whole numbers, but no value is ever rounded."""
+    values, column = batch[key], source.columns[key]
+    if is_wide:
+        return _only(values, column, source, MISSING)
+    exact = (values.values >= -LARGEST_EXACT) & (values.values <= LARGEST_EXACT)
+    filled = fill_missing({key: values}, source)[key]
+    return only_if(exact, rounding_fault(key, source, "Give ragged=True"), filled)
 
 
 def pad_lists(batch: Batch, max_boxes: int | None) -> Batch:

@@ -6,7 +6,7 @@ from typing import Any
 
 from shardmill.loading import colour, decoding, geometry
 from shardmill.loading import source as keys
-from shardmill.loading.options import LoadOptions
+from shardmill.loading.options import LoadOptions, fit_for
 from shardmill.loading.parsing import SIDES, Batch, only_if
 from shardmill.loading.source import StoredSplit
 from shardmill.processes.tensorflow_import import import_tensorflow
@@ -20,7 +20,6 @@ _AREA, _WHERE, _FLIP, _COLOUR = 0, slice(1, 3), 3, slice(4, 7)
 _DRAW_COUNT = 7
 
 _PLACEMENT = "\0placement"
-_DEFAULT_IGNORE = 255
 _OTHER_MASK_SIZE = (
     "A mask differs in size from its image. `shardmill validate` names it, and keys= skips masks."
 )
@@ -38,8 +37,7 @@ class Pictures:
         self.source, self.stored, self.storage = source, source.metadata.image, source.storage
         self.foreign, self.augment = source.foreign_image is not None, options.augment
         self.size = (options.height, options.width) if options.height else None
-        annotated = keys.BOXES in source.keys or keys.MASK in source.keys
-        self.fit = options.fit or ("pad" if annotated else "crop")
+        self.fit = fit_for(source, options)
         stored_sides = (self.stored.height, self.stored.width)
         self.sides = self.size or stored_sides
         self.resizes = bool(self.augment.crop) or self.sides != stored_sides
@@ -137,7 +135,7 @@ class Pictures:
         if mask is not None:
             changed[keys.MASK] = geometry.cut(mask, placement, is_mask=True)
 
-        ignore = _DEFAULT_IGNORE if self.stored.mask_ignore is None else self.stored.mask_ignore
+        ignore = keys.DEFAULT_IGNORE if self.stored.mask_ignore is None else self.stored.mask_ignore
         fillers = {keys.IMAGE: self.storage.value_range[0], keys.MASK: ignore}
         for key, pixels in changed.items():
             if self.resizes and self.fit == "pad":

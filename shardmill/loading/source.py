@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shardmill.inspecting.pixels import ImageStorage, storage_of
+from shardmill.loading.slices import EVERY_SPLIT, Slice, parse_split
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.splits import TRAIN, canonical_split, split_order
 from shardmill.model.text import did_you_mean, printable
 from shardmill.records import features as f
 from shardmill.storage import Location
-from shardmill.versions.metadata import Metadata
+from shardmill.versions.metadata import Metadata, ShardInfo
 from shardmill.versions.version import Version
 
 # The keys of an element. The standard ones are reserved in `features.LOADER_NAMES`.
@@ -21,6 +26,9 @@ PER_BOX = (BOXES, BOX_LABELS, IS_CROWD)
 
 # The order in which TensorFlow's own image functions take a box.
 CORNERS = (f.YMIN, f.XMIN, f.YMAX, f.XMAX)
+
+# What pads a mask where the dataset names no such value.
+DEFAULT_IGNORE = 255
 
 # The encoding of other people's images in a format that TensorFlow does not decode.
 BY_PILLOW = "pillow"
@@ -38,19 +46,32 @@ AS_STORED = {
 
 @dataclass(frozen=True)
 class ShardFile:
-    """One file to read. `records` is None where nobody has counted them."""
+    """One file to read.
+
+    Attributes:
+        records: How many it holds. None where nobody has counted them.
+        index: Its part of a version's index.
+        chosen: The ascending numbers of the records to read, unless all are.
+    """
 
     location: Location
     compression: str
     bytes: int
     records: int | None = None
+    index: Location | None = None
+    chosen: range | NDArray[np.int64] | None = field(default=None, compare=False)
+
+    @property
+    def numbers(self) -> range | NDArray[np.int64]:
+        return range(self.records or 0) if self.chosen is None else self.chosen
 
 
 @dataclass(frozen=True)
 class StoredSplit:
-    """The files of one split. `name` is how messages refer to them.
+    """The files of a split, a slice or a union. `name` is how messages refer to them.
 
-    With `seems_grey`, only a sample says that the images are grey.
+    `split` is `train` if any of them is of that split. With `seems_grey`, only a sample says
+    that the images are grey.
     """
 
     name: str
@@ -88,31 +109,58 @@ class StoredSplit:
 
     @property
     def records(self) -> int | None:
-        counts = [file.records for file in self.files]
-        return None if None in counts else sum(filter(None, counts))
+        """How many records are read, if that is known."""
+        if any(file.records is None for file in self.files):
+            return None
+        return sum(len(file.numbers) for file in self.files)
 
 
-def split_source(version: Version, split: str) -> StoredSplit:
-    """Returns one split of a version. A local shard that is missing or cut is named at once."""
+def split_source(version: Version, split: str, *, check_sizes: bool = True) -> StoredSplit:
+    """Returns what `split` names of a version.
+
+    With `check_sizes`, a local shard that is missing or cut is named at once.
+    """
     metadata = version.metadata
     known = sorted({shard.split for shard in metadata.shards}, key=split_order)
-    name = canonical_split(split) if isinstance(split, str) else None
-    if name is None or name not in known:
-        raise UsageError(
-            f"{version.folder} has no split {printable(repr(split))}."
-            f"{did_you_mean(str(split), known)} It has {', '.join(known)}."
-            + (" Build with --split to hold records out." if len(known) == 1 else "")
-        )
-    files = tuple(
-        ShardFile(version.shard_file(s.name), metadata.compression, s.bytes, s.records)
-        for s in metadata.shards_of(name)
-    )
-    # In an object store this would cost a request for each shard before the first batch.
-    for file in files if version.folder.is_local else ():
-        if (info := file.location.info()) is None or info.size != file.bytes:
-            fault = f"has {info.size:,} bytes instead of {file.bytes:,}" if info else "is missing"
-            raise DataError(
-                f"The shard {file.location} {fault}. Restore it, or build the dataset again; "
-                "`shardmill validate` checks the others."
+    files: list[ShardFile] = []
+    names: list[str] = []
+    for part in parse_split(split):
+        name = canonical_split(part.name)
+        if name not in (*known, EVERY_SPLIT):
+            raise UsageError(
+                f"{version.folder} has no split {printable(repr(part.name))}."
+                f"{did_you_mean(part.name, known)} It has {', '.join(known)}."
+                + (" Build with --split to hold records out." if len(known) == 1 else "")
             )
-    return StoredSplit(f"the {name} split of {version.folder}", files, metadata, version, name)
+        named = [name] if name in known else known
+        shards = [shard for each in named for shard in metadata.shards_of(each)]
+        files += sliced([_shard_file(version, shard) for shard in shards], part)
+        names += named
+    # In an object store this would cost a request for each shard before the first batch.
+    for file in files if check_sizes and version.folder.is_local else ():
+        check_size(file)
+    name = f"the {printable(split.strip())} split of {version.folder}"
+    return StoredSplit(name, tuple(files), metadata, version, TRAIN if TRAIN in names else names[0])
+
+
+def _shard_file(version: Version, shard: ShardInfo) -> ShardFile:
+    location, index = version.shard_file(shard.name), version.index_file(shard)
+    return ShardFile(location, version.metadata.compression, shard.bytes, shard.records, index)
+
+
+def sliced(files: Sequence[ShardFile], part: Slice) -> list[ShardFile]:
+    """Returns the files that hold some of the slice, each with its share of it."""
+    if part.is_whole:
+        return list(files)
+    shares = part.in_shards([file.records or 0 for file in files])
+    return [replace(file, chosen=share) for file, share in zip(files, shares, strict=True) if share]
+
+
+def check_size(file: ShardFile) -> None:
+    """Raises `DataError` if a version's shard is missing, or has another size than it had."""
+    if (info := file.location.info()) is None or info.size != file.bytes:
+        fault = f"has {info.size:,} bytes instead of {file.bytes:,}" if info else "is missing"
+        raise DataError(
+            f"The shard {file.location} {fault}. Restore it, or build the dataset again; "
+            "`shardmill validate` checks the others."
+        )

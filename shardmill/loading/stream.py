@@ -6,13 +6,17 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shardmill.inspecting.foreign.files import open_records
+import numpy as np
+
+from shardmill.loading.balance import Balancer
+from shardmill.loading.files import READ_BYTES, record_chunks
 from shardmill.loading.options import LoadOptions
-from shardmill.loading.source import ShardFile, StoredSplit
-from shardmill.model.errors import DataError, UsageError
+from shardmill.loading.passes import Epoch, as_written, shuffled
+from shardmill.loading.random_access import RecordReader
+from shardmill.loading.source import StoredSplit
+from shardmill.model.errors import UsageError
 from shardmill.model.text import count
 from shardmill.processes.tensorflow_import import import_tensorflow
-from shardmill.records.framing import DamagedRecord, read_records
 
 tf = import_tensorflow()
 
@@ -20,76 +24,146 @@ tf = import_tensorflow()
 _OPEN_FILES = 8
 _BUFFER_RECORDS = 10_000
 _BUFFER_BYTES = 256_000_000
-_READ_BYTES = 1 << 20
 _TO_THE_END = -1
+_FETCHED_TOGETHER = 64
 
 
 class _FileStretch(NamedTuple):
-    """Some records of a file: `take` of them, after the first `skip`."""
+    """Some records of a file: `take` of them, after the first `skip`.
 
-    file: int
-    skip: int
-    take: int
+    In a fold, the flags from `flags_start` on say which of these are kept. `before` counts the
+    records of earlier stretches.
+    """
 
-
-def epoch_records(source: StoredSplit, options: LoadOptions) -> Any:
-    """Returns this part's records, each once. Shuffled, each pass over them has a new order."""
-    stretches = _stretches(source, options)
-    columns = tuple(tf.constant(column, tf.int64) for column in zip(*stretches, strict=True))
-    plan = tf.data.Dataset.from_tensor_slices(columns)
-    is_local = all(file.location.is_local for file in source.files)
-    read_file = _local_reader(source) if is_local else _streaming_reader(source)
-
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def read(file: Any, skip: Any, take: Any) -> Any:
-        records = read_file(file)
-        if options.parts == 1:
-            return records
-        if source.records is None:
-            # Each file starts with another part, so that short files do not all go to the first.
-            return records.shard(options.parts, (options.part + file) % options.parts)
-        return records.skip(skip).take(take)
-
-    if options.shuffle:
-        plan = plan.shuffle(len(stretches), options.seed)
-    records = plan.interleave(
-        read,
-        cycle_length=min(len(stretches), _OPEN_FILES) if options.shuffle else 1,
-        num_parallel_calls=tf.data.AUTOTUNE,
-        deterministic=True,
-    )
-    if source.records is not None:
-        total = sum(stretch.take for stretch in stretches)
-        records = records.apply(tf.data.experimental.assert_cardinality(total))
-    if options.shuffle:
-        records = records.shuffle(options.shuffle_buffer or _buffer_size(source), options.seed)
-    return records
+    file: Any
+    skip: Any
+    take: Any
+    before: Any
+    flags_start: Any = 0
 
 
-def _stretches(source: StoredSplit, options: LoadOptions) -> list[_FileStretch]:
-    """Cuts the split, end to end, into parts that differ by at most one record."""
-    total = source.records
-    if total is None:
-        return [_FileStretch(number, 0, _TO_THE_END) for number in range(len(source.files))]
-    if total < options.parts:
-        raise UsageError(
-            f"There {'is' if total == 1 else 'are'} {count(total, 'record')} in {source.name}: "
-            f"too few for {count(options.parts, 'part')}."
+class RecordStream:
+    """This part's records.
+
+    Attributes:
+        total: How many records an epoch has in all parts together, if that is known.
+        length: How many it has in this part.
+    """
+
+    def __init__(self, source: StoredSplit, options: LoadOptions) -> None:
+        self._source, self._options = source, options
+        self._balancer = Balancer(source) if options.balance else None
+        self.total = self._balancer.length if self._balancer else source.records
+        self._share = None if self.total is None else self._own_share(self.total)
+        self.length = None if self._share is None else len(self._share)
+
+    def epoch(self, epoch: Epoch) -> Any:
+        """Returns the records of one epoch."""
+        return self._balanced(self._balancer, epoch) if self._balancer else self._from_files(epoch)
+
+    def _own_share(self, total: int) -> range:
+        """Cuts the epoch, end to end, into parts that differ by at most one record."""
+        part, parts = self._options.part, self._options.parts
+        if total < parts:
+            raise UsageError(
+                f"There {'is' if total == 1 else 'are'} {count(total, 'record')} in "
+                f"{self._source.name}: too few for {count(parts, 'part')}."
+            )
+        return range(total * part // parts, total * (part + 1) // parts)
+
+    def _from_files(self, epoch: Epoch) -> Any:
+        source, options = self._source, self._options
+        stretches, flags = self._stretches()
+        columns = (tf.constant(column, tf.int64) for column in zip(*stretches, strict=True))
+        plan = tf.data.Dataset.from_tensor_slices(_FileStretch(*columns))
+        is_local = all(file.location.is_local for file in source.files)
+        read_file = _local_reader(source) if is_local else _streaming_reader(source)
+        is_cut = options.parts > 1 or any(file.chosen is not None for file in source.files)
+        kept = None if flags.all() else tf.constant(flags)
+
+        def read(stretch: _FileStretch) -> Any:
+            records = read_file(stretch.file)
+            if is_cut:
+                records = records.skip(stretch.skip).take(stretch.take)
+            if kept is not None:
+                records = _kept(records, tf.slice(kept, [stretch.flags_start], [stretch.take]))
+            if self.total is None and options.parts > 1:
+                # Each file starts with another part, so that short files do not all go to one.
+                return records.shard(options.parts, (options.part + stretch.file) % options.parts)
+            if not tf.is_tensor(epoch.workers):
+                return records
+            return records.shard(epoch.workers, (epoch.worker - stretch.before) % epoch.workers)
+
+        if options.shuffle:
+            plan = shuffled(plan, len(stretches), epoch.seed, 1)
+        at_once = min(len(stretches), _OPEN_FILES) if options.shuffle else 1
+        records = plan.interleave(
+            as_written(read), cycle_length=at_once, num_parallel_calls=at_once, deterministic=True
         )
-    first, last = (total * part // options.parts for part in (options.part, options.part + 1))
-    stretches, start = [], 0
-    for number, file in enumerate(source.files):
-        end = start + (file.records or 0)
-        if (take := min(last, end) - max(first, start)) > 0:
-            stretches.append(_FileStretch(number, max(first - start, 0), take))
-        start = end
-    return stretches
+        if self.length is not None:
+            own = (self.length - epoch.worker + epoch.workers - 1) // epoch.workers
+            records = records.apply(tf.data.experimental.assert_cardinality(own))
+        if options.shuffle:
+            buffer = options.shuffle_buffer or _buffer_size(source)
+            records = shuffled(records, buffer, epoch.seed, 2)
+        return records
+
+    def _stretches(self) -> tuple[list[_FileStretch], Any]:
+        """Returns what to read, and a fold's flags for all of it."""
+        stretches: list[_FileStretch] = []
+        flags = [np.ones(0, bool)]
+        in_fold = any(isinstance(file.chosen, np.ndarray) for file in self._source.files)
+        start = flagged = 0
+        for at, file in enumerate(self._source.files):
+            if file.records is None:
+                stretches.append(_FileStretch(at, 0, _TO_THE_END, at))
+                continue
+            share = self._share or range(start + len(file.numbers))
+            numbers = file.numbers[max(share.start - start, 0) : max(share.stop - start, 0)]
+            if len(numbers):
+                first, take = int(numbers[0]), int(numbers[-1] - numbers[0]) + 1
+                stretches.append(
+                    _FileStretch(at, first, take, max(start - share.start, 0), flagged)
+                )
+                if in_fold:
+                    flags.append(np.isin(np.arange(first, first + take), numbers))
+                    flagged += take
+            start += len(file.numbers)
+        return stretches, np.concatenate(flags)
+
+    def _balanced(self, balancer: Balancer, epoch: Epoch) -> Any:
+        """Reads by the index, since a stream would bring a record's repeats close together."""
+        options, share, reader = self._options, self._share, RecordReader(self._source.files)
+        assert share is not None
+
+        def draw(seed: Any) -> Any:
+            # Without shuffling, every epoch is the same, as a validation set should be.
+            seed = int(seed) if options.shuffle else options.seed or 0
+            return balancer.draw(seed, shuffle=options.shuffle)[share.start : share.stop]
+
+        def read(positions: Any) -> Any:
+            return np.array(reader.read_many(positions.tolist()), object)
+
+        def fetch(positions: Any) -> Any:
+            records = tf.numpy_function(read, [positions], tf.string, stateful=False)
+            return tf.ensure_shape(records, [None])
+
+        drawn = tf.numpy_function(draw, [tf.cast(epoch.seed, tf.int64)], tf.int64, stateful=False)
+        own = tf.ensure_shape(drawn, [None])[epoch.worker :: epoch.workers]
+        batches = tf.data.Dataset.from_tensor_slices(own).batch(_FETCHED_TOGETHER)
+        return batches.map(as_written(fetch), 2, deterministic=True).unbatch()
+
+
+def _kept(records: Any, flags: Any) -> Any:
+    pairs = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(flags))
+    return pairs.filter(as_written(lambda _, kept: kept)).map(as_written(lambda record, _: record))
 
 
 def _buffer_size(source: StoredSplit) -> int:
     if not source.records:
         return _BUFFER_RECORDS // 10  # the size of a record is unknown, so be careful
-    record_bytes = sum(file.bytes for file in source.files) // source.records
+    stored = sum(file.records or 0 for file in source.files)
+    record_bytes = sum(file.bytes for file in source.files) // stored
     image = source.metadata.image
     if image and image.encoding == "raw" and image.height and image.width:
         # A gzipped shard understates what its pixels take in memory.
@@ -100,7 +174,7 @@ def _buffer_size(source: StoredSplit) -> int:
 def _local_reader(source: StoredSplit) -> Any:
     paths = tf.constant([os.fsencode(file.location.path) for file in source.files])
     kinds = tf.constant([file.compression.upper().replace("NONE", "") for file in source.files])
-    return lambda file: tf.data.TFRecordDataset(paths[file], kinds[file], _READ_BYTES)
+    return lambda file: tf.data.TFRecordDataset(paths[file], kinds[file], READ_BYTES)
 
 
 def _streaming_reader(source: StoredSplit) -> Any:
@@ -113,20 +187,3 @@ def _streaming_reader(source: StoredSplit) -> Any:
     return lambda file: tf.data.Dataset.from_generator(
         chunks, args=(file,), output_signature=spec
     ).unbatch()
-
-
-def record_chunks(file: ShardFile, chunk_bytes: int = _READ_BYTES) -> Iterator[list[bytes]]:
-    """Yields a file's records many at a time, since a call from TensorFlow to Python is dear."""
-    chunk: list[bytes] = []
-    size = 0
-    try:
-        with open_records(file.location, file.compression) as opened:
-            for _, record in read_records(opened):
-                chunk.append(record)
-                size += len(record)
-                if size >= chunk_bytes:
-                    yield chunk
-                    chunk, size = [], 0
-    except DamagedRecord as damage:
-        raise DataError(f"{file.location} is damaged {damage}.") from None
-    yield chunk

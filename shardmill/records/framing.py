@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import struct
 import zlib
 from collections.abc import Iterator
@@ -60,6 +61,16 @@ def read_record(file: BinaryIO, offset: int) -> bytes | None:
         raise DamagedRecord(offset, "the file ends inside a record")
     if int.from_bytes(checksum, "little") != _masked_crc(record):
         raise DamagedRecord(offset, "the record fails its checksum")
+    return record
+
+
+def unframed(framed: bytes, offset: int) -> bytes:
+    """Returns the checked record within `framed`, which is all of it and was read at `offset`."""
+    record = read_record(io.BytesIO(framed), offset)
+    if record is None:
+        raise DamagedRecord(offset, "the file ends before this record")
+    if len(record) + OVERHEAD != len(framed):
+        raise DamagedRecord(offset, "the record has another length than the index says")
     return record
 
 

@@ -4,14 +4,18 @@ import gzip
 import io
 import struct
 from dataclasses import replace
+from itertools import accumulate
 
 import google_crc32c
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from PIL import Image
 
 from shardmill.records import features as f
 from shardmill.storage import locate
 from shardmill.versions import layout
+from shardmill.versions.index import INDEX_SCHEMA
 from shardmill.versions.metadata import Metadata, ShardInfo, StoredImage
 from shardmill.versions.version import Version
 from tests.support import serialize_example
@@ -55,16 +59,33 @@ def serialized(row, schema, encoding):
     return serialize_example(features)
 
 
+def write_index(file, rows, records):
+    """Writes the columns that reading needs."""
+    lengths = [len(record) for record in records]
+    labels = [row.get(f.LABEL) for row in rows]
+    columns = {
+        "id": [row.get(f.ID) for row in rows],
+        "label": [label if isinstance(label, int) else -1 for label in labels],
+        "offset": [0, *accumulate(lengths)][:-1],
+        "length": lengths,
+    }
+    table = pa.table(columns, pa.schema([INDEX_SCHEMA.field(name) for name in columns]))
+    with file.writing(durable=False) as path:
+        pq.write_table(table, path)
+
+
 def write_version(output, schema, splits, *, encoding="png", compression="none", **fields):
     """Publishes `splits`: for each, a list of shards that are lists of rows."""
     folder = locate(output) / fields.pop("version", "v0001")
     shards = []
     for split, parts in splits.items():
         for number, rows in enumerate(parts):
-            data = b"".join(framed(serialized(row, schema, encoding)) for row in rows)
+            records = [framed(serialized(row, schema, encoding)) for row in rows]
+            data = b"".join(records)
             data = gzip.compress(data) if compression == "gzip" else data
             name = layout.shard_name(split, number, len(parts), compression)
             (folder / name).write_bytes(data)
+            write_index(folder / layout.index_name(name), rows, records)
             shards.append(ShardInfo(name, split, len(rows), len(data), ""))
     rows = [row for parts in splits.values() for rows in parts for row in rows]
     if f.ENCODED in schema:

@@ -4,8 +4,11 @@ import pytest
 
 import shardmill
 from shardmill import DataError, UsageError
+from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as f
 from tests.loading.handmade import noise, write_version
+
+tf = import_tensorflow()
 
 SHARDS = {"train": (17, 0, 30, 6), "validation": (4, 3)}
 IDS = {
@@ -147,3 +150,70 @@ def test_an_unfinished_build_is_not_read_as_loose_records(tmp_path):
 def test_mistakes_are_refused_at_once_with_the_remedy(output, arguments, message):
     with pytest.raises(UsageError, match=message):
         shardmill.load(output, **arguments)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"seed": 1, "augment": True}, {}, {"seed": 0, "balance": True, "all_but_fold": (0, 9)}],
+    ids=["seeded", "unseeded", "balanced"],
+)
+def test_a_restored_iterator_goes_on_as_the_unbroken_one(output, tmp_path, options):
+    def rest(iterator):
+        return [(b["id"].numpy().tolist(), b["image"].numpy().tobytes()) for b in iterator]
+
+    unbroken, restored = (
+        iter(shardmill.load(output, batch_size=8, epochs=4, shuffle_buffer=9, **options))
+        for _ in range(2)
+    )
+    for _ in range(10):
+        next(unbroken)
+    saved = tf.train.Checkpoint(iterator=unbroken).save(str(tmp_path / "step"))
+    tf.train.Checkpoint(iterator=restored).restore(saved).assert_consumed()
+    expected = rest(unbroken)
+    assert len(expected) >= 14 and rest(restored) == expected
+
+
+def auto_sharded(dataset, workers, index):
+    """Applies the rewrite that `tf.distribute` applies on each machine."""
+    specs = tf.nest.flatten(dataset.element_spec)
+    variant = tf.raw_ops.AutoShardDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset),
+        num_workers=workers,
+        index=index,
+        auto_shard_policy=int(dataset.options().experimental_distribute.auto_shard_policy),
+        output_types=[spec.dtype for spec in specs],
+        output_shapes=[spec.shape for spec in specs],
+    )
+    return tf.data.experimental.from_variant(variant, dataset.element_spec)
+
+
+@pytest.mark.parametrize(
+    ("workers", "options"),
+    [(2, {"batch_size": 4}), (3, {"all_but_fold": (0, 3)}), (2, {"batch_size": 4, "seed": 1})],
+)
+def test_machines_that_tf_distribute_shards_read_each_record_once(output, workers, options):
+    found = [
+        auto_sharded(shardmill.load(output, keys="id", **options), workers, index)
+        for index in range(workers)
+    ]
+    found = [[i for b in share for i in tf.reshape(b["id"], [-1]).numpy()] for share in found]
+    folds = {"all_but_fold": options.get("all_but_fold")}
+    expected = [element["id"] for element in shardmill.data_source(output, keys="id", **folds)]
+    assert sorted(i for share in found for i in share) == sorted(expected)
+
+
+def test_tf_distribute_divides_a_balanced_epoch(output):
+    batches = shardmill.load(output, batch_size=4, keys="id", balance=True)
+    assert [len(ids(auto_sharded(batches, 2, index))) for index in (0, 1)] == [27, 26]
+
+
+def test_without_a_seed_the_order_is_new_or_follows_the_global_seed(output):
+    def order():
+        return ids(shardmill.load(output, batch_size=53, keys="id"))
+
+    assert order() != order()
+    try:
+        orders = [(tf.random.set_seed(0), order())[1] for _ in range(2)]
+    finally:
+        tf.random.set_seed(None)
+    assert orders[0] == orders[1] != IDS["train"]

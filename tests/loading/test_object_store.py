@@ -13,6 +13,7 @@ from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as f
 from tests.cluster.servers import GcsEmulator
 from tests.loading.handmade import noise, with_transform, write_version
+from tests.loading.test_epochs import auto_sharded
 
 pytestmark = pytest.mark.cluster
 
@@ -73,3 +74,18 @@ print(len(next(batches)["id"]))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=300)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"2\n", b"")
+
+
+def test_slices_folds_and_balance_there():
+    path = str(write("chosen", classes=("a",)).folder)
+    options = {"split": "train[15:25]", "all_but_fold": (0, 3), "keys": "id"}
+    expected = sorted(element["id"] for element in shardmill.data_source(path, **options))
+    for balance in (False, True):
+        found = shardmill.load_numpy(path, balance=balance, **options)
+        assert sorted(element["id"] for element in found) == expected
+
+
+def test_tf_distribute_divides_it_without_a_seed():
+    write("divided")
+    shares = (auto_sharded(shardmill.load("gs://data/divided"), 2, index) for index in (0, 1))
+    assert sorted(int(record["id"]) for share in shares for record in share) == list(range(30))

@@ -194,3 +194,12 @@ def test_serving_takes_columns_and_missing_cells(fitted, tmp_path):
     assert set(served) == {"image", PRICE, TIME, NOTE, TAGS}
     for key, value in served.items():
         assert_allclose(value[0], expected[key][1], atol=1e-6)
+
+
+def test_serving_takes_files_of_another_size_only_where_the_graph_can(fitted, tmp_path):
+    serve = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "serve.py"))["serve"]
+    (file := tmp_path / "a.png").write_bytes(encode(pixels := noise(9, 3, 11), "png"))
+    served = serve(Path(fitted["bare"]), file, [])
+    assert_allclose(served["image"].to_tensor()[0], (pixels - np.array(MEAN)) / STD, 1e-6)
+    with pytest.raises(Exception, match="takes images of 8x6"):
+        serve(Path(fitted["default"]), file, [])

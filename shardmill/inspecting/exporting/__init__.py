@@ -1,0 +1,1 @@
+"""`shardmill export`: a version's records in the formats of other readers."""
