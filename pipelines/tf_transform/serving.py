@@ -40,7 +40,8 @@ def add_file_functions(folder: Path, metadata: Metadata, fed: dict[str, Any]) ->
     specs = [fed | {IMAGE: _FILES}]
     graph.transform_files = tf.function(transform_files, specs, autograph=False)
     again = folder.with_name(f"{folder.name}.new")
-    tf.saved_model.save(graph, str(again), signatures=dict(graph.signatures))
+    signatures = {**graph.signatures, "transform_files": graph.transform_files}
+    tf.saved_model.save(graph, str(again), signatures=signatures)
     # Over the first, which has files that only tf.Transform knows of.
     shutil.copytree(again, folder, dirs_exist_ok=True)
     shutil.rmtree(again)

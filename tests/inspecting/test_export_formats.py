@@ -100,6 +100,7 @@ def test_webdataset_has_every_value(tmp_path):
     assert json.loads(members[f"{key}.json"]).items() >= expected.items()
 
 
+@pytest.mark.cluster
 def test_the_command_runs_a_beam_stage_for_many_shards(built, cli, tmp_path):
     done = cli(
         "export", built("gzip"), tmp_path, "--format", "arrayrecord", "--workers", 1, "--json"
@@ -171,7 +172,7 @@ def test_a_failure_while_files_are_moved_is_undone_now_or_by_the_next_export(tmp
 
     with monkeypatch.context() as patch:
         patch.setattr(LocalLocation, "copy_to", fail_at_the_end)
-        with pytest.raises(EnvironmentFailure, match="No space"):
+        with pytest.raises(EnvironmentFailure, match=r"no room .* none of it was kept"):
             shardmill.export(output, folder, "parquet")
     assert os.listdir(folder) == []
     assert len(parquet_rows(tmp_path / "as-if-killed")) == 3

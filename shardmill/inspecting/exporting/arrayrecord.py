@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import importlib
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
@@ -34,8 +35,9 @@ def write(path: str, records: Iterable[bytes], cells: CellMaker) -> None:
         with closing(library().ArrayRecordWriter(path, f"group_size:1,{packing}")) as writer:
             for record in records:
                 writer.write(record)
-    except RuntimeError as error:  # as which the library reports a full disk
-        raise OSError(errno.EIO, str(error), path) from None
+    except RuntimeError as error:  # as which the library reports any fault of the disk
+        is_full = os.strerror(errno.ENOSPC) in str(error)
+        raise OSError(errno.ENOSPC if is_full else errno.EIO, str(error)) from None
 
 
 def read(path: str) -> Iterator[bytes]:

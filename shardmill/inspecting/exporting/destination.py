@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -87,6 +88,13 @@ def destination(folder: Location) -> Iterator[Destination]:
             _check_empty(folder)
             try:
                 yield target
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                raise EnvironmentFailure(
+                    f"There is no room for the export in {folder}, and none of it was kept. It "
+                    "takes about as much as the dataset: free some space, or give another folder."
+                ) from error
             finally:
                 is_ours = False
                 with suppress(OSError, EnvironmentFailure):  # the next export does
