@@ -5,6 +5,7 @@
 #   ./run_local.sh SOURCE OUTPUT [options]   the same on your data; the options are those of `build`
 #   ./run_local.sh test [pytest options]     the tests
 #   ./run_local.sh test-cluster              the tests on Dask, a job service, S3 and GCS
+#   ./run_local.sh test-consumers            the tests with PyTorch, Grain, datasets and KerasHub
 #   ./run_local.sh lint                      ruff, mypy and the import rules
 #   ./run_local.sh compare-release [CASE...] the same builds with the last release and with this tree
 #
@@ -54,9 +55,9 @@ prepare() {
 
 case ${1:-} in
   -h | --help)
-    sed -n '2,11s/^# \{0,1\}//p' "${BASH_SOURCE[0]}"
+    sed -n '2,12s/^# \{0,1\}//p' "${BASH_SOURCE[0]}"
     ;;
-  test | test-cluster | lint | compare-release)
+  test | test-cluster | test-consumers | lint | compare-release)
     # SOURCE may well be a folder called test: then an OUTPUT follows that is none of our tests.
     if [ $# -ge 2 ] && [ -d "$1" ] && [[ $2 != -* && $2 != tests* ]]; then
       exec "${BASH_SOURCE[0]}" "./$1" "${@:2}"
@@ -66,6 +67,7 @@ case ${1:-} in
     case $1 in
       test) exec "$bin/python" -m pytest -q -n 2 --dist loadfile "${@:2}" ;;
       test-cluster) exec bash tests/cluster/run.sh "${@:2}" ;;
+      test-consumers) exec bash tests/consumers/run.sh "${@:2}" ;;
       compare-release) exec "$bin/python" -m tests.released.compare "${@:2}" ;;
       lint) "$bin/ruff" check . && "$bin/ruff" format --check . && "$bin/mypy" && "$bin/lint-imports" ;;
     esac

@@ -15,6 +15,7 @@ from shardmill.options import BuildOptions, ImageOptions
 from shardmill.pipelines import gates
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.estimate import estimate
+from shardmill.pipelines.reading import describe, open_for
 from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.unchanged import is_unchanged
 from shardmill.pipelines.workers import BeamWorkers, beam_workers
@@ -24,10 +25,9 @@ from shardmill.planning.plan import make_plan
 from shardmill.planning.read import Survey, read_source
 from shardmill.planning.reuse import EarlierWork
 from shardmill.processes.pools import PoolsKey
-from shardmill.sources import OpenedSource, open_source
+from shardmill.sources import OpenedSource
 from shardmill.storage import Lease, Location, locate
 from shardmill.storage.scratch import scratch_folder
-from shardmill.storage.secrets import without_secrets
 from shardmill.versions.ledger import most_common
 from shardmill.versions.output import Output
 from shardmill.versions.publish import publish, settle
@@ -53,10 +53,8 @@ def run_build(
         )
     runner.check(options, source, output.folder, reporter)
     preprocessing = _preprocessing_fingerprint(options)
-    opened = open_source(source, options.source, exclude=output.folder)
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
-    described = {"format": opened.format, "path": without_secrets(name)}
-    reporter.say(f"Source: {described['path']} ({opened.format})")
+    opened = open_for(source, output, options)
+    reporter.say(f"Source: {describe(source, opened)['path']} ({opened.format})")
     for what, value in opened.detected.items():
         reporter.say(f"  {what}: {value}")
 
@@ -86,7 +84,7 @@ def run_build(
         result.rejections = most_common(plan.ledger.rejections)
         context = Context(
             options=options,
-            source=described,
+            source=describe(source, opened),
             task=opened.task,
             survey=survey,
             decided=decided,
@@ -173,7 +171,7 @@ def _read(
     finally:
         workers.paths = {}
     workers.reporter.say("The workers do not see all of the source, so this machine reads it.")
-    opened, here = open_source(source, options.source, exclude=output.folder), Runner([])
+    opened, here = open_for(source, output, options), Runner([])
     return opened, read_source(opened, options, replace(workers, runner=here), folder / "again")
 
 

@@ -65,8 +65,9 @@ def _places(height: int, width: int) -> NDArray[np.intp]:
 
 def _measures(lines: Lines) -> list[list[int]]:
     count, channels = len(lines), lines.shape[-1]
-    levels = lines.reshape(-1, channels).astype(np.float32)
-    levels = (levels @ _GREY[:channels] if channels > 1 else levels).reshape(lines.shape[:-1])
+    pixels = lines.reshape(-1, channels).astype(np.float32)
+    levels: Levels = pixels @ _GREY[:channels] if channels > 1 else pixels
+    levels = levels.reshape(*lines.shape[:-1])
     # A shaken camera blurs one direction only.
     sharpness = 100 * _abruptness(levels).min(axis=1) ** 0.25
     levels = np.sort(levels.reshape(count, -1), axis=1)

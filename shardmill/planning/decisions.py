@@ -72,7 +72,8 @@ def decide(
     reporter: Reporter,
 ) -> Decisions:
     """Class ids and stratified splits carry on from the `previous` version."""
-    last, given = previous.metadata if previous else None, given_labels(options.splits.labels)
+    last = previous.metadata if previous else None
+    given = given_labels(options.splits.labels, options.source.text_encoding)
     if given is not None and source.label_type is None:
         source.label_type = "class"
     kind = label_kind(source, survey.labels, multi_label=options.source.multi_label, previous=last)
@@ -140,4 +141,4 @@ def report_decisions(
     if options.splits.split and not survey.has_train:
         warn("--split divides the source's train split, and this source has none.")
     if options.source.group_by and not options.splits.split:
-        warn("--group-by changes nothing without --split.")
+        warn("Without --split, --group-by only decides the folds of `load`.")

@@ -13,6 +13,7 @@ from shardmill.model.rejections import Reason
 from shardmill.model.text import count
 from shardmill.options import BuildOptions
 from shardmill.processes.shuffle import rows_in
+from shardmill.sources.encoding import decode
 from shardmill.storage import Location, locate
 from shardmill.storage.sorted_runs import SortedRun, write_run
 from shardmill.versions.ledger import Ledger
@@ -21,7 +22,11 @@ from shardmill.versions.sorted_index import with_keys
 
 def read_exclusions(options: BuildOptions, folder: Location) -> list[SortedRun]:
     """Returns runs with an `id` column, in which each id stands once."""
-    ids = {id for path in options.choice.exclude for id in _ids(locate(path))}
+    ids = {
+        id
+        for path in options.choice.exclude
+        for id in _ids(locate(path), options.source.text_encoding)
+    }
     if not ids:
         return []
     table = pa.table({"id": pa.array(sorted(ids), pa.large_string())})
@@ -37,9 +42,9 @@ def warn_of_unknown_ids(excluded: list[SortedRun], ledger: Ledger, reporter: Rep
         )
 
 
-def _ids(file: Location) -> Iterator[str]:
+def _ids(file: Location, encoding: str | None) -> Iterator[str]:
     try:
-        text = file.read_bytes().decode("utf-8-sig")
+        text = decode(file.read_bytes(), f"--exclude {file}", encoding)
     except OSError as error:
         raise UsageError(
             f"--exclude {file}: {error.strerror or error}. Give a file with an id on each line."

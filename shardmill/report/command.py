@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
-from typing import Any
 
 from shardmill.options import BuildOptions
-from shardmill.options.declare import flag
+from shardmill.sources import Command
+from shardmill.sources.doubts import Choice
 from shardmill.storage import locate
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
@@ -15,25 +14,18 @@ from shardmill.versions.metadata import Metadata
 
 def excluding_command(metadata: Metadata, output: str) -> str:
     """Where only Python can spell the source or an option, `...` stands for the rest."""
-    exclude = f"--exclude={output.rstrip('/')}/{metadata.version}/{layout.QUALITY}"
+    file = f"{output.rstrip('/')}/{metadata.version}/{layout.QUALITY}"
     source, options = metadata.source.get("path", ""), metadata.options
-    is_path = (
-        "://" in source or locate(source).is_file() or locate(source).is_dir() or "*" in source
-    )
-    if not (source and is_path) or isinstance(options.get("labels"), list):
-        return f"shardmill build ... {shlex.quote(exclude)}"
-    defaults = BuildOptions().to_flat()
-    changed = {name: value for name, value in options.items() if value != defaults.get(name)}
-    flags = (word for name, value in changed.items() for word in _words(name, value))
-    return shlex.join(["shardmill", "build", source, output, *flags, exclude])
+    if not _is_path(source) or isinstance(options.get("labels"), list):
+        return f"shardmill build ... --exclude {shlex.quote(file)}"
+    usual = BuildOptions().to_flat()
+    given = {name: value for name, value in options.items() if value != usual.get(name)}
+    more = Choice("", {"exclude": [*given.get("exclude", ()), file]})
+    return Command(source, output, given).text(more)
 
 
-def _words(name: str, value: Any) -> Iterator[str]:
-    if value is True:
-        yield flag(name)
-    elif isinstance(value, list) and BuildOptions.declarations()[name].repeatable:
-        yield from (f"{flag(name)}={item}" for item in value)
-    elif isinstance(value, dict):
-        yield f"{flag(name)}={','.join(f'{key}={item}' for key, item in value.items())}"
-    else:
-        yield f"{flag(name)}={','.join(map(str, value)) if isinstance(value, list) else value}"
+def _is_path(source: str) -> bool:
+    """A source in memory is described by the name of its type."""
+    if not source.isidentifier():
+        return bool(source)
+    return locate(source).is_file() or locate(source).is_dir()

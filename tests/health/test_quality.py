@@ -145,7 +145,7 @@ def test_exclude_takes_ids_as_people_save_them_and_warns_of_unknown_ones(tmp_pat
     source = class_folders(tmp_path / "in", 3)
     (source / "dog/broken.jpg").write_text("no image")
     (tmp_path / "a.txt").write_bytes("\ufeffcat/000.jpg \r\n\r\ndog/broken.jpg\r\n".encode())
-    (tmp_path / "b.txt").write_text("cat/000.jpg\ncat/001\n")
+    (tmp_path / "b.txt").write_text("cat/000.jpg\ncat/001\n", "utf-16")
     options = {"exclude": [tmp_path / "a.txt", tmp_path / "b.txt"], "max_rejects": 0}
     result = build(source, tmp_path / "out", **options)
     assert [(line["id"], line["reason"]) for line in lines(result.path)] == [

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shardmill.health.duplicates.similar.alignment import Scores, compare
-from shardmill.health.duplicates.similar.neighbours import NEIGHBOURS, Clusters, Neighbours, Numbers
+from shardmill.health.duplicates.similar.neighbours import Clusters, Neighbours, Numbers
 from shardmill.health.duplicates.similar.outlines import LENGTH, outlines, views
 from shardmill.health.duplicates.similar.windows import Cells
 from shardmill.processes.workers import report_progress
