@@ -66,7 +66,7 @@ def _places(height: int, width: int) -> NDArray[np.intp]:
 def _measures(lines: Lines) -> list[list[int]]:
     count, channels = len(lines), lines.shape[-1]
     pixels = lines.reshape(-1, channels).astype(np.float32)
-    levels: Levels = pixels @ _GREY[:channels] if channels > 1 else pixels
+    levels: Levels = np.asarray(pixels @ _GREY[:channels] if channels > 1 else pixels)
     levels = levels.reshape(*lines.shape[:-1])
     # A shaken camera blurs one direction only.
     sharpness = 100 * _abruptness(levels).min(axis=1) ** 0.25
