@@ -11,7 +11,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.text import did_you_mean
 from shardmill.options import BuildOptions
 from shardmill.options.build import labels_source
-from shardmill.options.declare import path
+from shardmill.options.declare import path, paths
 
 
 def read_job(file: str) -> dict[str, Any]:
@@ -26,12 +26,17 @@ def read_job(file: str) -> dict[str, Any]:
     return dict(_values(file, table))
 
 
+def _beside(file: str, value: Any) -> Any:
+    if isinstance(value, str) and value and "://" not in value:
+        return os.path.join(os.path.dirname(file), os.path.expanduser(value))
+    return value
+
+
 def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     declared = BuildOptions.declarations()
     kinds = {"source": str, "output": str, "beam_options": list, "json": bool}
-    paths = {"source", "output"} | {
-        n for n, d in declared.items() if d.parse in (path, labels_source)
-    }
+    lists = {n for n, d in declared.items() if d.parse is paths}
+    singles = {n for n, d in declared.items() if d.parse in (path, labels_source)}
     seen = set()
     for key, value in table.items():
         name = key.replace("-", "_")
@@ -45,8 +50,10 @@ def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         seen.add(name)
         if not isinstance(value, kinds.get(name, object)):
             raise UsageError(f"{file}: {key} cannot be {value!r}: give a {kinds[name].__name__}.")
-        if name in paths and isinstance(value, str) and value and "://" not in value:
-            value = os.path.join(os.path.dirname(file), os.path.expanduser(value))
+        if name in lists and isinstance(value, list):
+            value = [_beside(file, item) for item in value]
+        elif name in {"source", "output", *singles, *lists}:
+            value = _beside(file, value)
         try:
             if name in declared:  # alone, since a flag may supply what it goes with
                 declared[name].parse(value)
