@@ -15,7 +15,8 @@ from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.progress import Reporter
 from shardmill.model.summaries import Summary
 from shardmill.model.text import count
-from shardmill.pipelines.runners.runner import Runner, is_under_ipython
+from shardmill.pipelines.runners.runner import Runner
+from shardmill.pipelines.runners.submission import Submission
 from shardmill.processes.pool import Pool
 from shardmill.processes.pools import Pools, PoolsKey
 from shardmill.processes.workers import Part, S, Workers, on_progress, summary_type
@@ -99,10 +100,11 @@ class BeamWorkers(Workers):
                 (self.scratch / "started").write_bytes(b"")
                 job.paths = {"OUTPUT": self.scratch, **self.paths}
                 stack.enter_context(progress_from(folder / "progress", progress))
+            runner = self.runner.for_stage(Submission(title, len(parts), self.reporter.say))
             if self.apart is None:
-                self.runner.run(job.expand, self.pools.stop)
+                runner.run(job.expand, self.pools.stop)
             else:
-                self.runner.run_apart(job.expand, self.apart)
+                runner.run_apart(job.expand, self.apart)
         result = read_json(job.summary_file, tuple[int, set[str], kind])  # type: ignore[valid-type]
         if result is None or not (writes or result[0] == len(parts)):
             raise EnvironmentFailure(
@@ -157,5 +159,5 @@ def beam_workers(
     apart = Pool(1, "shardmill.transforms", {})
     with key.own() as pools, closing(apart):
         yield BeamWorkers(
-            runner, key, pools, apart if is_under_ipython() else None, scratch, reporter
+            runner, key, pools, apart if runner.needs_own_process else None, scratch, reporter
         )

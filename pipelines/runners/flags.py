@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import difflib
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,12 +17,32 @@ from shardmill.storage.secrets import without_secrets
 
 _EMBEDDED = {"direct", "bundlebaseddirect", "switchingdirect", "testdirect", "fnapi"}
 _USUAL = ("DirectRunner", "DaskRunner", "DataflowRunner", "FlinkRunner", "SparkRunner",
-          "PortableRunner")  # fmt: skip
+          "PrismRunner", "PortableRunner")  # fmt: skip
 _RUNNER_OF_FLAG = {
     "--dask_": "DaskRunner",
     "--job_endpoint": "PortableRunner",
     "--flink_": "FlinkRunner",
     "--spark_": "SparkRunner",
+    "--prism_": "PrismRunner",
+}
+_IN_STAGES = "A build runs several jobs, each made from the results of the last"
+_REFUSED = {
+    "--dry_run": "Beam's --dry_run would build nothing. Put Shardmill's --dry-run before the `--`.",
+    "--template_location": f"{_IN_STAGES}, so it cannot be a template. Drop --template_location.",
+    "--output_executable_path": f"{_IN_STAGES}, not one jar. Drop --output_executable_path.",
+    "--update": f"{_IN_STAGES}, so it cannot replace a running one. Drop --update.",
+    "--streaming": "A build is a batch job. Drop --streaming.",
+}
+# Options that limit or place the work, and the kinds of runner that heed them.
+_HEEDED_BY = {
+    **dict.fromkeys(
+        ("--num_workers", "--max_num_workers", "--machine_type", "--worker_machine_type"),
+        ("dataflow", "testdataflow"),
+    ),
+    "--parallelism": ("flink", "spark", "portable"),
+    "--flink_master": ("flink", "portable"),
+    "--spark_master_url": ("spark",),
+    "--dask_client_address": ("dask",),
 }
 
 
@@ -33,11 +54,30 @@ class Engine(enum.Enum):
 
 @dataclass(frozen=True)
 class BeamFlags:
-    """`values` has every option that Beam knows, by its attribute name, defaults included."""
+    """`values` has every option that Beam knows, by its attribute name, defaults included.
+
+    Attributes:
+        given: The flags that the user wrote.
+        known: The flags that Beam has.
+    """
 
     engine: Engine
     runner: str
     values: dict[str, Any]
+    given: frozenset[str] = frozenset()
+    known: frozenset[str] = frozenset()
+
+    @property
+    def kind(self) -> str:
+        return _kind(self.runner)
+
+    @property
+    def unknown(self) -> frozenset[str]:
+        return self.given - self.known
+
+    @property
+    def unheeded(self) -> list[str]:
+        return [f for f, kinds in _HEEDED_BY.items() if f in self.given and self.kind not in kinds]
 
 
 class _FlagParser(argparse.ArgumentParser):
@@ -58,10 +98,14 @@ def _beams_parser() -> _FlagParser:
     return parser
 
 
+def _kind(runner: str) -> str:
+    return runner.rpartition(".")[2].lower().removesuffix("runner")
+
+
 def _engine(runner: str) -> Engine:
     from apache_beam.runners.runner import create_runner
 
-    short = runner.rpartition(".")[2].lower().removesuffix("runner")
+    short = _kind(runner)
     if short in _EMBEDDED:
         return Engine.EMBEDDED
     try:
@@ -92,6 +136,12 @@ def _check_dask_numbers(values: argparse.Namespace) -> None:
             raise UsageError(f"{name} takes a whole number of at least 1.")
 
 
+def _is_mistyped(name: str, known: frozenset[str]) -> bool:
+    """Whether it is within a letter or two of one of Beam's options, as no job service's is."""
+    near = difflib.get_close_matches(name, known, cutoff=0.9)
+    return any(abs(len(name) - len(option)) <= 2 for option in near)
+
+
 def read_flags(arguments: Sequence[str]) -> BeamFlags:
     """Raises `UsageError` for options that would not do what they say."""
     # Messages name flags alone, because a value may be a credential.
@@ -102,7 +152,10 @@ def read_flags(arguments: Sequence[str]) -> BeamFlags:
     values, unknown = parser.parse_known_args(arguments)
     ours = {"--json", "--job", *map(flag, BuildOptions.declarations())}
     strange = {argument.partition("=")[0] for argument in unknown}
+    known = frozenset(parser._option_string_actions)
     for name in given:
+        if name in _REFUSED:
+            raise UsageError(_REFUSED[name])
         if name.startswith("--s3_"):
             raise UsageError(
                 f"Shardmill does not use {name}. Give the server and the credentials in the "
@@ -115,15 +168,12 @@ def read_flags(arguments: Sequence[str]) -> BeamFlags:
             if name.startswith(prefix) and engine is Engine.EMBEDDED:
                 raise UsageError(f"{name} has no effect without a runner. Add --runner={wanted}.")
         # A job service has options of its own, which only it can judge.
-        if name in strange and engine is not Engine.PORTABLE:
-            suggestion = did_you_mean(name, parser._option_string_actions)
-            raise UsageError(f"Beam has no option {name}.{suggestion}")
+        if name in strange and (engine is not Engine.PORTABLE or _is_mistyped(name, known)):
+            raise UsageError(f"Beam has no option {name}.{did_you_mean(name, known)}")
     if unknown and (engine is not Engine.PORTABLE or not unknown[0].startswith("--")):
         raise UsageError(
             "Each of Beam's options starts with two dashes, as in --runner=DaskRunner."
         )
     if engine is Engine.DASK:
         _check_dask_numbers(values)
-    if values.streaming:
-        raise UsageError("A build is a batch job. Drop --streaming.")
-    return BeamFlags(engine, runner, vars(values))
+    return BeamFlags(engine, runner, vars(values), frozenset(given), known)

@@ -7,7 +7,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from shardmill.model.errors import EnvironmentFailure, UsageError
@@ -15,10 +19,14 @@ from shardmill.model.progress import Reporter
 from shardmill.model.text import count
 from shardmill.options import BuildOptions
 from shardmill.pipelines.runners.flags import BeamFlags, Engine, read_flags
+from shardmill.pipelines.runners.submission import SECONDS_TO_CANCEL, Submission
+from shardmill.processes.cores import usable_cores
 from shardmill.processes.pool import Pool, ProcessDied
 from shardmill.storage import Location, locate
+from shardmill.storage.scratch import scratch_folder
 
 _SECONDS_TO_WIND_DOWN = 10
+_SECONDS_BETWEEN_LOOKS = 0.25
 _THREADS_ASSUMED = 32
 _IN_PROCESS = {"direct_running_mode": "in_memory", "direct_num_workers": 1}
 
@@ -33,17 +41,36 @@ class Runner:
             with _quiet_runners():
                 self._flags = read_flags(self._arguments)
         self.workers, self.threads = 1, _THREADS_ASSUMED  # unless the runner tells
+        self._submission = Submission()
+
+    def for_stage(self, submission: Submission) -> Runner:
+        """Returns this runner, ready to run that stage."""
+        ready = copy(self)
+        ready._submission = submission
+        return ready
 
     @property
     def is_embedded(self) -> bool:
         """Whether DoFns run on this machine, in Beam's embedded engine."""
         return self._flags.engine is Engine.EMBEDDED
 
+    @property
+    def needs_own_process(self) -> bool:
+        """With LOOPBACK, Beam's worker would print each DoFn's traceback to the user's terminal."""
+        if self._flags.engine is Engine.PORTABLE:
+            from shardmill.pipelines.runners.portable_options import stays_on_this_machine
+
+            if stays_on_this_machine(self._flags):
+                return True
+        return _is_under_ipython()
+
     def check(
         self, options: BuildOptions, source: object, output: Location, reporter: Reporter
     ) -> None:
         """Refuses, or warns of, what this runner cannot do, before any work starts."""
         flags = self._flags
+        for name in flags.unheeded:
+            reporter.warn(f"{name} has no effect on {flags.runner}.")
         if self.is_embedded:
             if any(flags.values.get(name, value) != value for name, value in _IN_PROCESS.items()):
                 reporter.warn(
@@ -56,13 +83,7 @@ class Runner:
                 self._check_dask(options, reporter)
                 elsewhere = True
             else:
-                from shardmill.pipelines.runners.on_portable import (
-                    check_options,
-                    stays_on_this_machine,
-                )
-
-                check_options(self._arguments, flags)
-                elsewhere = not stays_on_this_machine(flags)
+                elsewhere = self._check_portable(reporter)
         if elsewhere and (local := _local_paths(options, source, output)):
             reporter.warn(
                 f"{flags.runner} works on other machines, but {' and '.join(local)} "
@@ -75,6 +96,23 @@ class Runner:
                 f"tf.Transform runs on this machine, not on {flags.runner}, and reads the shards "
                 "once they are written."
             )
+
+    def _check_portable(self, reporter: Reporter) -> bool:
+        """Returns whether the work leaves this machine."""
+        from shardmill.pipelines.runners.on_portable import check_options
+        from shardmill.pipelines.runners.portable_options import service_for, stays_on_this_machine
+
+        check_options(self._arguments, self._flags, reporter)
+        if stays_on_this_machine(self._flags):
+            self.threads = usable_cores()
+            return False
+        if capacity := service_for(self._flags).capacity():
+            self.threads = capacity.threads  # Not `workers`: a few copies are not worth a job.
+            reporter.say(
+                f"Runner: {self._flags.runner}, with {count(self.threads, 'slot')} on "
+                f"{count(capacity.machines, 'worker')}"
+            )
+        return True
 
     def _check_dask(self, options: BuildOptions, reporter: Reporter) -> None:
         from shardmill.pipelines.runners.on_dask import worker_threads
@@ -110,9 +148,18 @@ class Runner:
     def run_apart(self, expand: Callable[[Any], object], process: Pool) -> None:
         """Like `run`, in another process."""
         try:
-            process.submit(self.run, expand).result()
+            with scratch_folder() as folder, open(f"{folder}/said", "w+") as said:
+                apart = replace(self._submission, say=partial(_append, said.name))
+                job = process.submit(self.for_stage(apart).run, expand)
+                while True:  # What that process prints is not shown.
+                    over = wait([job], _SECONDS_BETWEEN_LOOKS).done
+                    for line in said.read().splitlines():
+                        self._submission.say(line)
+                    if over:
+                        return job.result()
         except KeyboardInterrupt:
-            process.close(grace=_SECONDS_TO_WIND_DOWN)
+            cancelling = SECONDS_TO_CANCEL if self._flags.engine is Engine.PORTABLE else 0
+            process.close(grace=_SECONDS_TO_WIND_DOWN + cancelling)
             raise
         except ProcessDied as died:
             raise EnvironmentFailure(
@@ -127,12 +174,17 @@ class Runner:
         elif self._flags.engine is Engine.PORTABLE:
             from shardmill.pipelines.runners.on_portable import run_on_portable
 
-            run_on_portable(expand, self._arguments, self._flags, job)
+            run_on_portable(expand, self._arguments, self._flags, self._submission, job)
         else:
             _run_embedded(expand, self._arguments)
 
 
-def is_under_ipython() -> bool:
+def _append(file: str, line: str) -> None:
+    with open(file, "a") as said:
+        said.write(f"{line}\n")
+
+
+def _is_under_ipython() -> bool:
     """There Beam imports its dataframe module, which fails with pandas 3, and refuses Dask."""
     ipython = sys.modules.get("IPython")
     return ipython is not None and ipython.get_ipython() is not None

@@ -28,14 +28,16 @@ _EXTRAS = {"s3", "gcs", "heic"}  # those of them that are installed here
 def _requirements() -> Iterator[str]:
     """Pins each dependency to its version here, because other versions can give other bytes."""
     for line in metadata.requires("shardmill") or ():
-        name = re.split(r"[^\w.-]", line, maxsplit=1)[0]
-        extra = re.search(r"""extra == ["'](\w+)""", line)
+        name, marker = re.split(r"[^\w.-]", line, maxsplit=1)[0], line.partition(";")[2].strip()
+        extra = re.search(r"""extra == ["'](\w+)""", marker)
         if name not in _NOT_SHIPPED and (extra is None or extra[1] in _EXTRAS):
             try:
-                yield f"{name}=={metadata.version(name).partition('+')[0]}"
+                pinned = f"{name}=={metadata.version(name).partition('+')[0]}"
             except metadata.PackageNotFoundError:
-                if extra is None:  # A build such as tensorflow-cpu stands in for it here.
+                if not marker:  # A build such as tensorflow-cpu stands in for it here.
                     yield line
+            else:
+                yield f"{pinned}; {marker}" if marker and extra is None else pinned
 
 
 def _files() -> Iterator[tuple[str, bytes]]:

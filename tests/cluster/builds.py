@@ -44,9 +44,10 @@ def upload(folder, target, every=1):
     return names
 
 
-def start(*arguments):
-    command = [BIN / "shardmill", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+def start(*arguments, prefix=()):
+    command = [*prefix, BIN / "shardmill", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, process_group=0, **pipes)
 
 
 def finish(process):

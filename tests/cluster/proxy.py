@@ -1,4 +1,4 @@
-"""An HTTP proxy on loopback that records a store's requests and can disturb them."""
+"""An HTTP proxy that records a store's requests and can disturb them."""
 
 import http.client
 import json
@@ -20,6 +20,7 @@ class Request:
     target: str
     headers: dict
     body: bytes
+    sender: str = ""
 
     @property
     def path(self):
@@ -55,14 +56,14 @@ class Answer:
 class Proxy:
     """`rule(request, forward)` returns the answer, or None to hang up without one."""
 
-    def __init__(self, server):
+    def __init__(self, server, address="127.0.0.1"):
         self.server = server
         self.requests = []
         self.bytes_a_second = math.inf  # of uploads
         self.rule = lambda request, forward: forward(request)
         # The GCS emulator serves one request at a time, and drops those that queue up.
         self._turn = threading.Lock() if server.scheme == "gs" else nullcontext()
-        self._http = _Listener(("127.0.0.1", 0), _Handler)
+        self._http = _Listener((address, 0), _Handler)
         self._http.proxy = self
         self.port = self._http.server_port
 
@@ -117,7 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
     def relay(self):
         proxy = self.server.proxy
         body = b"".join(self._pieces(int(self.headers.get("Content-Length", 0))))
-        request = Request(self.command, self.path, dict(self.headers), body)
+        request = Request(self.command, self.path, dict(self.headers), body, self.client_address[0])
         proxy.requests.append(request)
         answer = proxy.rule(request, proxy.forward)
         self.close_connection = answer is None or answer.cut

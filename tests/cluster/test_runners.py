@@ -42,6 +42,14 @@ def warnings_of(flags, source="s3://in/photos", output="s3://out/data", **option
         (["--runner=PortableRunner"], "needs --job_endpoint"),
         ([*FLINK, "--size", "224"], "Put it before the `--`"),
         ([*FLINK, "--streaming"], "Drop --streaming"),
+        (["--dry_run=true"], "Shardmill's --dry-run"),
+        (["--runner=DataflowRunner", "--template_location=gs://data/t"], "cannot be a template"),
+        (["--runner=DataflowRunner", "--max_num_wrokers=3"], "mean '--max_num_workers'"),
+        (["--runner=DataflowRunner", "--most_workers=3"], "Neither Beam nor DataflowRunner"),
+        ([*FLINK, "--paralelism=3"], "mean '--parallelism'"),
+        ([*FLINK, "--output_executable_path=job.jar"], "not one jar"),
+        (["--runner=FlinkRunner", "--flink_master=127.0.0.2:1"], "add --artifacts_dir"),
+        (["--prism_location=prism"], "Add --runner=PrismRunner"),
         ([*FLINK, "--environment_type=PROCESS"], "process_command"),
         ([*FLINK, "--s3_secret_access_key=hunter2"], "AWS_SECRET_ACCESS_KEY"),
     ],
@@ -86,13 +94,17 @@ def test_what_a_remote_runner_warns_of():
     assert "SOURCE (photos) is a local path" in warnings_of(FLINK, source="photos")
     assert warnings_of(FLINK, source="list.csv", image_root="gs://in/photos") == ""
     assert warnings_of([*FLINK, "--environment_type=LOOPBACK"], "photos", "out") == ""
+    assert warnings_of(["--runner=PrismRunner"], "photos", "out") == ""
+    assert "no effect on FlinkRunner" in warnings_of([*FLINK, "--max_num_workers=3"])
+    assert "unchecked" in warnings_of([*FLINK, "--flink_submit_uber_jar", "--object_reuse"])
     assert "tf.Transform runs on this machine" in warnings_of(FLINK, size=8, transform=True)
 
 
 @pytest.mark.parametrize(
     ("flags", "needed"),
     [
-        (["--runner=SparkRunner"], True),
+        (["--runner=SparkRunner"], False),
+        (["--runner=SparkRunner", "--spark_master_url=spark://127.0.0.1:1"], True),
         ([*FLINK, "--setup_file=mine/setup.py"], True),
         ([*FLINK, "--environment_type=EXTERNAL", "--environment_config=127.0.0.1:1"], True),
         ([*FLINK, "--environment_config=my/image"], False),
@@ -101,7 +113,7 @@ def test_what_a_remote_runner_warns_of():
     ],
 )
 def test_the_package_is_sent_unless_the_user_supplies_it(flags, needed):
-    from shardmill.pipelines.runners.on_portable import workers_need_wheel
+    from shardmill.pipelines.runners.portable_options import workers_need_wheel
 
     assert workers_need_wheel(read_flags(flags)) is needed
 

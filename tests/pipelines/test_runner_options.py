@@ -6,8 +6,9 @@ from importlib import metadata
 
 import pytest
 
-from shardmill import UsageError
+from shardmill import ShardmillError, UsageError
 from shardmill.pipelines.runners.flags import read_flags
+from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.runners.shipping import make_wheel
 
 FLINK = ["--runner=FlinkRunner", "--flink_master=127.0.0.1:1"]
@@ -25,11 +26,8 @@ def test_an_image_that_replaces_the_wheel_is_the_one_that_starts(option):
     from apache_beam.options.pipeline_options import PortableOptions, WorkerOptions
     from apache_beam.transforms.environments import Environment
 
-    from shardmill.pipelines.runners.on_portable import (
-        check_options,
-        pipeline_options,
-        workers_need_wheel,
-    )
+    from shardmill.pipelines.runners.on_portable import check_options
+    from shardmill.pipelines.runners.portable_options import pipeline_options, workers_need_wheel
 
     arguments = [*FLINK, *option.split()]
     flags = read_flags(arguments)
@@ -53,6 +51,49 @@ def test_workers_get_tensorflow_where_the_driver_has_it_under_another_name(tmp_p
     with zipfile.ZipFile(make_wheel(str(tmp_path))) as wheel:
         (info,) = (path for path in zipfile.Path(wheel).iterdir() if path.suffix == ".dist-info")
         assert metadata.PathDistribution(info).requires == ["pillow==12.1", "tensorflow>=2.21"]
+
+
+def test_a_worker_on_arm_is_not_asked_for_what_has_no_wheels_there():
+    from packaging.requirements import Requirement
+
+    from shardmill.pipelines.runners.shipping import _requirements
+
+    def wanted(machine):
+        platform = {"platform_machine": machine, "sys_platform": "linux"}
+        requirements = map(Requirement, _requirements())
+        return {r.name for r in requirements if not r.marker or r.marker.evaluate(platform)}
+
+    assert wanted("x86_64") - wanted("aarch64") == {"cykooz.resizer"}
+    assert {"pillow", "boto3"} <= wanted("aarch64")
+
+
+@pytest.mark.parametrize(
+    ("free", "total", "given", "parts", "expected"),
+    [(6, 8, [], 100, 6), (6, 8, [], 3, 3), (0, 8, [], 100, 8), (0, 0, [], 100, 32),
+     (6, 8, ["--parallelism=50"], 100, 50)],
+)  # fmt: skip
+def test_flink_is_asked_for_the_slots_that_it_has(monkeypatch, free, total, given, parts, expected):
+    from shardmill.pipelines.runners.portable_options import service_for
+
+    overview = {"slots-available": free, "slots-total": total}
+    monkeypatch.setattr("shardmill.pipelines.runners.on_flink.ask", lambda url: overview)
+    ours = service_for(read_flags([*FLINK, *given])).defaults(parts)
+    assert read_flags([*ours, *FLINK, *given]).values["parallelism"] == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--flink_master=127.0.0.1:1"], "Cannot ask Flink at http://127.0.0.1:1"),
+        (["--flink_job_server_jar=absent.jar"], "Cannot get Beam's job server"),
+        (["--job_server_java_launcher=no-java"], "needs no-java"),
+        (["--job_server_java_launcher=false"], "job server ended with status 1"),
+    ],
+)
+def test_a_job_that_cannot_be_submitted(options, message):
+    flags = ["--runner=FlinkRunner", f"--flink_job_server_jar={__file__}", *options]
+    with pytest.raises(ShardmillError, match=message):
+        Runner(flags).run(lambda pipeline: None)
 
 
 @pytest.mark.parametrize("option", ["connection_timeout=90s", "npartitions=0", "partition_size=-1"])
