@@ -12,7 +12,8 @@ from shardmill.options.declare import flag
 from shardmill.sources.doubts import Choice
 from shardmill.storage.secrets import without_secrets
 
-_PATHS = ("masks", "join", "legend", "image_root")
+_PATHS = ("masks", "legend", "image_root")
+_REPEATED_PATHS = ("join", "exclude")
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Command:
         return f"./{near}" if near.startswith("-") and near != path else near
 
     def _flag(self, name: str, value: Any) -> Iterator[str]:
-        if name == "join":
+        if name in _REPEATED_PATHS:
             yield from (
                 word for file in dict.fromkeys(value) for word in (flag(name), self.spelt(file))
             )
