@@ -33,6 +33,7 @@ def of_version(version, *, placed=True):
     found = {path.relative_to(version).as_posix(): _content(path) for path in files}
     found["dataset.json"] = _without(found["dataset.json"], "created", "libraries", "plan_digest")
     _leave_out_additions(found)
+    _leave_out_the_recipe(found["dataset.json"])
     for counts in (found["dataset.json"][key] for key in ("rejections", "annotation_problems")):
         if "(order)" in counts:  # commonest first; the release left equal counts in no set order
             counts["(order)"] = [counts[key] for key in counts["(order)"]]
@@ -52,12 +53,20 @@ def of_version(version, *, placed=True):
 def _leave_out_additions(found):
     found.pop("quality.jsonl", None)
     found["dataset.json"].pop("quality", None)
+    found["dataset.json"]["source"].pop("reading", None)
     similar = [line for line in found["duplicates.jsonl"] if json.loads(line)["kind"] == "similar"]
     found["duplicates.jsonl"] = [line for line in found["duplicates.jsonl"] if line not in similar]
     counts = _without(found["dataset.json"]["duplicates"], "similar", "similar_leaks", "(order)")
     counts["groups"] -= len(similar)
     counts["label_conflicts"] -= sum(json.loads(line)["label_conflict"] for line in similar)
     found["dataset.json"]["duplicates"] = counts
+
+
+def _leave_out_the_recipe(metadata):
+    """The release's recipe names the HEIC decoder, and a shard's digest holds the recipe."""
+    del metadata["pixel_recipe"]
+    for shard in metadata["shards"]:
+        del shard["digest"]
 
 
 def _without(mapping, *keys):

@@ -51,7 +51,7 @@ def test_attention_comes_first_and_users_text_stays_text(browser, classified):
         ]
         assert page.locator("script, [onerror]").count() == 0
         assert SCRIPT in page.locator("#classes td.name").all_inner_texts()
-        assert page.get_by_alt_text(QUOTED, exact=True).count() == 1
+        assert page.locator("#samples").get_by_alt_text(QUOTED, exact=True).count() == 1
         assert page.locator("#rejections dt").all_inner_texts() == ["<i>broken.jpg"]
         assert [len(widths(page, part)) for part in ("#samples", "#duplicates", "#odd")] == [
             13,
