@@ -76,7 +76,8 @@ def test_planted_faults_are_listed_worst_first_and_stored(planted, tmp_path, opt
 
 def test_the_reports_command_leaves_them_out_and_decodes_nothing(planted, tmp_path, capsys):
     options = {"size": "40x30", "split": {"train": 0.5, "test": 0.5}, "stratify": True, "seed": 3}
-    first = build(planted, tmp_path / "my out", max_shrink="50%", **options)
+    (earlier := tmp_path / "left out.txt").write_text("sound/1.jpg\n")
+    first = build(planted, tmp_path / "my out", max_shrink="50%", exclude=[earlier], **options)
     page = Path(first.path, "report.html").read_text()
     command = html.unescape(re.search('class="command"><code>(.*?)</code>', page)[1])
     assert (
@@ -84,7 +85,7 @@ def test_the_reports_command_leaves_them_out_and_decodes_nothing(planted, tmp_pa
     )
     second = json.loads(capsys.readouterr().out)
     poor = {line["id"] for line in lines(first.path, "quality.jsonl")}
-    assert (second["decoded"], second["rejections"]) == (0, {"excluded": len(poor)})
+    assert (second["decoded"], second["rejections"]) == (0, {"excluded": len(poor) + 1})
     assert records(second["path"]) == {
         k: v for k, v in records(first.path).items() if k not in poor
     }

@@ -4,6 +4,7 @@ import csv
 import io
 import zipfile
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -65,6 +66,17 @@ def test_planted_copies_are_found_between_splits(photos, entries_of, find, way):
     planted = {(f"test/{n}", f"train/{n}") for n in range(120)}
     assert len(found & planted) >= 0.9 * len(planted)
     assert len(found - planted) <= 1
+
+
+def test_a_photos_copies_do_not_hide_each_other(photos, entries_of, find):
+    copies = [entries_of("test", map(change, photos[:120])) for change in COPIES.values()]
+    copies = [replace(own, id=f"{own.id} {way}") for way, each in enumerate(copies) for own in each]
+    found = find(entries_of("train", photos[:120]) + copies, similar="leaks")
+    groups = [set(line["ids"]) for line in found.lines]
+    for way in range(len(COPIES)):
+        planted = [{f"test/{n} {way}", f"train/{n}"} for n in range(120)]
+        assert sum(any(pair <= group for group in groups) for pair in planted) >= 0.9 * 120, way
+    assert all(len({id.split()[0].split("/")[1] for id in group}) == 1 for group in groups)
 
 
 def on_white(photo):

@@ -7,8 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shardmill.health.duplicates.likeness import Flags
 from shardmill.health.duplicates.similar.alignment import Scores, compare
-from shardmill.health.duplicates.similar.neighbours import Clusters, Neighbours, Numbers
+from shardmill.health.duplicates.similar.neighbours import (
+    MOST_NEIGHBOURS,
+    NEIGHBOURS,
+    Clusters,
+    Neighbours,
+    Numbers,
+)
 from shardmill.health.duplicates.similar.outlines import LENGTH, outlines, views
 from shardmill.health.duplicates.similar.windows import Cells
 from shardmill.processes.workers import report_progress
@@ -27,6 +34,7 @@ _SHARE_OF_ORDINARY = 0.36
 _ORDINARY = 7  # the place of that neighbour, by score
 # Pictures with no plain part do not agree better by chance. Such neighbours are frames of a burst.
 _ALL_BUSY, _MOST_ORDINARY_IF_BUSY = 0.95, 0.6
+_CROWD = 2  # a picture with so many matches is aligned with the further neighbours too
 
 
 class Matches(NamedTuple):
@@ -53,19 +61,34 @@ def find_matches(sought: Cells, members: Cells, own: Numbers) -> Iterator[Matche
 def _scores(sought: Cells, members: Cells, near: Neighbours) -> Scores:
     """Returns the score of each neighbour that is a match, else 0."""
     scores, busy = np.zeros((2, *near.members.shape))
-    away = 1 - near.products / LENGTH**2
-    first = away <= np.maximum(_SHARE_OF_FARTHEST * away[:, -1:], _NEAR_ENOUGH)
+    away, usual = 1 - near.products / LENGTH**2, np.arange(MOST_NEIGHBOURS) < NEIGHBOURS
+    first = away <= np.maximum(_SHARE_OF_FARTHEST * away[:, NEIGHBOURS - 1, None], _NEAR_ENOUGH)
     first[:, 0], first[:, _FIRST:] = True, False
     first &= away <= _TOO_FAR
 
-    def align(wanted: np.typing.NDArray[np.bool_]) -> None:
+    def align(wanted: Flags) -> None:
         rows, ranks = places = np.nonzero(wanted & (near.members >= 0))
         pairs = sought[rows], members[near.members[rows, ranks]], near.views[rows, ranks]
         scores[places], busy[places] = compare(*pairs)
 
     align(first)
-    align(~first & ((scores >= _LEAST_SCORE) & (busy >= _LEAST_BUSY)).any(axis=1)[:, None])
-    ordinary = np.sort(scores, axis=1)[:, -_ORDINARY, None]
+    align(usual & ~first & _may_match(scores, busy).any(axis=1, keepdims=True))
+    matched = _matches(scores, busy, scores)
+    # A picture's copies crowd out its further ones, and are no measure of what is ordinary.
+    crowded = matched.sum(axis=1) >= _CROWD
+    align(~usual & crowded[:, None])
+    own = near.members[crowded]
+    copies = ((own[:, :, None] == own[:, None]) & matched[crowded][:, None]).any(axis=2)
+    matched[crowded] |= _matches(scores[crowded], busy[crowded], scores[crowded] * ~copies)
+    return np.where(matched, scores, 0)
+
+
+def _may_match(scores: Scores, busy: Scores) -> Flags:
+    return (scores >= _LEAST_SCORE) & (busy >= _LEAST_BUSY)
+
+
+def _matches(scores: Scores, busy: Scores, others: Scores) -> Flags:
+    """Returns which scores stand out from the ordinary one among each picture's `others`."""
+    ordinary = np.sort(others, axis=1)[:, -_ORDINARY, None]
     ordinary = ordinary.clip(0, np.where(busy >= _ALL_BUSY, _MOST_ORDINARY_IF_BUSY, 1))
-    stands_out = 1 - scores <= _SHARE_OF_ORDINARY * busy * (1 - ordinary)
-    return np.where(stands_out & (scores >= _LEAST_SCORE) & (busy >= _LEAST_BUSY), scores, 0)
+    return _may_match(scores, busy) & (1 - scores <= _SHARE_OF_ORDINARY * busy * (1 - ordinary))

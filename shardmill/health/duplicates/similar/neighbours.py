@@ -15,7 +15,8 @@ from shardmill.health.duplicates.similar.outlines import MIRROR, TERMS, VIEWS, O
 
 Numbers = NDArray[np.intp]
 
-NEIGHBOURS = 12
+NEIGHBOURS = 12  # of one view in one cluster, and as many as most pictures need in all
+MOST_NEIGHBOURS = 32
 _CLUSTER = 256  # outlines, on average
 _LARGEST_CLUSTER = 1024
 _CLUSTERS_FOR_A_VIEW = 3
@@ -26,7 +27,7 @@ _LOWEST = -(1 << 13)  # no product of two outlines is as low
 
 
 class Neighbours(NamedTuple):
-    """For each picture, the `NEIGHBOURS` nearest `members`, nearest first; -1 where there is none.
+    """For each picture, `MOST_NEIGHBOURS` of the `members`, nearest first; -1 where there is none.
 
     `views` says which of the picture's views each is nearest to, and `products` how near.
     """
@@ -122,6 +123,6 @@ def _merged(members: Numbers, products: Numbers, own: Numbers) -> Neighbours:
     wanted[:, :-1] = found[:, :-1] >> 18 != found[:, 1:] >> 18
     wanted &= (members >= 0) & (members != own[:, None])
     found = np.where(wanted, (found & (1 << 18) - 1) << 40 | members + 1, 0)
-    found.partition(-NEIGHBOURS, axis=1)
-    found = np.sort(found[:, -NEIGHBOURS:], axis=1)[:, ::-1]
+    found.partition(-MOST_NEIGHBOURS, axis=1)
+    found = np.sort(found[:, -MOST_NEIGHBOURS:], axis=1)[:, ::-1]
     return Neighbours((found & (1 << 40) - 1) - 1, found >> 40 & 15, (found >> 44) + _LOWEST)
