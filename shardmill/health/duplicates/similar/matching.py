@@ -75,12 +75,11 @@ def _scores(sought: Cells, members: Cells, near: Neighbours) -> Scores:
     align(usual & ~first & _may_match(scores, busy).any(axis=1, keepdims=True))
     matched = _matches(scores, busy, scores)
     # A picture's copies crowd out its further ones, and are no measure of what is ordinary.
-    crowded = matched.sum(axis=1) >= _CROWD
-    align(~usual & crowded[:, None])
+    crowded, others = matched.sum(axis=1) >= _CROWD, np.zeros_like(matched)
     own = near.members[crowded]
-    copies = ((own[:, :, None] == own[:, None]) & matched[crowded][:, None]).any(axis=2)
-    matched[crowded] |= _matches(scores[crowded], busy[crowded], scores[crowded] * ~copies)
-    return np.where(matched, scores, 0)
+    others[crowded] = ~((own[:, :, None] == own[:, None]) & matched[crowded][:, None]).any(axis=2)
+    align(others & ~usual)
+    return np.where(matched | (others & _matches(scores, busy, scores * others)), scores, 0)
 
 
 def _may_match(scores: Scores, busy: Scores) -> Flags:
