@@ -14,16 +14,15 @@ from __future__ import annotations
 import argparse
 import hashlib
 import json
-import multiprocessing
 import resource
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
+from benchmarks.measure import new_processes
 from shardmill.health.duplicates import Scope, find_copies
 from shardmill.imaging.perceptual import SIDE
 from shardmill.imaging.prepared import ImageFacts
@@ -126,11 +125,7 @@ def main() -> None:
     parser.add_argument("--dedupe", choices=["off", "exact", "near"], default="near")
     parser.add_argument("--similar", choices=["off", "leaks", "all"], default="off")
     arguments = parser.parse_args()
-    context = multiprocessing.get_context("spawn")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
-    ):
+    with tempfile.TemporaryDirectory() as folder, new_processes() as pool:
         files = pool.submit(write, folder, arguments.images).result()
         print(
             pool.submit(

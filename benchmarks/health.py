@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.command import build_command, parser_for
-from benchmarks.measure import measure
+from benchmarks.measure import measure, new_processes
 from benchmarks.workloads import make_workload
 from shardmill.health.duplicates import Scope, find_copies
 from shardmill.health.quality import find_poor_images
@@ -81,27 +81,30 @@ def pixel_sums(version: Version) -> float:
     return (with_sums - without) * metadata.written / shard.records
 
 
+def time_parts(source: Path, count: int, output: str) -> dict[str, float]:
+    tune_allocation()  # as in the build's processes
+    version = open_version(output)
+    index = [(version.index_file(shard), shard.records) for shard in version.metadata.shards]
+    workers, runs = Workers(), locate(output) / "runs"
+    scope = Scope.of("leaks", version.metadata.splits)
+    return {
+        "hashes": hashing(source, count),
+        "search for copies": cpu(find_copies, index, "off", 0, workers, runs, runs / "l", scope),
+        "measures of quality": measuring(source, count),
+        "list of poor images": cpu(find_poor_images, version, workers, runs / "poor"),
+        "statistics": cpu(summarize, version, workers),
+        "report": cpu(write_report, version, output, workers),
+        "pixel mean and std": pixel_sums(version),
+    }
+
+
 def main() -> None:
     args = parser_for(__doc__).parse_args()
-    tune_allocation()  # as in the build's processes
     source = make_workload(args.photos, args.count)
     with tempfile.TemporaryDirectory() as output:
         whole = measure(build_command(source, output, 224, _SPLIT))
-        version = open_version(output)
-        index = [(version.index_file(shard), shard.records) for shard in version.metadata.shards]
-        workers, runs = Workers(), locate(output) / "runs"
-        scope = Scope.of("leaks", version.metadata.splits)
-        parts = {
-            "hashes": hashing(source, args.count),
-            "search for copies": cpu(
-                find_copies, index, "off", 0, workers, runs, runs / "l", scope
-            ),
-            "measures of quality": measuring(source, args.count),
-            "list of poor images": cpu(find_poor_images, version, workers, runs / "poor"),
-            "statistics": cpu(summarize, version, workers),
-            "report": cpu(write_report, version, output, workers),
-            "pixel mean and std": pixel_sums(version),
-        }
+        with new_processes() as pool:
+            parts = pool.submit(time_parts, source, args.count, output).result()
     for name, seconds in parts.items():
         print(f"{name:<22}{seconds:6.1f} s")
     health = sum(parts.values())

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import subprocess
 import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -39,6 +41,15 @@ class Measurement:
 
 class CommandFailed(Exception):
     """The command exited with an error. The text ends with its last messages."""
+
+
+def new_processes() -> ProcessPoolExecutor:
+    """Runs each task in a new process which, like a build's, has one thread for NumPy's products.
+
+    OpenBLAS's other threads spin while they wait, which doubles the CPU time on two cores.
+    """
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
 
 
 class _Watcher(threading.Thread):
