@@ -81,9 +81,10 @@ class Reporter:
         def show(step: _Step) -> None:
             unsaid[step] = None
             if time.monotonic() - said.get(step, step.started) >= _SECONDS_BETWEEN_LINES:
-                said[step] = time.monotonic()
-                self.say(f"{step.title}: {step}")
-                del unsaid[step]
+                for behind in unsaid:  # or a step that is over would be told after a later one
+                    said[behind] = time.monotonic()
+                    self.say(f"{behind.title}: {behind}")
+                unsaid.clear()
 
         yield show
         for step in unsaid:

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from shardmill.cli.main import main
+from shardmill.model.progress import Reporter
 from shardmill.options import BuildOptions
 from shardmill.options.declare import flag
 from tests.support import class_folders, draw, metadata, run, start, with_startup_code
@@ -58,6 +59,15 @@ def test_a_local_build_is_quiet_and_stays_off_the_network(source, tmp_path):
     assert last["Writing"].startswith("21 of 21, ")
     assert last["Validating"].startswith("20 of 20, ")
     assert "1 empty: see out/v0001/rejects.jsonl" in stdout
+
+
+def test_lines_of_progress_keep_the_order_of_their_steps(monkeypatch, capsys):
+    with Reporter().progress(2, always=True) as advance:
+        advance("Writing", 2)
+        monkeypatch.setattr("shardmill.model.progress._SECONDS_BETWEEN_LINES", 0)
+        advance("Validating", 2)
+    said = [line.split(",")[0] for line in capsys.readouterr().err.splitlines()]
+    assert said == ["Writing: 2 of 2", "Validating: 2 of 2"]
 
 
 def test_a_terminal_gets_a_bar_with_rate_and_time_left():
