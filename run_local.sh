@@ -3,7 +3,7 @@
 #
 #   ./run_local.sh                           draw a sample, build it, and validate it
 #   ./run_local.sh SOURCE OUTPUT [options]   the same on your data; the options are those of `build`
-#   ./run_local.sh test [pytest options]     the tests
+#   ./run_local.sh test [pytest options]     the tests; `-m slow` runs the slowest ones instead
 #   ./run_local.sh test-cluster              the tests on Dask, Flink, Spark, Prism, S3 and GCS
 #   ./run_local.sh test-consumers            the tests with PyTorch, Grain, datasets and KerasHub
 #   ./run_local.sh lint                      ruff, mypy and the import rules

@@ -43,6 +43,7 @@ def assert_equals_a_clean_build(result, source, **options):
     shutil.rmtree(clean)
 
 
+@pytest.mark.slow
 def test_random_changes_and_kills(tmp_path, output):
     chance, manifest = random.Random(6), tmp_path / "list.csv"
     rows, drawn, undecoded = {}, 0, set()

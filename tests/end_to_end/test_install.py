@@ -45,6 +45,7 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_builds_the_same_data(repository, tmp_path, kind):
     uv = [sys.executable, "-m", "uv", "--quiet"]
     package = f"git+{repository.as_uri()}"

@@ -7,6 +7,7 @@ from tests.support import build, class_folders, shard_bytes
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_build_and_load_in_a_notebook(tmp_path):
     source = class_folders(tmp_path / "source")
     with kernel(tmp_path) as execute:

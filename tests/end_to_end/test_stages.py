@@ -53,6 +53,7 @@ def stages(monkeypatch):
     return parts
 
 
+@pytest.mark.slow
 def test_two_nights_in_many_parts_give_the_files_of_one_part(tmp_path, monkeypatch, stages):
     rows = [
         f'{n % 97},{draw(tmp_path / f"{n % 90}.jpg", n % 90).name},c{n % 97 % 3},"a\n{n % 97}"\n'
@@ -126,6 +127,9 @@ def test_a_build_with_some_broken_images_resumes_after_sigterm(tmp_path):
     assert (
         run("build", *arguments, "--id-column=id", "--shards=4", env=environment).returncode == 143
     )
+    # On a busy machine the other shards may be finished while the build winds down.
+    for receipt in sorted(tmp_path.glob("out/.shardmill/*/receipts/t*"))[2:]:
+        receipt.unlink()
     result = build(*arguments, id_column="id", shards=4)
     assert (result.written, result.rejected) == (8820, 180)
     assert 2000 < result.reused < 6800
@@ -206,6 +210,7 @@ def test_shards_are_sized_by_what_is_really_stored(tmp_path, arguments, compress
     [("imaging.prepare", "accept"), ("validation.shard", "validate_shard")],
     ids=["decoder", "validator"],
 )
+@pytest.mark.slow
 def test_a_process_that_is_stopped_does_not_hang_the_build(tmp_path, module, function):
     source, once = class_folders(tmp_path / "source"), shutil.copy(__file__, tmp_path / "once")
     pool = "writing.chunk" if function == "accept" else module

@@ -12,6 +12,7 @@ from tests.released import compare, contents, trees
 from tests.released.write_stored import unpack
 
 
+@pytest.mark.slow
 def test_code_that_splits_otherwise_is_seen(tmp_path, capsys):
     try:
         hashing = trees.released_tree(tmp_path) / "shardmill" / "hashing.py"
