@@ -77,13 +77,17 @@ class Reporter:
     def _lines(self) -> Iterator[Callable[[_Step], None]]:
         unsaid: dict[_Step, None] = {}
         said: dict[_Step, float] = {}
+        said_whole: set[_Step] = set()
 
         def show(step: _Step) -> None:
+            if step in said_whole and step.done == step.total:
+                return
             unsaid[step] = None
             if time.monotonic() - said.get(step, step.started) >= _SECONDS_BETWEEN_LINES:
                 for behind in unsaid:  # or a step that is over would be told after a later one
                     said[behind] = time.monotonic()
                     self.say(f"{behind.title}: {behind}")
+                said_whole.update(behind for behind in unsaid if behind.done == behind.total)
                 unsaid.clear()
 
         yield show

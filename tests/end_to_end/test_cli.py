@@ -66,6 +66,7 @@ def test_lines_of_progress_keep_the_order_of_their_steps(monkeypatch, capsys):
         advance("Writing", 2)
         monkeypatch.setattr("shardmill.model.progress._SECONDS_BETWEEN_LINES", 0)
         advance("Validating", 2)
+        advance("Writing", 0)
     said = [line.split(",")[0] for line in capsys.readouterr().err.splitlines()]
     assert said == ["Writing: 2 of 2", "Validating: 2 of 2"]
 
