@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -61,8 +62,10 @@ def run_export(
                 job = replace(job, cells=replace(job.cells, binary=job.cells.binary | done.binary))
         files = {split: [job.file_name(s) for s in shards if s.split == split] for split in counts}
         result = ExportResult(str(folder), format, str(version.folder), done.records, counts, files)
-        beside = FORMATS[format].beside(files)
-        for name, data in (beside | {DESCRIPTION: _description(result, job.cells)}).items():
+        description = _description(result, job.cells)
+        content = description + "".join(shard.sha256 for shard in shards).encode()
+        beside = FORMATS[format].beside(files, hashlib.sha256(content).hexdigest())
+        for name, data in (beside | {DESCRIPTION: description}).items():
             (target.staging / name).write_bytes(data)
         target.publish([*map(job.file_name, shards), *beside])
     return result

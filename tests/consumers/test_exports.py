@@ -1,5 +1,7 @@
 """Exports in Hugging Face `datasets` and in `webdataset`."""
 
+import shutil
+
 import datasets
 import numpy as np
 import pytest
@@ -71,3 +73,10 @@ def test_webdataset_has_boxes_and_masks(built):
         assert_allclose(np.reshape(sample["json"]["boxes"], (-1, 4)), element["boxes"], atol=1e-7)
         assert_array_equal(sample["mask.png"], element["mask"][..., 0])
         assert_array_equal(sample["jpg"], element["image"])
+
+
+def test_datasets_does_not_answer_with_an_earlier_export_of_the_same_name(built, tmp_path):
+    for name in ("boxes", "tags"):
+        hub = shutil.copytree(built / f"{name}-parquet", tmp_path / name / "hub")
+        rows = datasets.load_dataset(str(hub), split="train", cache_dir=tmp_path / "cache")
+        assert ("boxes" in rows.features) == (name == "boxes")

@@ -20,7 +20,7 @@ class ExportFormat:
         write: Writes items to a path.
         read: Yields them again, through the library that readers use.
         check: Raises `UsageError` if a library is missing.
-        beside: Returns other files by name, given the files of each split.
+        beside: Returns other files by name, given the files of each split and their digest.
         has_cells: Whether records are taken apart into columns.
     """
 
@@ -29,7 +29,7 @@ class ExportFormat:
     write: Callable[[str, Iterable[Any], CellMaker], None]
     read: Callable[[str], Iterator[Any]]
     check: Callable[[], object] = int
-    beside: Callable[[Mapping[str, Sequence[str]]], dict[str, bytes]] = lambda _: {}
+    beside: Callable[[Mapping[str, Sequence[str]], str], dict[str, bytes]] = lambda *_: {}
     has_cells: bool = True
 
 

@@ -70,9 +70,14 @@ def read(path: str) -> Iterator[dict[str, Any]]:
             yield from parquet.read_row_group(group, use_threads=False).to_pylist()
 
 
-def card(files: Mapping[str, Sequence[str]]) -> dict[str, bytes]:
-    """Returns the dataset card, from which `datasets` learns the files of each split."""
-    lines = ["---", "configs:", "- config_name: default", "  data_files:"]
+def card(files: Mapping[str, Sequence[str]], digest: str) -> dict[str, bytes]:
+    """Returns the dataset card, from which `datasets` learns the files of each split.
+
+    Its cache goes by the card and the folder's name, so without the digest it would answer with
+    an earlier export's rows.
+    """
+    lines = ["---", "configs:", "- config_name: default", f'  description: "content {digest}"']
+    lines += ["  data_files:"]
     for split in files:
         # To `datasets` that name means every split.
         lines += [f'  - split: "{"all_" if split == "all" else split}"']
