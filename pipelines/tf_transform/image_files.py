@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from shardmill.loading.decoding import decode_image
 from shardmill.options import ImageOptions
-from shardmill.pipelines.tf_transform.orientation import FileBytes, upright
+from shardmill.pipelines.tf_transform.orientation import FileBytes, png_chunk, upright
 
 _LUMA = (0.299, 0.587, 0.114)
 _FULL_SCALES = (255, 1023, 4095, 65535)  # as in `imaging.colour`
@@ -38,7 +38,7 @@ def _flattened(data: Any, file: FileBytes, options: ImageOptions) -> Any:
     pixels = tf.case(
         [
             (is_png & file.has(_PNG_DEPTH_AND_TYPE, _DEEP_GREY), lambda: _eight_bits(data)),
-            (is_png, lambda: tf.io.decode_png(data, 4)),
+            (is_png, lambda: _png(data, file)),
         ],
         lambda: tf.io.decode_image(data, expand_animations=False),
     )
@@ -51,10 +51,18 @@ def _flattened(data: Any, file: FileBytes, options: ImageOptions) -> Any:
     )
 
 
+def _png(data: Any, file: FileBytes) -> Any:
+    # The alpha that TensorFlow adds to a file of 4 bits is 15, which is all but transparent.
+    is_shallow = file.number(_PNG_DEPTH_AND_TYPE) < 8
+    is_opaque = is_shallow & (png_chunk(file, b"tRNS") > file.size)
+    return tf.cond(is_opaque, lambda: tf.io.decode_png(data, 3), lambda: tf.io.decode_png(data, 4))
+
+
 def _eight_bits(data: Any) -> Any:
-    values = tf.cast(tf.io.decode_png(data, 1, tf.uint16), tf.float32)
+    values, alpha = tf.split(tf.cast(tf.io.decode_png(data, 4, tf.uint16), tf.float32), [3, 1], 2)
     scales = tf.constant(_FULL_SCALES, tf.float32)
-    return _levels(values * 255 / tf.reduce_min(scales[scales >= tf.reduce_max(values)]))
+    full = tf.reduce_min(scales[scales >= tf.reduce_max(values)])
+    return _levels(tf.concat([values / full, alpha / scales[-1]], axis=2) * 255)
 
 
 def _in_channels(rgb: Any, options: ImageOptions) -> Any:

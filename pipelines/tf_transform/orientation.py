@@ -45,7 +45,7 @@ def upright(pixels: Any, file: FileBytes) -> Any:
 
 
 def _orientation(file: FileBytes) -> Any:
-    finders = {b"\xff\xd8": _in_jpeg, b"\x89PNG": _in_png, b"RIFF": _in_webp}
+    finders = {b"\xff\xd8": _in_jpeg, b"\x89PNG": png_chunk, b"RIFF": _in_webp}
     cases = [(file.has(0, start), lambda find=find: find(file)) for start, find in finders.items()]
     tiff = tf.case(cases, lambda: file.size)
     tiff += tf.cast(file.has(tiff, _EXIF_PREFIX), tf.int64) * len(_EXIF_PREFIX)
@@ -61,11 +61,11 @@ def _orientation(file: FileBytes) -> Any:
 
 
 def _first_part(
-    file: FileBytes, start: int, is_exif: Callable[[Any], Any], length: Callable[[Any], Any]
+    file: FileBytes, start: int, is_wanted: Callable[[Any], Any], length: Callable[[Any], Any]
 ) -> Any:
-    """Walks from part to part. Returns where the EXIF part starts, or a place beyond the end."""
+    """Walks from part to part. Returns where the wanted one starts, or a place beyond the end."""
     (found,) = tf.while_loop(
-        lambda at: (at < file.size) & ~is_exif(at),
+        lambda at: (at < file.size) & ~is_wanted(at),
         lambda at: (at + length(at),),
         (tf.constant(start, tf.int64),),
     )
@@ -85,11 +85,13 @@ def _in_jpeg(file: FileBytes) -> Any:
     return _first_part(file, 2, is_exif, length) + 4
 
 
-def _in_png(file: FileBytes) -> Any:
+def png_chunk(file: FileBytes, kind: bytes = b"eXIf") -> Any:
+    """Returns where the content of such a chunk starts, or a place beyond the end."""
+
     def length(at: Any) -> Any:
         return 12 + file.number(at, 4)
 
-    return _first_part(file, 8, lambda at: file.has(at + 4, b"eXIf"), length) + 8
+    return _first_part(file, 8, lambda at: file.has(at + 4, kind), length) + 8
 
 
 def _in_webp(file: FileBytes) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import keyword
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -37,14 +39,33 @@ def add_file_functions(folder: Path, metadata: Metadata, fed: dict[str, Any]) ->
         return {IMAGE: pixels} | transform(given)
 
     graph.prepare_images = prepare
-    specs = [fed | {IMAGE: _FILES}]
-    graph.transform_files = tf.function(transform_files, specs, autograph=False)
+    specs = fed | {IMAGE: _FILES}
+    graph.transform_files = tf.function(transform_files, [specs], autograph=False)
     again = folder.with_name(f"{folder.name}.new")
-    signatures = {**graph.signatures, "transform_files": graph.transform_files}
+    signatures = {**graph.signatures, "transform_files": _named(graph.transform_files, specs)}
     tf.saved_model.save(graph, str(again), signatures=signatures)
     # Over the first, which has files that only tf.Transform knows of.
     shutil.copytree(again, folder, dirs_exist_ok=True)
     shutil.rmtree(again)
+
+
+def _named(function: Any, specs: dict[str, Any]) -> Any:
+    """Returns it with plain tensors that are named after its inputs, as a server's client needs."""
+    flat: dict[str, Any] = {}
+    for key in sorted(specs):
+        name = re.sub("[^a-z0-9]+", "_", key.lower()).strip("_")
+        name = name if name[:1].isalpha() and not keyword.iskeyword(name) else f"input_{name}"
+        _, *splits = parts = tf.nest.flatten(specs[key], expand_composites=True)
+        endings = ["_values", *(f"_row_splits_{n}" for n in range(len(splits)))] if splits else [""]
+        while any(name + end in flat for end in endings) or (name == IMAGE and key != IMAGE):
+            name += "_"
+        for end, part in zip(endings, parts, strict=True):
+            flat[name + end] = tf.TensorSpec(part.shape, part.dtype, name + end)
+
+    def call(*tensors: Any) -> Any:
+        return function(tf.nest.pack_sequence_as(specs, tensors, expand_composites=True))
+
+    return tf.function(call, list(flat.values()), autograph=False)
 
 
 def image_preparer(metadata: Metadata) -> Any:

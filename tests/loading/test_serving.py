@@ -44,6 +44,8 @@ FILES = {
     "cmyk": file("JPEG", mode="CMYK"),
     "turned png with alpha": file("PNG", mode="RGBA", orientation=6),
     "palette": file("PNG", mode="P", transparency=0),
+    "1 bit": file("PNG", mode="1"),
+    "4 bits": file("PNG", mode="P", bits=4),
     "12 bits": twelve_bits(),
     "turned webp with alpha": file("WEBP", mode="RGBA", orientation=7, lossless=True),
     "webp": file("WEBP"),
@@ -92,3 +94,15 @@ def test_without_a_size_a_jpeg_is_exact_and_a_batch_needs_one_size():
     for damaged in (b"", b"no image", jpeg[:30], jpeg[:-200]):
         with pytest.raises(tf.errors.InvalidArgumentError):
             prepare([damaged])
+
+
+def test_every_kind_of_png_agrees_with_the_build(data):
+    options = {"encoding": "png", "background": "#2060c0"}
+    prepare, files = preparer(options), sorted(data.glob("pngsuite/**/[!x]*.png"))
+    assert len(files) > 100
+    off = {
+        path.name: np.abs(prepare([png]).numpy()[0] - as_built(png, options)).mean()
+        for path in files
+        if (png := path.read_bytes())
+    }
+    assert {name: mean for name, mean in off.items() if mean > 1} == {}

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 import shardmill
 from shardmill import UsageError
 from shardmill.pipelines.tf_transform.request import FitRequest, UserFunction
+from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as f
 from tests.loading.handmade import encode, noise, with_transform, write_version
 
@@ -203,3 +204,20 @@ def test_serving_takes_files_of_another_size_only_where_the_graph_can(fitted, tm
     assert_allclose(served["image"].to_tensor()[0], (pixels - np.array(MEAN)) / STD, 1e-6)
     with pytest.raises(Exception, match="takes images of 8x6"):
         serve(Path(fitted["default"]), file, [])
+
+
+def test_the_signature_for_files_names_its_inputs(fitted):
+    tf = import_tensorflow()
+    graph = tf.saved_model.load(f"{fitted['default']}/transform/transform_fn")
+    served = graph.signatures["transform_files"](
+        image=tf.constant([encode(noise(0), "png")]),
+        note=tf.constant([NOTES[0]]),
+        note_values=tf.constant(["x", "y"]),
+        note_row_splits_0=tf.constant([0, 2], tf.int64),
+        prix_m=tf.constant([PRICES[0]]),
+        taken_at_values=tf.constant(TIMES[:1], tf.int64),
+        taken_at_row_splits_0=tf.constant([0, 1], tf.int64),
+    )
+    loaded = batch(fitted["default"])
+    for key in ("image", PRICE, TIME, NOTE):
+        assert_allclose(served[key][0], loaded[key][0], atol=1e-5)
