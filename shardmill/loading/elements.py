@@ -153,7 +153,7 @@ def pad_to_longest(elements: Sequence[Mapping[str, Any]]) -> list[Element]:
         if not isinstance(first, np.ndarray) or not first.ndim:
             continue
         shapes = {element[key].shape for element in elements}
-        if len(shapes) > 1 and key in (keys.IMAGE, keys.MASK):
+        if len(shapes) > 1 and (first.ndim > 2 or key in (keys.IMAGE, keys.MASK)):
             raise UsageError(
                 "These images differ in size, so they cannot be batched as they are. Give "
                 "data_source a size= (as in size=224) to resize them."
@@ -165,6 +165,11 @@ def pad_to_longest(elements: Sequence[Mapping[str, Any]]) -> list[Element]:
 
 def collate(elements: Sequence[Mapping[str, Any]]) -> Element:
     """Returns elements of a data source as one batch of NumPy arrays, padded as `load` pads."""
+    if not isinstance(elements[0], Mapping):
+        raise UsageError(
+            f"collate batches dicts, and transform= returned a {type(elements[0]).__name__}. "
+            "Return a dict, or use your loader's own collation."
+        )
     padded = pad_to_longest(elements)
     return {
         # NumPy's own strings would drop a last byte of 0.

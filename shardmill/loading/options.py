@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from shardmill.loading.source import BOXES, MASK, StoredSplit
@@ -127,9 +129,10 @@ class LoadOptions:
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{name} cannot be {value!r}: give a whole number of at least {least}.")
-    return int(value)
+    with suppress(TypeError):  # A framework's scalar counts as one too.
+        if not isinstance(value, bool) and (number := operator.index(value)) >= least:
+            return number
+    raise UsageError(f"{name} cannot be {value!r}: give a whole number of at least {least}.")
 
 
 def key_names(keys: Iterable[str] | None) -> tuple[str, ...] | None:

@@ -51,9 +51,14 @@ class RecordReader:
         self._opened: dict[int, _OpenedShard] = {}
         self._locks: dict[tuple[int, int], threading.Lock] = {}
         self._unpacked = unpacked
-        packed = sum(file.bytes for file in files if file.compression != "none")
-        if packed and not (unpacked and os.path.isdir(unpacked)):
-            self._unpacked = _folder_for(self, packed)
+        self._packed = sum(file.bytes for file in files if file.compression != "none")
+        self._keep_a_folder()
+
+    def _keep_a_folder(self) -> None:
+        """A copy unpacks into its original's folder, for as long as that exists."""
+        if self._packed and not (self._unpacked and os.path.isdir(self._unpacked)):
+            self._unpacked = _folder_for(self, self._packed)
+            self._opened.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RecordReader, (self._files, self._unpacked)
@@ -69,6 +74,7 @@ class RecordReader:
         """Returns the record. Raises `DataError` if it, its shard or its index is damaged."""
         at, number = self._find(position)
         file = self._files[at]
+        self._keep_a_folder()
         with explained_os_errors():
             try:
                 location, bounds = self._opened.get(at) or self._open(at)
@@ -94,16 +100,15 @@ class RecordReader:
     def _open(self, at: int) -> _OpenedShard:
         # A lock of each process's own, since a fork may copy one that is held.
         with self._locks.setdefault((os.getpid(), at), threading.Lock()):
-            if at not in self._opened:
+            if (opened := self._opened.get(at)) is None:
                 file = self._files[at]
                 self._check_present(file)
                 check_size(file)
                 offsets, lengths = index_numbers(file, "offset", "length")
                 plain = file.location if file.compression == "none" else self._unpack(file)
-                self._opened[at] = _OpenedShard(
-                    plain, np.append(offsets, offsets[-1] + lengths[-1])
-                )
-            return self._opened[at]
+                bounds = np.append(offsets, offsets[-1] + lengths[-1])
+                opened = self._opened[at] = _OpenedShard(plain, bounds)
+            return opened
 
     def _check_present(self, file: ShardFile) -> None:
         if not file.location.is_file():
@@ -141,7 +146,7 @@ def _folder_for(reader: RecordReader, packed: int) -> str:
             f"A record of a gzip shard cannot be read alone, so {byte_size(packed)} of shards "
             f"will be unpacked into {folder}. Set TMPDIR for another place, or build without "
             "--compression.",
-            stacklevel=5,
+            stacklevel=6,
         )
     return folder
 

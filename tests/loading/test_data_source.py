@@ -179,9 +179,11 @@ def test_threads_forks_and_copies_share_it_and_leave_nothing(tmp_path, monkeypat
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(sources[0].__getitem__, range(5))) == expected
     pickled = pickle.dumps(sources[0])
-    assert repr(pickle.loads(pickled)) == repr(sources.pop())
+    copy = pickle.loads(pickled)
+    assert (repr(copy), copy[0]) == (repr(sources.pop()), expected[0])
     gc.collect()
     assert list(scratch.iterdir()) == []
+    assert list(copy) == expected
     assert list(pickle.loads(pickled)) == expected
 
 
