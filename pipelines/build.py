@@ -111,6 +111,11 @@ def _build(context: Context, lease: Lease) -> None:
         _count(result, previous)
         gates.check_unchanged(context, previous)
         version, result.status = previous, "unchanged"
+        if previous.metadata.image and not previous.metadata.quality:
+            context.reporter.say(
+                f"{previous.folder.name} was not checked for poor images. The next version will "
+                "be, and --full makes one now."
+            )
         result.reused = previous.metadata.written if previous.metadata.image else 0
     else:
         from shardmill.pipelines.assemble import assemble, finish

@@ -145,7 +145,15 @@ def _find_copies(context: Context, job: WriteJob, written: Written) -> Copies:
     for receipt in written.receipts:
         rows[receipt.shard.split] += receipt.shard.records + receipt.copies
     similar = Scope.of(options.gates.similar, rows) if context.format.image_key else None
-    return find_copies(files, dedupe, seed, context.workers, folder, target, similar)
+    if len(rows) == 1 and not similar and (dedupe == "similar" or options.gates.fail_on_similar):
+        context.reporter.warn("With one split, similar images are sought only with --similar all.")
+    copies = find_copies(files, dedupe, seed, context.workers, folder, target, similar)
+    if not copies.is_settled:
+        context.reporter.warn(
+            "--dedupe similar still found more in its last search, so some similar images may "
+            "be stored. If they are frames of one video, keep it in one split with --group-by."
+        )
+    return copies
 
 
 def _replanned(context: Context, job: WriteJob, copies: Copies) -> Context:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -15,9 +16,11 @@ from shardmill.options import BuildOptions
 from shardmill.processes.shuffle import rows_in
 from shardmill.sources.encoding import decode
 from shardmill.storage import Location, locate
-from shardmill.storage.sorted_runs import SortedRun, write_run
+from shardmill.storage.sorted_runs import KeyRange, SortedRun, stream_run, write_run
 from shardmill.versions.ledger import Ledger
 from shardmill.versions.sorted_index import with_keys
+
+_JSON = re.compile(r'[{\[]\s*(["{]|$)')
 
 
 def read_exclusions(options: BuildOptions, folder: Location) -> list[SortedRun]:
@@ -36,9 +39,14 @@ def read_exclusions(options: BuildOptions, folder: Location) -> list[SortedRun]:
 def warn_of_unknown_ids(excluded: list[SortedRun], ledger: Ledger, reporter: Reporter) -> None:
     named = rows_in(excluded)
     if (unknown := named - ledger.rejections[Reason.EXCLUDED]) > 0:
+        met = {row.id for row in ledger.rejected_rows() if row.reason is Reason.EXCLUDED}
+        ids = (
+            id for run in excluded for b in stream_run(run, KeyRange()) for id in b["id"].tolist()
+        )
         reporter.warn(
-            f"--exclude names {count(named, 'id')}, and no row has {unknown:,} of them. Spell each "
-            "as the index or quality.jsonl does."
+            f"--exclude names {count(named, 'id')}, and no row has {unknown:,} of them, such as "
+            f"{min(id for id in ids if id not in met)!r}. Spell each as the index or "
+            "quality.jsonl does."
         )
 
 
@@ -50,7 +58,7 @@ def _ids(file: Location, encoding: str | None) -> Iterator[str]:
             f"--exclude {file}: {error.strerror or error}. Give a file with an id on each line."
         ) from None
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        if line.startswith('{"'):
+        if _JSON.match(line):
             yield _id_in(line, f"--exclude {file}, line {number:,}")
         elif line:
             yield line
@@ -60,7 +68,7 @@ def _id_in(line: str, place: str) -> str:
     try:
         id: str = json.loads(line)["id"]
         id.encode()
-    except (ValueError, KeyError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise UsageError(
             f'{place} is no JSON object with an "id" that is text. Give lines as quality.jsonl '
             "has them, or an id on each line."

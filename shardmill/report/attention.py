@@ -73,6 +73,8 @@ def what_was_looked_for(metadata: Metadata) -> tuple[list[str], list[str]]:
         undone.append("such copies within a split, which --similar all finds")
     else:
         undone.append(f"{kind}, which --similar all finds")
+    if done[-1].startswith(kind):
+        undone.append("such copies of mostly plain pictures, like a small thing on white")
     done.append("blurry, dark, bright, flat and oddly shaped images")
     undone += ["rotated or heavily cropped copies", "other shots of the same thing"]
     return done, undone
@@ -95,7 +97,11 @@ def _duplicates(metadata: Metadata) -> Iterator[Notice]:
         section = "duplicates" if counts["groups"] > counts["similar"] else "similar"
         yield Notice("serious", title, detail, section, (_EXCLUDE,))
     dedupe = metadata.options.get("dedupe", "off")
-    left_out = f"{count(counts['dropped'], 'copy', 'copies')} left out."
+    of_both = counts["similar"] and counts["groups"] > counts["similar"]
+    left_out = f"{count(counts['dropped'], 'copy', 'copies')} left out"
+    left_out += (
+        ", duplicates and similar ones together." if of_both and dedupe == "similar" else "."
+    )
     if groups := counts["exact"] + counts["near"]:
         detail = f"{counts['exact']:,} exact and {counts['near']:,} near. "
         detail += left_out if counts["dropped"] else "All are stored."
@@ -145,7 +151,7 @@ def _classes(classes: list[ClassRow], noun: str) -> Iterator[Notice]:
 def _pictures(metadata: Metadata) -> Iterator[Notice]:
     if poor := metadata.quality.get("images"):
         issues = {issue: n for issue in ISSUES if (n := metadata.quality[issue])}
-        flags = ((f"--exclude {layout.QUALITY}", "leaves them out"),)
+        flags = ((f"--exclude OUTPUT/{metadata.version}/{layout.QUALITY}", "leaves them out"),)
         yield Notice("warning", count(poor, "poor image"), _tally(issues), "quality", flags)
     if blank := metadata.statistics.get("blank"):
         yield Notice(

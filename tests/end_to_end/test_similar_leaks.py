@@ -67,6 +67,12 @@ def test_a_version_that_was_never_searched_is_replaced_only_if_it_has_some(sourc
     assert build(source, tmp_path / "out").status == "unchanged"
 
 
+def test_one_split_is_told_how_to_search_it(source, tmp_path):
+    assert (
+        "--similar all" in build(source / "train", tmp_path / "out", dedupe="similar").warnings[0]
+    )
+
+
 @pytest.mark.parametrize("option", [{"dedupe": "similar"}, {"fail_on_similar": True}])
 def test_what_needs_the_search_is_refused_without_it(tmp_path, option):
     with pytest.raises(shardmill.UsageError, match="needs the search"):

@@ -79,6 +79,20 @@ def test_a_photos_copies_do_not_hide_each_other(photos, entries_of, find):
     assert all(len({id.split()[0].split("/")[1] for id in group}) == 1 for group in groups)
 
 
+@pytest.mark.parametrize("searches", [1, 8])
+def test_dedupe_leaves_nothing_that_a_search_of_the_rest_would_find(
+    photos, entries_of, find, monkeypatch, searches
+):
+    monkeypatch.setattr(stages, "_MOST_SEARCHES", searches)
+    cuts = np.random.default_rng(0).uniform(0, 0.1, (70, 4))
+    entries = entries_of("test", photos[:1])
+    entries += entries_of("train", [*(cropped(*cut, photos[0]) for cut in cuts), *photos[1:100]])
+    found = find(entries, "similar", similar="leaks")
+    rest = find([entry for entry in entries if entry.id not in found.drops], similar="leaks")
+    assert found.copies.is_settled == (rest.counts["similar_leaks"] == 0) == (searches == 8)
+    assert {int(id.removeprefix("train/")) for id in found.drops} <= set(range(70))
+
+
 def on_white(photo):
     mask = Image.new("L", photo.size)
     ImageDraw.Draw(mask).ellipse((20, 12, 80, 120), 255)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from array import array
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -23,7 +24,7 @@ from shardmill.model.hashes import order_key
 from shardmill.model.summaries import Summary
 from shardmill.processes.shuffle import RunWriter
 from shardmill.processes.workers import report_progress
-from shardmill.storage.sorted_runs import KEY, SortedRun
+from shardmill.storage.sorted_runs import KEY, SortedRun, write_run
 
 _COUNTS = (
     "groups",
@@ -50,11 +51,15 @@ class Copies(Summary):
             split, and `similar_leaks` those with a similar one.
         drops: Each `id` to leave out, by its place in the order, and the id `kept` in its stead.
         drops_sum: The sum of those keys, modulo 2**64.
+        gone: The pictures of which `--dedupe similar` keeps no entry.
+        is_settled: False if its last search still found more to leave out.
     """
 
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0))
     drops: list[SortedRun] = field(default_factory=list)
     drops_sum: int = 0
+    gone: list[SortedRun] = field(default_factory=list)
+    is_settled: bool = True
 
     @property
     def dropped(self) -> int:
@@ -87,6 +92,7 @@ def group_copies(
     alike = SimilarGroups(scored, chain(*groups), near_drops, dedupe, within_splits=within)
 
     copies, drops, writer = Copies(), dict[str, str](), RunWriter(request.drops)
+    gone = array("Q")
     with request.target.writing() as path, open(path, "w", encoding="ascii") as text:
         for group in _groups(table, own_roots, np.arange(len(own_roots))):
             kept_for = _drops(group, dedupe, held)
@@ -94,6 +100,9 @@ def group_copies(
                 kept = kept_for.get(copy.id, copy)
                 if (kept := alike.drops.get(kept.id, kept)) is not copy:
                     drops[copy.id] = kept.id
+            if dedupe == "similar":
+                stored = {copy.picture for copy in group if copy.id not in drops}
+                gone.extend({copy.picture for copy in group} - stored)
             if dedupe not in _BY_NEAR_MATCHES:  # after which no two that are left match each other
                 splits = [copy.split for copy in group if copy.id not in drops]
                 copies.counts["leaks"] += len(splits) - splits.count(splits[-1])
@@ -104,6 +113,7 @@ def group_copies(
         _write(alike.lines(), text, copies.counts)
     writer.add(_take_drops(drops, request.seed, copies))
     copies.drops, copies.counts["similar_leaks"] = writer.finish(), alike.leaks()
+    copies.gone = write_run(request.drops / "gone", pa.table({KEY: np.asarray(gone, np.uint64)}))
     return copies
 
 

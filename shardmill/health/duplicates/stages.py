@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from shardmill.health.duplicates import pictures, search
 from shardmill.health.duplicates.groups import Copies, group_copies, group_runs
 from shardmill.health.duplicates.records import Runs, as_table
 from shardmill.health.duplicates.request import Request, Scope
-from shardmill.health.duplicates.similar.stages import find_similar
+from shardmill.health.duplicates.similar.stages import find_similar, pictures_left
 from shardmill.health.parts import file_parts
 from shardmill.processes.shuffle import PART_ROWS, narrowed, ranges_of, rows_in
 from shardmill.processes.workers import Workers, report_progress
@@ -24,6 +25,7 @@ Files = Sequence[tuple[Location, int]]
 
 _MATCHED = ("entries", "pictures", "pairs")  # what the search for exact and near copies leaves
 _WORTH_A_CLUSTER = 6  # times the fewest rows of a part
+_MOST_SEARCHES = 8
 _PART_SKETCHES = 2_000_000
 _PART_PAIRS = 1_000_000
 
@@ -53,8 +55,24 @@ def find_copies(
     else:
         return workers.map(title, partial(search_alone, request), [files], rows)
     alike = find_similar(made["pictures"], similar, workers, folder / "similar") if similar else []
-    group = partial(group_runs, request, made["entries"], made["pictures"], alike)
-    return workers.map("Grouping duplicates", group, [made["pairs"]], rows)
+
+    def grouped(request: Request) -> Copies:
+        group = partial(group_runs, request, made["entries"], made["pictures"], alike)
+        return workers.map("Grouping duplicates", group, [made["pairs"]], rows)
+
+    copies = grouped(request)
+    if not (similar and copies.gone):
+        return copies
+    # A picture is compared with only its nearest few, so those that are left out may hide others.
+    for number in range(1, _MOST_SEARCHES):
+        again, before = folder / f"search-{number}", copies.drops_sum
+        left = pictures_left(made["pictures"], copies.gone, workers, again / "left")
+        if not (more := find_similar(left, similar, workers, again)):
+            return copies
+        alike += more
+        if (copies := grouped(request._replace(drops=again / "drops"))).drops_sum == before:
+            return copies
+    return replace(copies, is_settled=False)
 
 
 def search_alone(request: Request, files: Files) -> Copies:
