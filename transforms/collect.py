@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import apache_beam as beam
@@ -11,6 +11,7 @@ import apache_beam as beam
 from shardmill.model.summaries import merged
 from shardmill.processes.remote_progress import worker_name
 from shardmill.storage import Location
+from shardmill.storage.access import access_settings, adopt_access_settings
 from shardmill.storage.plain_data import to_json
 from shardmill.transforms.failures import marked_failures
 from shardmill.transforms.stage import count_rows
@@ -24,14 +25,14 @@ class Collect(beam.PTransform):
 
     def __init__(self, kind: Any, file: Location, counts: Mapping[str, int]) -> None:
         super().__init__()
-        self._kind, self._file, self._counts = kind, file, counts
+        self._save = partial(_save, kind, file, counts, access_settings())
 
     def expand(self, summaries: Any) -> Any:
         return (
             summaries
             | "Sign" >> beam.Map(_signed)
             | "Merge" >> beam.CombineGlobally(_MergeSummaries()).without_defaults()
-            | "Save" >> beam.Map(_save, self._kind, self._file, self._counts)
+            | "Save" >> beam.Map(self._save)
         )
 
 
@@ -53,7 +54,10 @@ class _MergeSummaries(beam.CombineFn):
         return accumulator
 
 
-def _save(total: Any, kind: Any, file: Location, counts: Mapping[str, int]) -> None:
+def _save(
+    kind: Any, file: Location, counts: Mapping[str, int], settings: Mapping[str, str], total: Any
+) -> None:
+    adopt_access_settings(settings)  # This worker may have had no part of the stage.
     count_rows(counts)
     with marked_failures(), file.writing(durable=False) as path, open(path, "wb") as sink:
         sink.write(to_json(total, tuple[int, set[str], kind]))

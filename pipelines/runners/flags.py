@@ -39,6 +39,7 @@ _HEEDED_BY = {
         ("--num_workers", "--max_num_workers", "--machine_type", "--worker_machine_type"),
         ("dataflow", "testdataflow"),
     ),
+    **dict.fromkeys(("--region", "--staging_location"), ("dataflow", "testdataflow")),
     "--parallelism": ("flink", "spark", "portable"),
     "--flink_master": ("flink", "portable"),
     "--spark_master_url": ("spark",),
@@ -117,7 +118,7 @@ def _engine(runner: str) -> Engine:
     except (ImportError, AttributeError) as error:
         remedy = " In Shardmill's folder, run: pip install '.[dask]'" if short == "dask" else ""
         raise UsageError(f"{runner} cannot be loaded: {error}.{remedy}") from None
-    except ValueError:
+    except (ValueError, TypeError):
         raise UsageError(
             f"There is no runner {runner!r}.{did_you_mean(runner, _USUAL)} "
             f"The usual ones are {', '.join(_USUAL)}."

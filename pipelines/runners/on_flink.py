@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from shardmill.model.errors import EnvironmentFailure
+from shardmill.model.progress import Reporter
 from shardmill.pipelines.runners.rest import NO_ANSWER, ask
 from shardmill.pipelines.runners.service import Capacity, JobLink, Service
 from shardmill.processes.cores import usable_cores
@@ -26,6 +27,10 @@ class FlinkService(Service):
     @property
     def is_local_by_default(self) -> bool:
         return self.master is None
+
+    def check(self, reporter: Reporter) -> None:
+        if "--parallelism" in self.flags.given and self.flags.values["parallelism"] < 1:
+            reporter.warn("Flink takes that --parallelism as 1. Drop it to use all free slots.")
 
     def capacity(self) -> Capacity | None:
         with suppress(*NO_ANSWER, KeyError):  # The first job says what is wrong.

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from shardmill.model.errors import UsageError
+from shardmill.model.progress import Reporter
 from shardmill.pipelines.runners.rest import NO_ANSWER, ask
 from shardmill.pipelines.runners.service import JobLink, Service
 
@@ -31,6 +33,10 @@ class SparkService(Service):
     @property
     def lists_jobs(self) -> bool:
         return self._ui_port is not None
+
+    def check(self, reporter: Reporter) -> None:
+        if self.master and ":" in self.master and "://" not in self.master:
+            raise UsageError("--spark_master_url needs its scheme, as in spark://HOST:7077.")
 
     def defaults(self, parts: int) -> list[str]:
         from apache_beam.utils.subprocess_server import pick_port

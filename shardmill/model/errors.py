@@ -51,6 +51,8 @@ def explained_os_errors() -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             remedy = "Free some space and run the same command again: finished shards are kept."
+        elif error.errno == errno.EACCES and "://" in str(error.filename):
+            remedy = "Use credentials that allow it, or name nothing in that folder."
         elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
             remedy = "Check the permissions, or give a folder that this user may write to."
         else:

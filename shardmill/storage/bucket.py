@@ -54,6 +54,16 @@ class Bucket:
             throttled = self._client.classify(error) is RequestFault.THROTTLED
             return throttled and time.monotonic() >= self._down_until
 
+        def signed() -> T:
+            was_anonymous = self._client.anonymous
+            try:
+                return action()
+            except Exception as error:
+                refused = self._client.classify(error) in (RequestFault.DENIED, RequestFault.SETUP)
+                if not (was_anonymous and refused and self._client.find_credentials()):
+                    raise
+            return action()
+
         def is_transient(error: BaseException) -> bool:
             fault = self._client.classify(error)
             if fault not in _PASSING:
@@ -63,7 +73,7 @@ class Bucket:
                 raise self._lasting(self.url(key), error) from None
             return True
 
-        paced = partial(self._pace.run, action, may_wait_out)
+        paced = partial(self._pace.run, signed, may_wait_out)
         try:
             result = with_retries(paced, is_transient, self.url(key), RETRIES, self._lasting)
         except EnvironmentFailure:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import enum
 import mimetypes
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,6 +17,7 @@ CONNECT_SECONDS = 5
 SILENCE_SECONDS = 20  # how long a connected server may send nothing
 CHUNK = 1 << 20
 WRITER = "shardmill-writer"  # the metadata key that tells whose conditional write succeeded
+_SECONDS_BEFORE_LOOKS = (0, 0.5, 1.5)
 
 
 class RequestFault(enum.Enum):
@@ -92,6 +95,21 @@ class Client(ABC):
 
     def __init__(self, anonymous: bool, payers: Mapping[str, str]) -> None:
         self.anonymous, self.payers = anonymous, payers
+        self._looks = iter(() if anonymous else _SECONDS_BEFORE_LOOKS)
+        self._looking = threading.Lock()
+
+    def find_credentials(self) -> bool:
+        """Looks again if it found none, as a machine's service that is down offers none."""
+        with self._looking:
+            while self.anonymous and (wait := next(self._looks, None)) is not None:
+                time.sleep(wait)
+                with suppress(*self.setup_errors):
+                    self._sign_in()
+            return not self.anonymous
+
+    @abstractmethod
+    def _sign_in(self) -> None:
+        """Starts to send credentials, if there are some now."""
 
     @staticmethod
     @abstractmethod

@@ -70,22 +70,30 @@ class GcsClient(Client):
     setup_errors = (auth.GoogleAuthError, ValueError)
 
     def __init__(self, anonymous: bool, payers: Mapping[str, str]) -> None:
-        credentials = AnonymousCredentials() if anonymous else None
-        try:  # Objects need no project, so look for none.
-            self._gcs = storage.Client(project=None, credentials=credentials)
+        super().__init__(anonymous, payers)
+        try:
+            self._connect(anonymous=anonymous)
         except auth.DefaultCredentialsError:
             if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
                 raise
-            anonymous = True
-            self._gcs = storage.Client(project=None, credentials=AnonymousCredentials())
-        super().__init__(anonymous, payers)
+            self._connect(anonymous=True)
+
+    def _sign_in(self) -> None:
+        self._connect(anonymous=False)
+
+    def _connect(self, *, anonymous: bool) -> None:
+        # Objects need no project, so look for none.
+        gcs = storage.Client(
+            project=None, credentials=AnonymousCredentials() if anonymous else None
+        )
         # The client has no public way to widen its pool of ten connections.
-        self._session = self._gcs._http
-        self._session.auth = _in_blocks
-        if not self._session.is_mtls:
+        session = gcs._http
+        session.auth = _in_blocks
+        if not session.is_mtls:
             pool = requests.adapters.HTTPAdapter(pool_maxsize=client.CONNECTIONS)
-            self._session.mount("https://", pool)
-            self._session.mount("http://", pool)
+            session.mount("https://", pool)
+            session.mount("http://", pool)
+        self._gcs, self._session, self.anonymous = gcs, session, anonymous
 
     def _bucket(self, name: str) -> Any:
         return self._gcs.bucket(name, user_project=self.payers.get(name))

@@ -22,18 +22,23 @@ def unfit_mount(folder: str, action: str, error: OSError) -> UsageError:
     )
 
 
+def rename(old: str, new: str, output: str) -> None:
+    try:
+        os.rename(old, new)
+    except OSError as error:
+        if error.errno not in _NO_RENAME:
+            raise
+        what = "folder" if os.path.isdir(old) else "file"
+        raise unfit_mount(output, f"rename a {what}", error) from None
+
+
 def require_renames(trial: str) -> None:
     """Does what publishing will do, in the new folder `trial`, which it removes again."""
     folder = Path(trial, "folder")
     try:
         folder.mkdir(parents=True)
         (folder / "file").touch()
-        for old, what in ((folder / "file", "file"), (folder, "folder")):
-            try:
-                os.rename(old, f"{old}-renamed")
-            except OSError as error:
-                if error.errno not in _NO_RENAME:
-                    raise
-                raise unfit_mount(os.path.dirname(trial), f"rename a {what}", error) from None
+        for old in (folder / "file", folder):
+            rename(str(old), f"{old}-renamed", os.path.dirname(trial))
     finally:
         shutil.rmtree(trial, ignore_errors=True)

@@ -65,15 +65,18 @@ class S3Client(Client):
 
     def __init__(self, anonymous: bool, payers: Mapping[str, str]) -> None:
         session = boto3.session.Session()
-        super().__init__(anonymous or session.get_credentials() is None, payers)
+        super().__init__(anonymous, payers)
         self._bare_tags, self._renewing = False, threading.Lock()
-        self._connect(session)
+        self._connect(session, anonymous=anonymous or session.get_credentials() is None)
 
-    def _connect(self, session: Any) -> None:
-        credentials = None if self.anonymous else session.get_credentials()
+    def _sign_in(self) -> None:
+        self._connect(boto3.session.Session())
+
+    def _connect(self, session: Any, *, anonymous: bool = False) -> None:
+        credentials = None if anonymous else session.get_credentials()
         if credentials is not None:
             credentials.get_frozen_credentials()  # Those of a role are fetched only now.
-        elif not self.anonymous:
+        elif not anonymous:
             raise exceptions.CredentialRetrievalError(provider="the machine", error_msg="no answer")
         config = Config(
             max_pool_connections=client.CONNECTIONS,
@@ -81,9 +84,10 @@ class S3Client(Client):
             read_timeout=client.SILENCE_SECONDS,
             # Bucket retries, so that a fault in the middle of a body is covered too.
             retries={"total_max_attempts": 1},
-            **({"signature_version": UNSIGNED} if self.anonymous else {}),
+            **({"signature_version": UNSIGNED} if anonymous else {}),
         )
         self._boto, self._credentials = session.client("s3", config=config), credentials
+        self.anonymous = anonymous
 
     @property
     def _s3(self) -> Any:
@@ -91,7 +95,7 @@ class S3Client(Client):
         with self._renewing:
             keys = self._credentials
             if isinstance(keys, RefreshableCredentials) and keys.refresh_needed(_SECONDS_TO_SPARE):
-                self._connect(boto3.session.Session())
+                self._sign_in()
             return self._boto
 
     def _paying(self, *buckets: str) -> dict[str, str]:

@@ -24,6 +24,7 @@ from shardmill.model.errors import EnvironmentFailure
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Lease, Location
 from shardmill.storage.local import is_temporary, sync
+from shardmill.storage.mounts import rename
 from shardmill.versions import layout
 from shardmill.versions.output import Output
 from shardmill.versions.version import Version
@@ -86,7 +87,7 @@ def _publish_by_rename(staged: Version, target: Location) -> None:
         sync(folder)
     (staged.folder / layout.METADATA).create(staged.metadata.to_bytes())
     sync(staged.folder.path)
-    os.rename(staged.folder.path, target.path)
+    rename(staged.folder.path, target.path, target.parent.path)  # a mount may limit its size
     sync(target.parent.path)
 
 

@@ -225,6 +225,46 @@ def test_a_requester_pays_only_after_agreeing(store, monkeypatch):
             file.read_bytes()
 
 
+def test_a_worker_that_only_saves_the_summary_pays_as_its_driver_agreed(connect, monkeypatch):
+    import apache_beam as beam
+    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+    from shardmill.transforms.collect import Collect
+
+    store = connect("s3")
+    store.rule = lambda r, on: on(r) if r.headers.get("x-amz-request-payer") else Answer(403)
+    monkeypatch.setenv("SHARDMILL_REQUESTER_PAYS", "s3://data")
+    collect = Collect(int, store.root / "summary.json", {})
+    monkeypatch.setenv("SHARDMILL_REQUESTER_PAYS", "")
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        _ = pipeline | beam.Create([3, 4]) | collect
+    assert json.loads((store.root / "summary.json").read_bytes())[::2] == [2, 7]
+
+
+def test_a_role_that_did_not_arrive_is_asked_for_again(connect, monkeypatch):
+    store = connect("s3")
+    (file := store.root / "a.jpg").write_bytes(b"x")
+    keys = {"access_key": ACCESS_KEY, "secret_key": SECRET_KEY, "token": ""}
+    answers = [keys | {"role_name": "r", "expiry_time": "2099-01-01T00:00:00Z"}, {}, {}]
+    fetch = "botocore.utils.InstanceMetadataFetcher.retrieve_iam_role_credentials"
+    monkeypatch.setattr(fetch, lambda _: answers.pop())
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    assert (file.read_bytes(), answers) == (b"x", [])
+
+
+def test_a_short_manifest_does_not_have_all_beside_it_searched(connect, photos, tmp_path):
+    store = connect("s3")
+    rows = upload(photos, store.root / "train/2024", every=60)
+    (store.root / "list.csv").write_bytes("\n".join(["path", *rows]).encode())
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda n: (store.root / f"logs/{n}/a").write_bytes(b"x"), range(200)))
+    store.requests.clear()
+    found = shardmill.build((store.root / "list.csv").path, tmp_path, dry_run=True, quiet=True)
+    assert (found.rows, found.rejected) == (len(rows), 0)
+    assert sum("prefix" in request.query for request in store.requests) < 100
+
+
 @pytest.mark.parametrize("status", [412, 400])
 def test_a_server_that_refuses_quoted_tags(connect, caplog, status):
     store = connect("s3")

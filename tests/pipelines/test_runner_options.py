@@ -102,3 +102,17 @@ def test_dask_numbers_that_beam_would_drop_or_trip_over(option):
     with pytest.raises(UsageError, match=f"--dask_{name} takes a whole number"):
         read_flags(["--runner=DaskRunner", f"--dask_{option}"])
     assert 9 in read_flags(["--runner=DaskRunner", f"--dask_{name}=9"]).values.values()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--runner=os.path"], "There is no runner"),
+        (["--runner=SparkRunner", "--spark_master_url=127.0.0.1:1"], "needs its scheme"),
+    ],
+)
+def test_a_runner_that_is_misspelt(options, message):
+    from shardmill.pipelines.runners.on_portable import check_options
+
+    with pytest.raises(UsageError, match=message):
+        check_options(options, read_flags(options))

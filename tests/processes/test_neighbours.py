@@ -64,6 +64,22 @@ def test_a_pool_follows_its_share(tmp_path):
         assert set(filter(psutil.pid_exists, two)) == {left}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has abstract sockets")
+def test_a_dofn_counts_as_a_worker_and_keeps_to_its_share(monkeypatch):
+    from shardmill.transforms.stage import PooledDoFn, Stage
+
+    monkeypatch.setattr("shardmill.processes.pools.usable_cores", lambda: 4)
+    monkeypatch.setattr(neighbours.CoreShare, "cores", lambda _: 1)
+    worker = PooledDoFn(Stage(PoolsKey(None)))
+    worker.setup()
+    worker.start_bundle()
+    with open("/proc/net/unix", errors="replace") as sockets:
+        assert neighbours._token() in sockets.read()
+    with closing(worker.pools.general()) as pool:
+        assert len({call.result(60) for call in [pool.submit(os.getpid) for _ in range(9)]}) == 1
+    worker.teardown()
+
+
 def test_a_worker_meets_a_heic_image_as_its_driver_would():
     def on_worker(drivers):
         with (

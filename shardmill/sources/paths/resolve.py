@@ -19,6 +19,7 @@ from shardmill.storage import Location, locate
 
 _PROBES = 24
 _MOST_PARENTS = 6
+_BYTES_OF_A_ROW, _FEW_FILES, _FEW_FOLDERS = 10, 5_000, 100
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]*://")
 _STORES = ("s3://", "gs://")
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "photos", "pictures", "data", *STANDARD_SPLITS}
@@ -191,8 +192,12 @@ class Resolver:
         return False
 
     def _places_to_search(self) -> Iterator[tuple[Walker, list[str]]]:
-        if self._given or self._manifest:
-            yield self._walker(self._base), [""]
+        walker = self._walker(self._base)
+        if self._given or (self._manifest and _is_worth_searching(self._manifest)):
+            yield walker, [""]
+        elif self._manifest:
+            below = (child.name for child in walker.children("") if child.is_dir)
+            yield walker, [f"{name}/" for name in below if split_in(name) or self._is_telling(name)]
         if not self._given and self._base.parent != self._base and self._manifest:
             walker = self._walker(self._base.parent)
             beside = [c.name for c in walker.children("") if c.is_dir and c.name != self._base.name]
@@ -203,6 +208,18 @@ class Resolver:
         if self._masks and holds_masks(folder):
             return True
         return bool(found := set(words(folder)) - {"jpeg", "jpg", "png"}) and found <= _IMAGE_WORDS
+
+
+def _is_worth_searching(manifest: Location) -> bool:
+    """Whether all that lies beside it in an object store is in proportion to its rows."""
+    if manifest.is_local or (info := manifest.info()) is None:
+        return True
+    rows, folders = info.size // _BYTES_OF_A_ROW, set[str]()
+    for seen, (name, _) in enumerate(manifest.parent.walk()):
+        folders.add(name.rpartition("/")[0])
+        if seen > _FEW_FILES + 10 * rows or len(folders) > _FEW_FOLDERS + rows:
+            return False
+    return True
 
 
 def _common_folders(paths: list[str]) -> list[str]:
