@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
@@ -16,20 +14,20 @@ from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.text import count, listing
 from shardmill.sources.base import MOST_LABELS, OpenedSource, Remarks
-from shardmill.sources.doubts import Choice, Doubt
 from shardmill.sources.paths.names import row_id
 from shardmill.sources.tables.cells import (
     HOT,
     NOT_AVAILABLE,
     WHOLE_FLOAT,
     fold,
-    has_decimal_comma,
     is_number,
     number,
     plain,
     text_of,
     written_list,
 )
+from shardmill.sources.tables.label_lists import doubt_lists, find_separator
+from shardmill.sources.tables.label_numbers import as_decimal, decimal_mark_of, other_decimal_comma
 from shardmill.sources.tables.roles import Roles
 from shardmill.sources.tables.table import Cells
 
@@ -38,13 +36,6 @@ UNCERTAIN, ABSENT = "uncertain_labels", "absent_labels"
 _REMEMBERED = 100_000
 _WITH_COMMA = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
-
-
-def _decimal(value: float) -> str:
-    text = repr(float(value))
-    if "e" in text:
-        text = format(Decimal(text), "f")
-    return text if "." in text else f"{text}.0"
 
 
 class LabelReader:
@@ -62,7 +53,7 @@ class LabelReader:
         self._known: dict[str | int, tuple[str, ...]] = {}
         self._names = table.class_names.get(self._column)
         self._settled: list[str] | None = None
-        self._decimal_comma = self._other_decimal_comma()
+        self._decimal_comma = other_decimal_comma(table, self._column)
         self.remarks = Remarks()
         forced = {fold(name): kind for name, kind in options.column_type}.get(fold(self._column))
         self._verbatim = forced == "bytes"
@@ -189,7 +180,7 @@ class LabelReader:
         if _WITH_COMMA.fullmatch(text) and not self.label_type and self._notation:
             text = self._target(text)
         elif isinstance(item, float) and math.isfinite(item):
-            text = _decimal(item)
+            text = as_decimal(item)
         if whole := WHOLE_FLOAT.fullmatch(text):
             self.remarks.has_whole_floats = True
             return whole[1]
@@ -202,19 +193,12 @@ class LabelReader:
         value = number(text, comma=comma)
         if value is None or not abs(value) < 3.4e38:
             raise Rejected(Reason.BAD_ROW, f"the label {text[:60]!r} is not a finite number")
-        return _decimal(value)
+        return as_decimal(value)
 
     def _texts(self) -> Iterable[str]:
         if self._settled is not None:
             return self._settled
         return (label_text(record.get(self._column)) for record in self._examples())
-
-    def _other_decimal_comma(self) -> str | None:
-        """Returns a number of the sample with a decimal comma, if the labels could have one too."""
-        own = [str(cell).strip() for cell in self._table.values(self._column)]
-        texts = (v for record in self._table.sample for v in record.values() if type(v) is str)
-        fit = all(number(text, comma=True) is not None for text in own if "." in text)
-        return next(filter(has_decimal_comma, texts), None) if fit else None
 
     @cached_property
     def _points_mark_thousands(self) -> bool:
@@ -234,30 +218,8 @@ class LabelReader:
     @cached_property
     def _notation(self) -> str | None:
         """The decimal mark if the whole column is a regression target, else None."""
-        marks, example, fraction = {"point", "comma"}, "", False
-        for text in self._texts():
-            if not text or text.lower() in NOT_AVAILABLE:
-                continue
-            values = {mark: number(text, comma=mark == "comma") for mark in marks}
-            marks = {mark for mark, value in values.items() if value is not None}
-            if not marks and self.label_type == "float":
-                marks = set(values)  # the row is rejected
-            elif not marks:
-                return None
-            example = example or (text if "," in text else "")
-            fraction = fraction or any(value and value % 1 for value in values.values())
-        if not example or self._options.decimal_mark:
-            return (self._options.decimal_mark or "point") if fraction or example else None
-        separated_by_commas = (
-            self._table.format != "tsv" and "delimiter" not in self._table.detected
-        )
-        if len(marks) == 2 or (marks == {"comma"} and separated_by_commas and not self.label_type):
-            raise UsageError(
-                f"{self._table.name} has labels such as {example!r}. If each is one number, pass "
-                "--decimal-mark comma or --decimal-mark point. If it lists classes, pass "
-                f"--multi-label; if it is a class's name, --column-type {self._column}=bytes."
-            )
-        return marks.pop()
+        given = self._options.decimal_mark
+        return decimal_mark_of(self._texts(), self._table, self._column, self.label_type, given)
 
     @property
     def _seeks_separator(self) -> bool:
@@ -269,31 +231,11 @@ class LabelReader:
         """What stands between labels. Commas and spaces may also be part of one."""
         if not self._seeks_separator:
             return self._options.label_separator
-        seen: set[str] = set()
-        for text in self._texts():
-            if not text.startswith("["):
-                if "|" in text:
-                    return "|"
-                seen.update(mark for mark in ";, " if mark in text)
-        separator = next((mark for mark in ";, " if mark in seen), None)
-        if separator is None or separator == ";":
-            return separator or ("|" if self._table.once else None)
-        first: dict[str, str] = {}
-        cells, row_for_each_label = set(), False
-        for record in islice(self._examples(), _REMEMBERED):
-            cell, path = record.get(self._column), record.get(self._path or "")
-            if isinstance(cell, str) and isinstance(path, str | int):
-                cells.add(cell.strip())
-                row_for_each_label |= first.setdefault(str(path), cell) != cell
-        if not row_for_each_label:
-            return separator
-        if joined := _joined(cells, separator):
-            raise UsageError(
-                f"{self._table.name} has a row for each label, but also cells such as {joined!r}. "
-                f"If that is several labels, pass --label-separator '{separator}'; if it is one, "
-                "pass --label-separator '|'."
-            )
-        return None
+
+        def records() -> Iterator[Cells]:
+            return islice(self._examples(), _REMEMBERED)
+
+        return find_separator(self._texts(), records, self._table, self._column, self._path)
 
     @cached_property
     def _vector_length(self) -> int | None:
@@ -330,33 +272,7 @@ class LabelReader:
         if remarks.absent_labels:
             source.notes.append(f"A label with the confidence 0 is listed in the column {ABSENT}.")
         if not (self._options.multi_label or self._verbatim):
-            self._doubt_lists(remarks.labels, source)
-
-    def _doubt_lists(self, labels: set[str], source: OpenedSource) -> None:
-        """Names such as `crane, bird` share words too, so that alone is only worth a warning."""
-        tags = _tags(labels, is_plural=fold(self._column).endswith(("tags", "labels", "ids")))
-        joined = filter(None, (_joined(labels, mark) for mark in "|;, "))
-        if (label := tags or next(joined, None)) is None:
-            return
-        cause = f"The label {label!r} is taken as one class, though it looks like several."
-        parts = Counter(part for cell in labels for part in set(cell.split("|")) - {""})
-        if tags or ("|" in label and any(parts[part] > 1 for part in label.split("|"))):
-            several = Choice("several labels for an image", {"multi_label": True})
-            types = (*self._options.column_type, (self._column, "bytes"))
-            one = Choice("each cell as one class", {"column_type": types})
-            source.doubts.append(Doubt(cause, [several], one, is_about_cells=True))
-        else:
-            source.warnings.append(f"{cause} If it is several, pass --multi-label.")
-
-
-def _tags(cells: set[str], *, is_plural: bool) -> str | None:
-    """Returns a cell of several words, if the cells are combinations of a few words."""
-    uses = Counter(word for cell in cells for word in set(cell.split()))
-    several = sorted(cell for cell in cells if " " in cell)
-    shared = sum(times > 1 for times in uses.values())
-    are_ids = all(map(str.isdecimal, uses))
-    combined = (is_plural and 3 * shared > len(uses)) or len(cells) > 2 * len(uses)
-    return several[0] if several and (are_ids or combined) else None
+            doubt_lists(remarks.labels, self._column, self._options, source)
 
 
 def label_text(cell: Any) -> str:
@@ -370,19 +286,6 @@ def shape_of(text: str) -> tuple[object, ...]:
     fractions = (value if value is None else bool(value % 1) for value in values)
     is_empty = not text or text.lower() in NOT_AVAILABLE
     return is_empty, text.startswith("["), *fractions, *(mark in text for mark in "|;, ")
-
-
-def _joined(cells: set[str], separator: str) -> str | None:
-    """Returns a cell that is made of other labels, as `cat;dog` is."""
-    parts = {cell: {part.strip() for part in cell.split(separator)} for cell in cells}
-    uses = Counter(part for found in parts.values() for part in found)
-    for cell in sorted(cells):
-        if len(parts[cell]) < 2:
-            continue
-        shared = separator != " " and any(uses[part] > 1 for part in parts[cell])
-        if parts[cell] <= cells or shared or separator == "|":
-            return cell
-    return None
 
 
 def _is_on(cell: Any, column: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from shardmill.model.errors import UsageError
@@ -14,14 +15,20 @@ from shardmill.options.declare import names
 from shardmill.options.source import SourceOptions
 from shardmill.sources.doubts import Choice, Unsettled
 from shardmill.sources.paths.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
-from shardmill.sources.tables.cells import HOT, fold, is_number, number, text_of
-from shardmill.sources.tables.pixels import is_embedded
+from shardmill.sources.tables.cells import HOT, fold, number
+from shardmill.sources.tables.contents import (
+    PROSE,
+    cell_texts,
+    holds_images,
+    is_categorical,
+    is_hot,
+    is_prose,
+    is_sentences,
+)
+from shardmill.sources.tables.image_column import find_image_column
 from shardmill.sources.tables.table import Cells, Claim, Table
 
 NO_SPLIT = ("", "unassigned")
-_PROSE = frozenset({
-    "text", "caption", "captions", "prompt", "description", "additionalfeature", "comment",
-})  # fmt: skip
 _CONFIDENCE = "confidence"
 _MOST_OFFERED = 6
 FILE_FACTS = frozenset({"id", "width", "height", "imagewidth", "imageheight", "filesize", "url"})
@@ -43,21 +50,6 @@ class AmbiguousLabel(Unsettled):
         several = [Choice("a label from each column", {"multi_label": True})] * all_of_them
         none = Choice("no label", {"label_column": "none"})
         super().__init__(cause, [*several, *choices[: 2 if all_of_them else None], none])
-
-
-def _words(table: Table, column: str) -> list[str]:
-    """Returns the sample's single values as text, and "?" for any other."""
-    values = (v for v in table.values(column) if not (isinstance(v, float) and v != v))
-    plain = (v.get("path") or "?" if isinstance(v, dict) else v for v in values)
-    single = ("?" if is_embedded(v) or isinstance(v, list) else v for v in plain)
-    return [text_of(v) if isinstance(v, bytes) else str(v).strip() for v in single]
-
-
-def _is_structure(cell: Any) -> bool:
-    """Whether a cell is an object, or a list of objects or of fractions, as an embedding is."""
-    items = cell if isinstance(cell, list) else cell.tolist() if getattr(cell, "ndim", 0) else []
-    nested = (isinstance(v, dict | list) or (isinstance(v, float) and v % 1) for v in items)
-    return isinstance(cell, dict) or any(nested)
 
 
 @dataclass
@@ -119,17 +111,18 @@ class Roles:
         if options.no_image:
             self.path = None
         elif self.path is None:
-            self.path = self._find_path(lambda column: exists(column, None))
+            free = [c for c in self.table.columns if c in self._free or c == self.id]
+            self.path = find_image_column(self.table, free, self.id, lambda c: exists(c, None))
         self._check_header(exists)
         if self.path:
-            self._has_suffixes = self._holds_images(self.path)
+            self._has_suffixes = holds_images(self.table, self.path)
             examples = [record for record in self.table.sample if not self.is_aside(record)]
             self.table.sample = examples or self.table.sample
         self.detect_by_name()
         if guess_label and self._wants_label:
             self._guess_label()
         if self.labels and (column := self.table.column(_CONFIDENCE)) in self._free:
-            values = {number(cell) for cell in _words(self.table, column or "")}
+            values = {number(cell) for cell in cell_texts(self.table, column or "")}
             self.confidence = column if 0 in values and values <= {0, 1} else None
         self.gathered = self._find_gathered()
 
@@ -144,12 +137,8 @@ class Roles:
                 other = first.setdefault(str(name), record)
                 if other is not record:
                     varying |= {c for c in free if repr(other.get(c)) != repr(record.get(c))}
-        has_captions = any(fold(c) in _PROSE or self._is_sentences(c) for c in varying)
+        has_captions = any(fold(c) in PROSE or is_sentences(self.table, c) for c in varying)
         return tuple(column for column in free if column in varying and has_captions)
-
-    def _is_sentences(self, column: str) -> bool:
-        cells = _words(self.table, column)
-        return sum(cell.count(" ") for cell in cells) > 3 * len(cells)
 
     def is_aside(self, record: Cells) -> bool:
         """Whether a record looks like a row of totals or units, which says nothing of a column."""
@@ -195,62 +184,7 @@ class Roles:
         wanted = (given,) if self.table.named(given) else names(given)
         found = filter(None, (self._given("label_column", name) for name in wanted))
         self.labels = tuple(column for column in found if column not in self.claim.columns)
-        self.one_hot = len(self.labels) > 1 and all(map(self._is_hot, self.labels))
-
-    def _is_embedded(self, column: str) -> bool:
-        return any(map(is_embedded, self.table.values(column)))
-
-    def _holds_images(self, column: str) -> bool:
-        if self._is_embedded(column):
-            return True
-        cells = _words(self.table, column)
-        return 2 * sum(is_image_name(cell.partition("?")[0]) for cell in cells) > len(cells)
-
-    def _find_path(self, exists: Callable[[str], bool]) -> str:
-        table = self.table
-        free = [c for c in table.columns if c in self._free or c == self.id]
-        ranks = {c: n for c in free for n, known in enumerate(PATH_COLUMNS) if fold(c) in known}
-        images = [column for column in free if self._holds_images(column)]
-        if images:
-            return images[0] if len(images) == 1 else self._choose_images(images, ranks, exists)
-        named = sorted(ranks, key=ranks.__getitem__)
-        others = [c for c in free[:2] if c not in ranks] + sorted(table.hidden)
-        if found := next(filter(exists, named + others), None):
-            return found
-        if named and ranks[named[0]] <= 1:
-            return named[0]
-        tried = f" No file is named like the values of {named[0]!r}." if named else ""
-        raise UsageError(
-            f"{table.name} has no column of image paths among {listing(table.columns, 20)}.{tried} "
-            "Name the column with --path-column and the images' folder with --image-root, or pass "
-            "--no-image if the rows have no image."
-        )
-
-    def _choose_images(
-        self, images: list[str], ranks: dict[str, int], exists: Callable[[str], bool]
-    ) -> str:
-        """Returns the one of several columns of images that is meant, or refuses to guess."""
-        if any(c in ranks for c in images) and any(map(self._is_embedded, images)):
-            images = [c for c in images if c in ranks]
-        if embedded := list(filter(self._is_embedded, images)):
-            images = embedded
-        else:
-            images = list(filter(exists, images)) or images
-            images = [c for c in images if c in ranks] or images
-        images.sort(key=lambda column: (ranks.get(column, 9), column))
-        # A path beside its own file name is one image, not two.
-        last = {tuple(w.rpartition("/")[2] for w in _words(self.table, c)) for c in images}
-        if len(images) == 1 or not (embedded or len(last) > 1):
-            return images[0]
-        # Ids may look like file names. But one that is named most like a path may also be it.
-        other, *more = (column for column in images if column != self.id)
-        if not more and ranks.get(other) == ranks.get(images[0]):
-            return other
-        raise Unsettled(
-            f"{self.table.name} has images in several columns: {listing(images)}. "
-            "Choose one with --path-column.",
-            [Choice(f"the images of {column}", {"path_column": column}) for column in images],
-        )
+        self.one_hot = len(self.labels) > 1 and all(is_hot(self.table, c) for c in self.labels)
 
     def _check_header(self, exists: Callable[[str, str | None], bool]) -> None:
         table, path = self.table, self.path
@@ -268,14 +202,14 @@ class Roles:
         for name in SPLIT_COLUMNS:
             column = self.table.column(name)
             if column in self._free:
-                cells = [cell.lower() for cell in _words(self.table, column)]
+                cells = [cell.lower() for cell in cell_texts(self.table, column)]
                 if name == "split" or (cells and 2 * sum(c in known for c in cells) > len(cells)):
                     return column
         if (column := self.table.column("is_valid")) in self._free:
             return column
         if not self.table.has_header and len(self._free) > 1:
             for column in self._free:
-                cells = [cell.lower() for cell in _words(self.table, column)]
+                cells = [cell.lower() for cell in cell_texts(self.table, column)]
                 if cells and known.issuperset(cells):
                     return column
         return None
@@ -297,20 +231,17 @@ class Roles:
         has_lists = any(isinstance(cell, list) for cell in self.table.values(column))
         return (column,) if self.options.multi_label or not has_lists else ()
 
-    def _is_hot(self, column: str) -> bool:
-        cells = _words(self.table, column)
-        return bool(cells) and all(cell.lower() in HOT for cell in cells)
-
     def _guess_label(self) -> None:
         """Where no name says it, the label is the one-hot columns, or the only column left."""
         table, multi = self.table, self.options.multi_label
-        left = [c for c in self._spare if fold(c) not in FILE_FACTS and not self._holds_images(c)]
-        hot = [column for column in left if self._is_hot(column)]
+        holds_prose = partial(is_prose, table, multi_label=multi)
+        left = [c for c in self._spare if fold(c) not in FILE_FACTS and not holds_images(table, c)]
+        hot = [column for column in left if is_hot(table, column)]
         if len(hot) > 1 and (multi or self._one_in_each_row(hot)):
             self.labels, self.one_hot = tuple(hot), True
         elif not left or (self.options.no_image and not multi):
             return
-        elif len(left) == 1 and not self._is_prose(left[0]):
+        elif len(left) == 1 and not holds_prose(left[0]):
             self.labels = (left[0],)
         elif multi and not table.has_header:
             self.labels = tuple(left)
@@ -325,20 +256,16 @@ class Roles:
             )
         elif self._find_gathered():
             return
-        elif not self.claim.mask_column and not all(map(self._is_prose, left)):
+        elif not self.claim.mask_column and not all(map(holds_prose, left)):
             also = " If the 0/1 columns are the labels, pass --multi-label." * (len(hot) > 1)
             self.doubt = AmbiguousLabel(
                 f"No column of {table.name} is named like a label. Choose among {listing(left)} "
                 f"with --label-column, or pass --label-column none.{also}",
-                sorted(left, key=lambda column: not self._is_categorical(column)),
+                sorted(left, key=lambda column: not is_categorical(table, column)),
                 all_of_them=len(hot) > 1,
             )
             if not table.open_ended:
                 raise self.doubt
-
-    def _is_categorical(self, column: str) -> bool:
-        cells = _words(self.table, column)
-        return 1 < len(set(cells)) < len(cells) and not all(map(is_number, cells))
 
     def _one_in_each_row(self, columns: list[str]) -> bool:
         def is_on(cell: Any) -> bool:
@@ -346,11 +273,3 @@ class Roles:
 
         counts = {sum(is_on(record.get(c)) for c in columns) for record in self.table.sample}
         return counts - {0} == {1} and (0 not in counts or self.split is not None)
-
-    def _is_prose(self, column: str) -> bool:
-        if fold(column) in _PROSE or any(map(_is_structure, self.table.values(column))):
-            return True
-        cells = _words(self.table, column)
-        if self.options.multi_label or any(number(cell) is not None for cell in cells):
-            return False
-        return len(set(cells)) == len(cells) and sum(c.count(" ") for c in cells) > 3 * len(cells)
