@@ -33,13 +33,11 @@ _REFUSED = {
     "--update": f"{_IN_STAGES}, so it cannot replace a running one. Drop --update.",
     "--streaming": "A build is a batch job. Drop --streaming.",
 }
+_DATAFLOWS_OWN = ("--num_workers", "--max_num_workers", "--machine_type", "--worker_machine_type",
+                  "--region", "--staging_location")  # fmt: skip
 # Options that limit or place the work, and the kinds of runner that heed them.
 _HEEDED_BY = {
-    **dict.fromkeys(
-        ("--num_workers", "--max_num_workers", "--machine_type", "--worker_machine_type"),
-        ("dataflow", "testdataflow"),
-    ),
-    **dict.fromkeys(("--region", "--staging_location"), ("dataflow", "testdataflow")),
+    **dict.fromkeys(_DATAFLOWS_OWN, ("dataflow", "testdataflow")),
     "--parallelism": ("flink", "spark", "portable"),
     "--flink_master": ("flink", "portable"),
     "--spark_master_url": ("spark",),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ from shardmill.options import BuildOptions
 from shardmill.processes.shuffle import rows_in
 from shardmill.sources.encoding import decode
 from shardmill.storage import Location, locate
-from shardmill.storage.sorted_runs import KeyRange, SortedRun, stream_run, write_run
+from shardmill.storage.sorted_runs import KeyRange, SortedRun, read_range, write_run
 from shardmill.versions.ledger import Ledger
 from shardmill.versions.sorted_index import with_keys
 
@@ -36,16 +36,18 @@ def read_exclusions(options: BuildOptions, folder: Location) -> list[SortedRun]:
     return write_run(folder / "ids", with_keys(table, options.splits.seed))
 
 
+def ids_in(runs: Sequence[SortedRun], keys: KeyRange) -> set[str]:
+    table = read_range(runs, keys)
+    return set() if table is None else set(table["id"].to_pylist())
+
+
 def warn_of_unknown_ids(excluded: list[SortedRun], ledger: Ledger, reporter: Reporter) -> None:
     named = rows_in(excluded)
     if (unknown := named - ledger.rejections[Reason.EXCLUDED]) > 0:
         met = {row.id for row in ledger.rejected_rows() if row.reason is Reason.EXCLUDED}
-        ids = (
-            id for run in excluded for b in stream_run(run, KeyRange()) for id in b["id"].tolist()
-        )
         reporter.warn(
             f"--exclude names {count(named, 'id')}, and no row has {unknown:,} of them, such as "
-            f"{min(id for id in ids if id not in met)!r}. Spell each as the index or "
+            f"{min(ids_in(excluded, KeyRange()) - met)!r}. Spell each as the index or "
             "quality.jsonl does."
         )
 

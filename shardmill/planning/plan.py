@@ -18,6 +18,7 @@ from shardmill.model.rows import Row
 from shardmill.model.splits import split_order
 from shardmill.model.summaries import Summary
 from shardmill.planning.decisions import Decisions
+from shardmill.planning.exclusions import ids_in
 from shardmill.planning.merge import Merger
 from shardmill.planning.read import Survey, rows_by_id
 from shardmill.planning.reuse import EarlierEntries, EarlierWork
@@ -26,7 +27,7 @@ from shardmill.planning.shard_count import SplitSize
 from shardmill.processes.shuffle import RunWriter, ranges_of, rows_in
 from shardmill.processes.workers import Workers
 from shardmill.storage import Location
-from shardmill.storage.sorted_runs import KeyRange, SortedRun, read_range
+from shardmill.storage.sorted_runs import KeyRange, SortedRun
 from shardmill.versions import layout
 from shardmill.versions.entry import FILE
 from shardmill.versions.ledger import Ledger, LedgerWriter
@@ -121,7 +122,7 @@ def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
     merger = Merger(boxes=decided.row_for_each_box, labels=decided.options.source.multi_label)
     earlier = EarlierEntries(job.earlier, keys, decided.image, checksum=job.checksum)
     split_of = decided.splitter.within(keys)
-    dropped, excluded = _ids(job.drops or [], keys), _ids(job.excluded, keys)
+    dropped, excluded = ids_in(job.drops or [], keys), ids_in(job.excluded, keys)
     for groups in rows_by_id(job.runs, keys):
         by_split: dict[str, list[tuple[int, Row]]] = defaultdict(list)
         for key, rows in groups:
@@ -151,11 +152,6 @@ def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
     plan.runs = {split: writer.finish() for split, writer in writers.items()}
     plan.ledger, plan.varying_columns = ledger.finish(), merger.varying_columns
     return plan
-
-
-def _ids(runs: Sequence[SortedRun], keys: KeyRange) -> set[str]:
-    table = read_range(runs, keys)
-    return set() if table is None else set(table["id"].to_pylist())
 
 
 def _count(plan: Plan, split: str, rows: list[Row], table: pa.Table, published: int) -> None:

@@ -66,15 +66,15 @@ def what_was_looked_for(metadata: Metadata) -> tuple[list[str], list[str]]:
         metadata.options.get("similar"),
         "shifted, cropped, mirrored or recoloured copies",
     )
+    plain = "such copies of mostly plain pictures, like a small thing on white"
     if similar == "all":
         done.append(kind)
+        undone.append(plain)
     elif similar == "leaks" and len(metadata.splits) > 1:
         done.append(f"{kind} between splits")
-        undone.append("such copies within a split, which --similar all finds")
+        undone += ["such copies within a split, which --similar all finds", plain]
     else:
         undone.append(f"{kind}, which --similar all finds")
-    if done[-1].startswith(kind):
-        undone.append("such copies of mostly plain pictures, like a small thing on white")
     done.append("blurry, dark, bright, flat and oddly shaped images")
     undone += ["rotated or heavily cropped copies", "other shots of the same thing"]
     return done, undone
@@ -97,12 +97,11 @@ def _duplicates(metadata: Metadata) -> Iterator[Notice]:
         section = "duplicates" if counts["groups"] > counts["similar"] else "similar"
         yield Notice("serious", title, detail, section, (_EXCLUDE,))
     dedupe = metadata.options.get("dedupe", "off")
-    of_both = counts["similar"] and counts["groups"] > counts["similar"]
-    left_out = f"{count(counts['dropped'], 'copy', 'copies')} left out"
-    left_out += (
-        ", duplicates and similar ones together." if of_both and dedupe == "similar" else "."
-    )
-    if groups := counts["exact"] + counts["near"]:
+    groups = counts["exact"] + counts["near"]
+    of_both = groups and counts["similar"] and dedupe == "similar"
+    together = ", duplicates and similar ones together" if of_both else ""
+    left_out = f"{count(counts['dropped'], 'copy', 'copies')} left out{together}."
+    if groups:
         detail = f"{counts['exact']:,} exact and {counts['near']:,} near. "
         detail += left_out if counts["dropped"] else "All are stored."
         remedy = (("--dedupe near", "keeps one of each"),) * (dedupe in ("off", "exact"))

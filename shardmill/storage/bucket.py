@@ -54,16 +54,6 @@ class Bucket:
             throttled = self._client.classify(error) is RequestFault.THROTTLED
             return throttled and time.monotonic() >= self._down_until
 
-        def signed() -> T:
-            was_anonymous = self._client.anonymous
-            try:
-                return action()
-            except Exception as error:
-                refused = self._client.classify(error) in (RequestFault.DENIED, RequestFault.SETUP)
-                if not (was_anonymous and refused and self._client.find_credentials()):
-                    raise
-            return action()
-
         def is_transient(error: BaseException) -> bool:
             fault = self._client.classify(error)
             if fault not in _PASSING:
@@ -73,7 +63,7 @@ class Bucket:
                 raise self._lasting(self.url(key), error) from None
             return True
 
-        paced = partial(self._pace.run, signed, may_wait_out)
+        paced = partial(self._pace.run, partial(self._signed, action), may_wait_out)
         try:
             result = with_retries(paced, is_transient, self.url(key), RETRIES, self._lasting)
         except EnvironmentFailure:
@@ -81,6 +71,17 @@ class Bucket:
             raise
         self._down_until = 0.0
         return result
+
+    def _signed(self, action: Callable[[], T]) -> T:
+        """Asks again with credentials, if it is refused without any and some are found then."""
+        was_anonymous = self._client.anonymous
+        try:
+            return action()
+        except Exception as error:
+            refused = self._client.classify(error) in (RequestFault.DENIED, RequestFault.SETUP)
+            if not (was_anonymous and refused and self._client.find_credentials()):
+                raise
+        return action()
 
     def _lasting(self, url: str, error: BaseException | None) -> EnvironmentFailure:
         fault = self._client.classify(error) if error else None

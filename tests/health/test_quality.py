@@ -154,7 +154,8 @@ def test_exclude_takes_ids_as_people_save_them_and_warns_of_unknown_ones(tmp_pat
         ("dog/broken.jpg", "excluded"),
     ]
     assert (result.rows, result.decoded) == (7, 5)
-    assert any("3 ids, and no row has 1 of them, such as 'cat/001'" in w for w in result.warnings)
+    unknown = "names 3 ids, and no row has 1 of them, such as 'cat/001'"
+    assert any(unknown in warning for warning in result.warnings)
     assert build(source, tmp_path / "out", **options).status == "unchanged"
     (tmp_path / "a.txt").write_text("dog/broken.jpg\n")
     assert build(source, tmp_path / "out", exclude=tmp_path / "a.txt").decoded == 1
@@ -165,6 +166,7 @@ def test_exclude_takes_ids_as_people_save_them_and_warns_of_unknown_ones(tmp_pat
     [
         (None, "ids.txt: No such file"),
         ('a\n{"id": 7}', "line 2 is no JSON"),
+        ('{"ids": []}', "line 1"),
         ('{ "ids": []}', "line 1"),
         ('["a", "b"]', "line 1"),
         ('[\n  "a"\n]', "line 1"),

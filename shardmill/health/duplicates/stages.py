@@ -56,11 +56,11 @@ def find_copies(
         return workers.map(title, partial(search_alone, request), [files], rows)
     alike = find_similar(made["pictures"], similar, workers, folder / "similar") if similar else []
 
-    def grouped(request: Request) -> Copies:
+    def grouped(request: Request, alike: Runs) -> Copies:
         group = partial(group_runs, request, made["entries"], made["pictures"], alike)
         return workers.map("Grouping duplicates", group, [made["pairs"]], rows)
 
-    copies = grouped(request)
+    copies = grouped(request, alike)
     if not (similar and copies.gone):
         return copies
     # A picture is compared with only its nearest few, so those that are left out may hide others.
@@ -70,7 +70,8 @@ def find_copies(
         if not (more := find_similar(left, similar, workers, again)):
             return copies
         alike += more
-        if (copies := grouped(request._replace(drops=again / "drops"))).drops_sum == before:
+        copies = grouped(request._replace(drops=again / "drops"), alike)
+        if copies.drops_sum == before:
             return copies
     return replace(copies, is_settled=False)
 
