@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 from shardmill.imaging.recipe import pixel_recipe
@@ -77,6 +77,7 @@ class Context:
             classes=classes.label_map.names,
             image=self.expectations.image,
             task=self.task,
+            keypoints=self.spec.keypoints,
             compression=self.format.compression,
             source=self.source,
             options=self.options.to_flat(),
@@ -107,5 +108,6 @@ class Context:
             (options.splits.seed, options.splits.stratify, options.gates.dedupe),
             (options.shards.compression, options.shards.sharding, options.shards.dali_index),
             self.preprocessing,
+            *([astuple(self.spec.keypoints)] if self.spec.keypoints else []),
         )
         return hashlib.sha256(ascii(settings).encode()).hexdigest()

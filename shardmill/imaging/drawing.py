@@ -1,11 +1,11 @@
-"""Boxes, their names and a class mask, drawn over a picture for people to look at."""
+"""Objects, their names and a class mask, drawn over a picture for people to look at."""
 
 from __future__ import annotations
 
 import colorsys
 import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from shardmill.model.annotations import Box
+from shardmill.model.keypoints import VISIBLE, Keypoints
 from shardmill.model.text import printable
 
 Colour = tuple[int, int, int]
@@ -59,9 +60,11 @@ def fitted_text(text: str, typeface: Font, width: float, *, keep_end: bool = Fal
 
 def annotated(
     picture: Image.Image,
-    boxes: Iterable[Box] = (),
+    boxes: Sequence[Box] = (),
     mask: NDArray[Any] | Image.Image | None = None,
     *,
+    instances: NDArray[np.uint8] | None = None,
+    keypoints: Keypoints | None = None,
     side: int | None = None,
     class_ids: Mapping[str, int] | None = None,
     mask_ignore: int | None = 255,
@@ -72,6 +75,8 @@ def annotated(
         picture: It is not changed.
         boxes: In pixels of `picture`, or from 0 to 1 where a box is `relative`.
         mask: The class id of each pixel. Class 0 and `mask_ignore` are left clear.
+        instances: A mask for each object, which gets a colour of its own.
+        keypoints: What the boxes' points are. A point that is hidden is drawn hollow.
         side: The longer side of the result. The picture is scaled first, so lines stay sharp.
         class_ids: With it, a class has the same colour in boxes and masks, and neighbouring
             classes differ most.
@@ -86,8 +91,37 @@ def annotated(
         canvas = canvas.resize(size, method)
     if mask is not None:
         canvas = _with_mask(canvas, np.asarray(mask), mask_ignore)
+    if instances is not None and len(instances):
+        canvas = _with_mask(canvas, _numbered(instances), None)
     _draw_boxes(canvas, boxes, picture.size, class_ids or {})
+    for box in boxes if keypoints else ():
+        _draw_points(canvas, box, keypoints.skeleton if keypoints else ())
     return canvas
+
+
+def _numbered(instances: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """Returns each pixel's object, from 1. Small objects lie on top of large ones."""
+    numbers = np.zeros(instances.shape[1:], np.int32)
+    for number in np.argsort(-instances.sum(axis=(1, 2), dtype=np.int64), kind="stable"):
+        numbers[instances[number] > 0] = number + 1
+    return numbers
+
+
+def _draw_points(canvas: Image.Image, box: Box, skeleton: Iterable[tuple[int, int]]) -> None:
+    pen, radius = ImageDraw.Draw(canvas), max(2, max(canvas.size) // 140)
+    points = np.reshape(box.points, (-1, 3)).clip(0, (1, 1, VISIBLE))
+    places = {
+        number: (x * canvas.width, y * canvas.height)
+        for number, (x, y, seen) in enumerate(np.nan_to_num(points).tolist())
+        if seen
+    }
+    for one, other in skeleton:
+        if one in places and other in places:
+            pen.line((places[one], places[other]), "white")
+    for number, place in places.items():
+        colour = class_colour(number)
+        filled = points[number, 2] == VISIBLE
+        pen.circle(place, radius, colour if filled else None, "black" if filled else colour)
 
 
 def _with_mask(canvas: Image.Image, mask: NDArray[Any], ignore: int | None) -> Image.Image:

@@ -5,6 +5,7 @@ Coordinates are continuous: pixel `i` covers `i` to `i + 1`.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -77,6 +78,18 @@ def fit_geometry(source: Size, target: Size | None, fit: str | None) -> Geometry
     size = target if fit == "pad" else content
     offset = ((size[0] - content[0]) // 2, (size[1] - content[1]) // 2)
     return Geometry(source, whole, content, offset, size)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """The picture that annotations were drawn on, and the orientation that makes it upright."""
+
+    size: Size
+    orientation: int = 1
+
+
+def same_shape(one: Size, other: Size) -> bool:
+    return math.isclose(one[0] * other[1], one[1] * other[0], rel_tol=0.01)
 
 
 def clip(rectangle: Rectangle, bounds: Rectangle) -> Rectangle:

@@ -39,12 +39,24 @@ def prepare_mask(
             image = "x".join(map(str, geometry.source))
             raise Rejected(Reason.MASK_SIZE, f"the mask is {size[0]}x{size[1]}, the image {image}")
         turn = orientation  # It was drawn on the pixels as the image's file holds them.
+    return encode_png(pad(fitted(ids, turn, geometry), geometry, bytes([options.mask_ignore])))
+
+
+def fitted(ids: Pixels, turn: int, geometry: Geometry) -> Pixels:
+    """Returns a mask of the whole image, of any size, upright and as `geometry.content`."""
     if turn != 1:
         ids = to_pixels(upright(Image.fromarray(ids), turn))
-    if not geometry.unchanged:
-        (left, top, right, bottom), (width, height) = geometry.window, geometry.content
-        ids = ids.take(_nearest(top, bottom, height), 0).take(_nearest(left, right, width), 1)
-    return encode_png(pad(ids, geometry, bytes([options.mask_ignore])))
+    if geometry.unchanged and ids.shape[::-1] == geometry.size:
+        return ids
+    (left, top, right, bottom), (width, height) = geometry.window, geometry.content
+    down, across = ids.shape[0] / geometry.source[1], ids.shape[1] / geometry.source[0]
+    ids = ids.take(_nearest(top * down, bottom * down, height), 0)
+    return ids.take(_nearest(left * across, right * across, width), 1)
+
+
+def read_ids(file: bytes) -> Pixels:
+    """Returns the ids in a mask's file, as it holds them. Raises `Rejected` if it has none."""
+    return _class_ids(_read(file, ImageOptions())[0])
 
 
 def _nearest(low: float, high: float, length: int) -> NDArray[np.intp]:

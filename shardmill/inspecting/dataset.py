@@ -38,7 +38,9 @@ def open(path: str | os.PathLike[str]) -> Dataset:
 
 def record_format(metadata: Metadata) -> RecordFormat:
     classes = dict(enumerate(metadata.classes))
-    return RecordFormat(metadata.features, storage_of(metadata), classes, classes)
+    return RecordFormat(
+        metadata.features, storage_of(metadata), classes, classes, metadata.keypoints
+    )
 
 
 class Dataset:

@@ -152,6 +152,11 @@ def inspect(
                 image_format=export_format,
                 unique_ids=version is not None,
             )
+            if any(name in subject.format.schema for name in keys.OPTIONAL_NAMES):
+                result.notes.append(
+                    "The manifest has the boxes, but not their masks or keypoints. To keep those, "
+                    "give the dataset itself as SOURCE."
+                )
         if sheet_file:
             drawn = subject.first[:_MOST_TILES] or subject.spread
             sheet_file.write_bytes(contact_sheet(drawn, subject.format, subject.mask_ignore))
@@ -292,7 +297,9 @@ def _foreign_image(looks: Looks) -> dict[str, Any] | None:
 
 def _shown(record: Record, format: RecordFormat) -> dict[str, Any]:
     binary = {
-        format.schema[name].key for name in (keys.ENCODED, keys.MASK) if name in format.schema
+        format.schema[name].key
+        for name in (keys.ENCODED, keys.MASK, keys.INSTANCE_MASK)
+        if name in format.schema
     }
 
     def plain(key: str, value: Any) -> Any:

@@ -14,6 +14,7 @@ from PIL import Image
 from shardmill.inspecting.pixels import BadImage, ImageStorage, decode_file, only_bytes
 from shardmill.model.annotations import Box
 from shardmill.model.errors import DataError, UsageError
+from shardmill.model.keypoints import Keypoints
 from shardmill.records import features as keys
 from shardmill.records.features import Feature, Schema
 
@@ -33,6 +34,7 @@ class RecordFormat:
     image: ImageStorage | None
     classes: Mapping[int, str]
     box_classes: Mapping[int, str]
+    keypoints: Keypoints | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +112,36 @@ class Record:
             return values if len(values) == len(names) else [None] * len(names)
 
         flags = (map(bool, detail(key)) for key in (keys.IS_CROWD, keys.DIFFICULT, keys.TRUNCATED))
-        return list(map(Box, names, *corners, repeat(True), detail(keys.AREA), *flags))
+        shapes = detail(keys.INSTANCE_MASK), self._points(len(names))
+        return list(map(Box, names, *corners, repeat(True), detail(keys.AREA), *flags, *shapes))
+
+    @property
+    def instance_masks(self) -> NDArray[np.uint8] | None:
+        """1 where each object is, as objects x height x width. None without `--task instances`."""
+        if keys.INSTANCE_MASK not in self._format.schema:
+            return None
+        files = self._values(keys.INSTANCE_MASK)
+        masks = self._decoded("object's mask", lambda _: [np.array(decode_file(f)) for f in files])
+        sides = self._values(keys.HEIGHT)[0], self._values(keys.WIDTH)[0]
+        if any(mask.shape != sides for mask in masks):
+            raise DataError(f"{self.place}: an object's mask has another size than the image.")
+        return np.array(masks, np.uint8).reshape(-1, *sides)
+
+    @property
+    def keypoints(self) -> NDArray[np.float32] | None:
+        """Objects x points x 3: y and x from 0 to 1, and COCO's visibility. Or None."""
+        if (described := self._format.keypoints) is None:
+            return None
+        points = np.array([box.points for box in self.boxes], np.float32)
+        return points.reshape(-1, len(described.names), 3)[..., [1, 0, 2]]
+
+    def _points(self, boxes: int) -> list[tuple[float, ...]]:
+        each = len(self._format.keypoints.names) if self._format.keypoints else 0
+        y, x, seen = map(self._values, keys.PER_POINT)
+        if {len(x), len(y), len(seen)} != {boxes * each}:
+            raise DataError(f"{self.place}: its boxes and their keypoints differ in number.")
+        flat = [float(value) for point in zip(x, y, seen, strict=True) for value in point]
+        return [tuple(flat[3 * each * n : 3 * each * (n + 1)]) for n in range(boxes)]
 
     @property
     def box_labels(self) -> list[int]:

@@ -45,11 +45,18 @@ def contact_sheet(
         x, y = _GAP + number % columns * across, _GAP + number // columns * down
         pen.rectangle((x, y, x + side - 1, y + side - 1), fill=_WELL)
         try:
-            parts = record.image, record.boxes, record.mask
+            parts, instances = (record.image, record.boxes, record.mask), record.instance_masks
         except DataError as error:
             caption, colour = str(error).removeprefix(f"{record.place}: "), _ALARM
         else:
-            tile = annotated(*parts, side=side, class_ids=class_ids, mask_ignore=mask_ignore)
+            tile = annotated(
+                *parts,
+                instances=instances,
+                keypoints=format.keypoints,
+                side=side,
+                class_ids=class_ids,
+                mask_ignore=mask_ignore,
+            )
             sheet.paste(tile, (x + (side - tile.width) // 2, y + (side - tile.height) // 2))
             caption, colour = _caption(record, format), _INK
         split = f"{record.split}: " if record.split else ""

@@ -54,6 +54,13 @@ class Fitting(NamedTuple):
         kept: Any = (extent > 1e-3).all(axis=1)
         return (inside * frame + offset) / result, kept
 
+    def points(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Returns keypoints in their places. One outside the window is no longer labelled."""
+        stored, start, window, result, offset, frame = np.array(self, np.float32)
+        inside, seen = (points[..., :2] * stored - start) / window, points[..., 2:]
+        shown = ((inside >= 0) & (inside <= 1)).all(axis=2, keepdims=True) & (seen > 0)
+        return np.where(shown, np.concatenate([(inside * frame + offset) / result, seen], 2), 0)
+
     def _window(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
         (top, left), (height, width) = self.window_start, self.window_size
         return pixels[top : top + height, left : left + width]

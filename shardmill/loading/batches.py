@@ -29,7 +29,6 @@ tf = import_tensorflow()
 _HIDDEN_BATCH = 32  # records that are parsed together when the caller asked for no batches
 _MOST_BATCHES_AT_ONCE = 32
 _AS_STORED = LoadOptions()
-_PLACED = {keys.MASK, *keys.PER_BOX, keys.NUM_BOXES}
 # Columns whose names say that they hold places in the image.
 _PLACES = re.compile(
     r"(^|[\W_])(b?box(es)?|[xy]_?(min|max)|(keypoint|landmark|polygon|mask)s?|objects?(?=/))($|[\W_])",
@@ -45,12 +44,14 @@ def make_dataset(source: StoredSplit, options: LoadOptions) -> Any:
         graph.check_size(pictures.sides)
     shown = _shown_keys(source, options, graph)
     wanted = {key for key in shown if key in source.keys} | set(graph.inputs if graph else ())
-    converts = keys.BOXES in shown and options.box_format != STORED_FORMAT
+    placed = [key for key in (keys.BOXES, keys.KEYPOINTS) if key in shown and key in source.per_box]
+    converts = bool(placed) and options.box_format != STORED_FORMAT
     in_pixels = converts and is_in_pixels(options.box_format)
     if in_pixels and source.version is None and pictures and None in pictures.sides:
         wanted.add(keys.IMAGE)  # nothing else vouches for its size
-    mixed = bool(pictures and None in pictures.sides and wanted & {keys.IMAGE, keys.MASK})
-    _check(source, options, mixed)
+    sized = {keys.IMAGE, keys.MASK, *source.shapes} - {keys.KEYPOINTS}
+    mixed = bool(pictures and None in pictures.sides and wanted & sized)
+    _check(source, options, wanted, mixed)
     if pictures and keys.IMAGE in wanted and (pictures.resizes or options.augment.flip):
         _warn_of_unmoved([key for key in source.columns if key in wanted and _PLACES.search(key)])
     one_hot = options.one_hot and source.metadata.features.label_kind == "class"
@@ -68,16 +69,17 @@ def make_dataset(source: StoredSplit, options: LoadOptions) -> Any:
             batch |= graph.apply(exact)
         if converts:
             sides = _sides(batch, serialized, source, pictures) if in_pixels else (None, None)
-            batch[keys.BOXES] = geometry.in_format(batch[keys.BOXES], options.box_format, *sides)
+            batch |= {k: geometry.in_format(batch[k], options.box_format, *sides) for k in placed}
         batch = {key: batch[key] for key in shown}
         if options.normalize and keys.IMAGE in batch:
             batch[keys.IMAGE] = colour.normalize(batch[keys.IMAGE], options.normalize, source)
         if one_hot and keys.LABEL in batch:
             batch[keys.LABEL] = tf.one_hot(batch[keys.LABEL], len(source.metadata.classes))
         if not options.ragged and options.batch_size:
-            batch = pad_lists(batch, options.max_boxes)
+            batch = pad_lists(batch, source, options.max_boxes)
         elif options.max_boxes:  # a single record's other lists keep their own lengths
-            batch |= pad_lists({k: batch[k] for k in keys.PER_BOX if k in batch}, options.max_boxes)
+            per_box = {key: batch[key] for key in source.per_box if key in batch}
+            batch |= pad_lists(per_box, source, options.max_boxes)
         if options.drop_remainder and options.batch_size:
             batch = {key: _with_rows(value, options.batch_size) for key, value in batch.items()}
         return _pair(batch, source) if options.as_supervised else batch
@@ -122,10 +124,12 @@ def decode_batch(
     """Returns the `wanted` keys of some records, with lists ragged. Decodes only what they need."""
     pictures = Pictures(source, options) if source.storage else None
     needed = set(wanted)
-    if needed & {*keys.PER_BOX, keys.NUM_BOXES}:
+    if needed & {*source.per_box, keys.NUM_BOXES}:
         needed.add(keys.BOXES)
-    if pictures and pictures.changes and needed & _PLACED:
+    if pictures and pictures.changes and needed & {keys.MASK, keys.BOXES}:
         needed.add(keys.IMAGE)
+    if pictures and None in pictures.sides and keys.INSTANCE_MASKS in needed & {*source.shapes}:
+        needed.add(keys.IMAGE)  # with no object, nothing else has their size
     batch = parse_batch(serialized, source, needed)
     if pictures:
         batch = pictures.decode(batch, seed)
@@ -147,7 +151,7 @@ def _shown_keys(source: StoredSplit, options: LoadOptions, graph: SavedGraph | N
 
 def _targets(source: StoredSplit) -> tuple[str, ...]:
     """Returns what a model would learn to predict."""
-    choices = [(keys.BOXES, keys.BOX_LABELS), (keys.MASK,), (keys.LABEL,)]
+    choices = [(keys.BOXES, keys.BOX_LABELS, *source.shapes), (keys.MASK,), (keys.LABEL,)]
     if source.metadata.task == "segment":
         choices.insert(0, (keys.MASK,))
     for choice in choices:
@@ -159,13 +163,18 @@ def _targets(source: StoredSplit) -> tuple[str, ...]:
 
 
 def _pair(batch: Batch, source: StoredSplit) -> tuple[Any, Any]:
-    targets = [batch.pop(key) for key in _targets(source)]
-    target = targets[0] if len(targets) == 1 else {"boxes": targets[0], "labels": targets[1]}
+    targets = {"labels" if k == keys.BOX_LABELS else k: batch.pop(k) for k in _targets(source)}
+    target = targets if len(targets) > 1 else targets.popitem()[1]
     return batch.get(keys.IMAGE, batch), target
 
 
-def _check(source: StoredSplit, options: LoadOptions, mixed: bool) -> None:
-    metadata = source.metadata
+def _check(source: StoredSplit, options: LoadOptions, wanted: set[str], mixed: bool) -> None:
+    metadata, points = source.metadata, source.metadata.keypoints
+    if points and points.mirrored is None and options.augment.flip and keys.KEYPOINTS in wanted:
+        raise UsageError(
+            f"Nothing says which keypoints of {source.name} trade places in a flip. Give "
+            "augment=['crop', 'colour'], or build again with --swap-points A=B,C=D (or none)."
+        )
     if mixed and (options.batch_size or 1) > 1:
         raise UsageError(
             f"The images in {source.name} differ in size, so they cannot be batched as they are. "

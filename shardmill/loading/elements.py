@@ -16,7 +16,7 @@ from shardmill.loading.array_geometry import Fitting
 from shardmill.loading.options import LoadOptions, check_boxes, check_keys, fit_for
 from shardmill.loading.source import StoredSplit
 from shardmill.loading.wide_numbers import LARGEST_EXACT, MISSING, rounding_fault, wide_columns
-from shardmill.model.box_formats import STORED_FORMAT, converted
+from shardmill.model.box_formats import STORED_FORMAT, converted, points_converted
 from shardmill.model.errors import DataError, UsageError
 from shardmill.records import features as f
 from shardmill.records.example import parse_example
@@ -24,7 +24,6 @@ from shardmill.records.example import parse_example
 Element = dict[str, Any]
 
 _DTYPES: dict[str, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
-_PLACED = {*keys.PER_BOX, keys.NUM_BOXES}
 
 
 class ElementMaker:
@@ -38,6 +37,8 @@ class ElementMaker:
         self._source, self._options = source, options
         self.keys = options.keys or source.keys
         self._schema = source.metadata.features
+        self._has_boxes = not {*source.per_box, keys.NUM_BOXES}.isdisjoint(self.keys)
+        self._shapes = set(source.shapes).intersection(self.keys)
         self._wide = wide_columns(source, self.keys)
         self._columns = {key: source.columns[key] for key in self.keys if key in source.columns}
 
@@ -61,9 +62,9 @@ class ElementMaker:
                 ids = _decoded(self._values(features, f.MASK)[0], "png", sides, 1)
                 ignore = keys.DEFAULT_IGNORE if image.mask_ignore is None else image.mask_ignore
                 element[keys.MASK] = fitting.mask(ids, ignore) if fitting else ids
-            if not _PLACED.isdisjoint(shown):
+            if self._has_boxes:
                 element |= self._boxes(features, sides, fitting)
-        elif not _PLACED.isdisjoint(shown):
+        elif self._has_boxes:
             element |= self._boxes(features, (1, 1), None)
         return {key: element[key] for key in shown}
 
@@ -91,11 +92,16 @@ class ElementMaker:
         corners = [self._values(features, name) for name in keys.CORNERS]
         boxes = np.array(corners, np.float32).T.copy()
         kept: Any = slice(None)
+        shapes = {}
+        if keys.INSTANCE_MASKS in self._shapes:
+            shapes[keys.INSTANCE_MASKS] = self._masks(features, sides, fitting)
         if fitting:
             (boxes, kept), sides = fitting.boxes(boxes), tuple(fitting.result.tolist())
         if self._options.box_format != STORED_FORMAT:
             boxes = np.stack(converted(list(boxes.T), self._options.box_format, *sides), axis=1)
-        lists = {keys.BOXES: boxes[kept]}
+        if keys.KEYPOINTS in self._shapes:
+            shapes[keys.KEYPOINTS] = self._points(features, sides, fitting)
+        lists = {key: values[kept] for key, values in {keys.BOXES: boxes, **shapes}.items()}
         for key in (keys.BOX_LABELS, keys.IS_CROWD):
             lists[key] = np.array(self._values(features, keys.AS_STORED[key]), np.int64)[kept]
         count, most = len(lists[keys.BOXES]), self._options.max_boxes
@@ -104,6 +110,20 @@ class ElementMaker:
         if most:
             lists = {key: _padded(key, values, most) for key, values in lists.items()}
         return lists | {keys.NUM_BOXES: np.int64(count)}
+
+    def _masks(self, features: Element, sides: tuple[int, int], fitting: Fitting | None) -> Any:
+        masks = [_decoded(png, "png", sides, 1) for png in self._values(features, f.INSTANCE_MASK)]
+        if fitting:
+            masks, sides = [fitting.mask(m, 0) for m in masks], tuple(fitting.result.tolist())
+        return np.array(masks, np.uint8).reshape(-1, *sides)
+
+    def _points(self, features: Element, sides: tuple[int, int], fitting: Fitting | None) -> Any:
+        described = self._source.metadata.keypoints
+        assert described
+        points = np.array([self._values(features, name) for name in f.PER_POINT], np.float32)
+        points = points.T.reshape(-1, len(described.names), 3)
+        numbers = np.moveaxis(fitting.points(points) if fitting else points, 2, 0)
+        return np.stack(points_converted(list(numbers), self._options.box_format, *sides), axis=2)
 
     def _column(self, key: str, column: f.Feature, features: Element) -> Any:
         values, dtype = features.get(column.key, ()), _DTYPES[column.dtype]
@@ -153,7 +173,9 @@ def pad_to_longest(elements: Sequence[Mapping[str, Any]]) -> list[Element]:
         if not isinstance(first, np.ndarray) or not first.ndim:
             continue
         shapes = {element[key].shape for element in elements}
-        if len(shapes) > 1 and (first.ndim > 2 or key in (keys.IMAGE, keys.MASK)):
+        # Of what each object has, the first axis is the objects'.
+        is_list = key in (keys.INSTANCE_MASKS, keys.KEYPOINTS) and len({s[1:] for s in shapes}) == 1
+        if len(shapes) > 1 and not is_list and (first.ndim > 2 or key in (keys.IMAGE, keys.MASK)):
             raise UsageError(
                 "These images differ in size, so they cannot be batched as they are. Give "
                 "data_source a size= (as in size=224) to resize them."

@@ -1,4 +1,4 @@
-"""One placement that moves an image, its mask and its boxes together."""
+"""One placement that moves an image, its mask and its objects together."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from shardmill.loading import source as keys
 from shardmill.loading.parsing import Batch
-from shardmill.model.box_formats import converted, is_in_pixels
+from shardmill.model.box_formats import converted, is_in_pixels, points_converted
 from shardmill.processes.tensorflow_import import import_tensorflow
 
 tf = import_tensorflow()
@@ -73,10 +73,12 @@ def surround(pixels: Any, placement: Placement, filler: float) -> Any:
     return tf.pad(pixels, margins, constant_values=tf.cast(filler, pixels.dtype))
 
 
-def move_boxes(batch: Batch, placements: Placement, flipped: Any) -> Batch:
-    """Returns the per-box values after each record's placement and flip.
+def move_boxes(
+    batch: Batch, source: keys.StoredSplit, placements: Placement, flipped: Any
+) -> Batch:
+    """Returns the per-box values after each record's placement and flip, but for their masks.
 
-    A box is clipped to the window. One that lies wholly outside it is dropped, with its label.
+    A box is clipped to the window. One that lies wholly outside it is dropped, with all it has.
     """
     boxes = batch[keys.BOXES]
     rows = boxes.value_rowids()
@@ -90,7 +92,13 @@ def move_boxes(batch: Batch, placements: Placement, flipped: Any) -> Batch:
     # A box whose edge lies on the window's can keep a sliver from rounding alone.
     extent = (inside[:, 2:] - inside[:, :2]) * own.window_size[:, :2]
     kept = tf.reduce_all(extent > 1e-3, axis=1)
-    lists = {key: batch[key].values for key in keys.PER_BOX if key in batch} | {keys.BOXES: moved}
+    lists = {key: batch[key].values for key in source.per_box if key in batch} | {keys.BOXES: moved}
+    if keys.KEYPOINTS in lists and (described := source.metadata.keypoints):
+        pairs = Placement(*(pair[:, None, :2] for pair in own))
+        points = _moved_points(lists[keys.KEYPOINTS], pairs)
+        mirrored = points * [1.0, -1.0, 1.0] + tf.sign(points[..., 2:]) * [0.0, 1.0, 0.0]
+        mirrored = tf.gather(mirrored, described.mirrored or list(range(points.shape[1])), axis=1)
+        lists[keys.KEYPOINTS] = tf.where(tf.gather(flipped, rows)[:, None, None], mirrored, points)
     kept_rows = tf.boolean_mask(rows, kept)
     return {
         key: tf.RaggedTensor.from_value_rowids(
@@ -100,16 +108,29 @@ def move_boxes(batch: Batch, placements: Placement, flipped: Any) -> Batch:
     }
 
 
+def _moved_points(points: Any, own: Placement) -> Any:
+    """A point that the window does not show is no longer labelled."""
+    inside = (points[..., :2] * own.stored - own.window_start) / own.window_size
+    shown = tf.reduce_all((inside >= 0) & (inside <= 1), axis=2, keepdims=True)
+    moved = tf.concat(
+        [(inside * own.frame_size + own.frame_start) / own.result, points[..., 2:]], 2
+    )
+    return tf.where(shown & (points[..., 2:] > 0), moved, 0.0)
+
+
 def in_format(boxes: Any, name: str, height: Any, width: Any) -> Any:
-    """Returns a batch's boxes in the format `name`. A side is of all records, or of each."""
+    """Returns boxes or points in the format `name`. A side is of all records, or of each."""
     if not isinstance(boxes, tf.RaggedTensor):  # as a saved graph may return them
         return in_format(tf.RaggedTensor.from_tensor(boxes), name, height, width).to_tensor()
+    are_points = boxes.values.shape.rank == 3
 
     def for_each_box(side: Any) -> Any:
         sides = tf.broadcast_to(tf.cast(side, tf.float32), [boxes.nrows()])
-        return tf.gather(sides, boxes.value_rowids())
+        each = tf.gather(sides, boxes.value_rowids())
+        return each[:, None] if are_points else each
 
     if is_in_pixels(name):
         height, width = for_each_box(height), for_each_box(width)
-    numbers = converted(tf.unstack(boxes.values, 4, axis=1), name, height, width)
-    return boxes.with_values(tf.stack(numbers, axis=1))
+    convert = points_converted if are_points else converted
+    numbers = convert(tf.unstack(boxes.values, axis=-1), name, height, width)
+    return boxes.with_values(tf.stack(numbers, axis=-1))

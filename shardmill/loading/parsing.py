@@ -44,7 +44,12 @@ def parse_batch(serialized: Any, source: StoredSplit, wanted: Collection[str]) -
     corners = [schema[name] for name in keys.CORNERS] if keys.BOXES in wanted else []
     sides = _shape_features(source) if keys.IMAGE in wanted else []
 
-    specs = {feature.key: _spec(feature) for feature in (*simple.values(), *corners, *sides)}
+    shapes = set(source.shapes).intersection(wanted)
+    if keys.INSTANCE_MASKS in shapes:
+        simple[keys.INSTANCE_MASKS] = schema[f.INSTANCE_MASK]
+    points = [schema[name] for name in f.PER_POINT] if keys.KEYPOINTS in shapes else []
+
+    specs = {own.key: _spec(own) for own in (*simple.values(), *corners, *sides, *points)}
     parsed = tf.io.parse_example(serialized, specs)
     batch = {key: parsed[feature.key] for key, feature in simple.items()}
     for key in (keys.IMAGE, keys.MASK, keys.ID):
@@ -54,6 +59,10 @@ def parse_batch(serialized: Any, source: StoredSplit, wanted: Collection[str]) -
         batch[keys.LABEL] = _label(batch[keys.LABEL], simple[keys.LABEL], source)
     if corners:
         batch |= _boxes([_as_list(parsed[corner.key]) for corner in corners], batch, source)
+    if points and (described := source.metadata.keypoints):
+        values = tf.stack([tf.cast(parsed[own.key].values, tf.float32) for own in points], axis=1)
+        values = tf.reshape(values, [-1, len(described.names), 3])
+        batch[keys.KEYPOINTS] = batch[keys.BOXES].with_values(values)
     if sides:
         batch[SIDES] = _sides([parsed[side.key] for side in sides], source)
     return batch
@@ -186,7 +195,7 @@ def unrounded(batch: Batch, key: str, source: StoredSplit, *, is_wide: bool) -> 
     return only_if(exact, rounding_fault(key, source, "Give ragged=True"), filled)
 
 
-def pad_lists(batch: Batch, max_boxes: int | None) -> Batch:
+def pad_lists(batch: Batch, source: StoredSplit, max_boxes: int | None) -> Batch:
     """Makes every value dense. Whole numbers are padded with -1, floats with 0, text with ''."""
     padded = dict(batch)
     for key, values in batch.items():
@@ -196,7 +205,7 @@ def pad_lists(batch: Batch, max_boxes: int | None) -> Batch:
         filler = -1 if signed and key != keys.IS_CROWD else None
         if isinstance(values, tf.SparseTensor):
             padded[key] = tf.sparse.to_dense(tf.sparse.reorder(values), filler)
-        elif max_boxes and key in keys.PER_BOX:
+        elif max_boxes and key in source.per_box:
             fault = f"An image has more than max_boxes={max_boxes} boxes. Raise max_boxes."
             dense = values.to_tensor(filler, shape=[None, max_boxes, *values.shape[2:]])
             padded[key] = only_if(values.row_lengths() <= max_boxes, fault, dense)

@@ -19,7 +19,7 @@ _DRAWS = "\0draws"
 _AREA, _WHERE, _FLIP, _COLOUR = 0, slice(1, 3), 3, slice(4, 7)
 _DRAW_COUNT = 7
 
-_PLACEMENT = "\0placement"
+_PLACEMENT, _FLIPPED = "\0placement", "\0flipped"
 _OTHER_MASK_SIZE = (
     "A mask differs in size from its image. `shardmill validate` names it, and keys= skips masks."
 )
@@ -45,6 +45,15 @@ class Pictures:
 
     def decode(self, batch: Batch, seed: Any) -> Batch:
         """Returns the batch with its pictures decoded. `seed` decides the augmentation."""
+        result = self._decode_records(batch, seed)
+        placements, flipped = result.pop(_PLACEMENT, None), result.pop(_FLIPPED, None)
+        if placements is not None:
+            result |= geometry.move_boxes(result, self.source, placements, flipped)
+        if keys.INSTANCE_MASKS in result and keys.INSTANCE_MASKS in self.source.shapes:
+            result[keys.INSTANCE_MASKS] = self._instance_masks(result, placements, flipped)
+        return result
+
+    def _decode_records(self, batch: Batch, seed: Any) -> Batch:
         encoded = {key: batch[key] for key in (keys.IMAGE, keys.MASK, SIDES) if key in batch}
         result = {key: value for key, value in batch.items() if key not in encoded}
         stored = self.stored
@@ -74,11 +83,35 @@ class Pictures:
         one = tf.autograph.experimental.do_not_convert(lambda record: self._one(record, signature))
         result |= tf.map_fn(one, encoded, fn_output_signature=signature)
         if _PLACEMENT in result:
-            flipped = tf.zeros([batch[keys.BOXES].nrows()], tf.bool)
+            result[_FLIPPED] = tf.zeros([batch[keys.BOXES].nrows()], tf.bool)
             if self.augment:
-                flipped = encoded[_DRAWS][:, _FLIP] < self.augment.flip
-            result |= geometry.move_boxes(result, result.pop(_PLACEMENT), flipped)
+                result[_FLIPPED] = encoded[_DRAWS][:, _FLIP] < self.augment.flip
         return result
+
+    def _instance_masks(self, batch: Batch, placements: Any, flipped: Any) -> Any:
+        files = batch[keys.INSTANCE_MASKS]
+        rows = files.value_rowids()
+
+        def one(number: Any) -> Any:
+            mask, row = tf.io.decode_png(files.values[number], channels=1), rows[number]
+            if placements is not None:
+                placement = geometry.Placement(*(pair[row] for pair in placements))
+                if self.resizes:
+                    mask = geometry.cut(mask, placement, is_mask=True)
+                mask = self._framed(mask, placement, 0, flipped[row])
+            return tf.ensure_shape(mask[..., 0], self.sides)
+
+        sides = tf.shape(batch[keys.IMAGE])[1:3] if None in self.sides else self.sides
+        one, spec = (
+            tf.autograph.experimental.do_not_convert(one),
+            tf.TensorSpec(self.sides, tf.uint8),
+        )
+        masks = tf.cond(
+            tf.size(rows) > 0,
+            lambda: tf.map_fn(one, tf.range(tf.size(rows)), fn_output_signature=spec),
+            lambda: tf.zeros([0, sides[0], sides[1]], tf.uint8),
+        )
+        return files.with_values(tf.ensure_shape(masks, [None, *self.sides]))
 
     def _one(self, record: Batch, signature: Batch) -> Batch:
         pictures = {}
@@ -137,16 +170,19 @@ class Pictures:
 
         ignore = keys.DEFAULT_IGNORE if self.stored.mask_ignore is None else self.stored.mask_ignore
         fillers = {keys.IMAGE: self.storage.value_range[0], keys.MASK: ignore}
-        for key, pixels in changed.items():
-            if self.resizes and self.fit == "pad":
-                pixels = geometry.surround(pixels, placement, fillers[key])
-            changed[key] = _flip(pixels, draws[_FLIP] < augment.flip) if augment.flip else pixels
-        return changed | {_PLACEMENT: placement}
+        flipped = draws[_FLIP] < augment.flip if augment.flip else None
+        framed = {k: self._framed(v, placement, fillers[k], flipped) for k, v in changed.items()}
+        return framed | {_PLACEMENT: placement}
+
+    def _framed(
+        self, pixels: Any, placement: geometry.Placement, filler: float, flipped: Any
+    ) -> Any:
+        if self.resizes and self.fit == "pad":
+            pixels = geometry.surround(pixels, placement, filler)
+        if not self.augment.flip:
+            return pixels
+        return tf.cond(flipped, lambda: tf.reverse(pixels, [1]), lambda: pixels)
 
 
 def _rows(values: Any) -> Any:
     return values.nrows(tf.int32) if isinstance(values, tf.RaggedTensor) else tf.shape(values)[0]
-
-
-def _flip(pixels: Any, flipped: Any) -> Any:
-    return tf.cond(flipped, lambda: tf.reverse(pixels, [1]), lambda: pixels)

@@ -23,6 +23,7 @@ from shardmill.versions.version import Version
 IMAGE, LABEL, ID, MASK = "image", "label", "id", "mask"
 BOXES, BOX_LABELS, IS_CROWD, NUM_BOXES = "boxes", "box_labels", "is_crowd", "num_boxes"
 PER_BOX = (BOXES, BOX_LABELS, IS_CROWD)
+INSTANCE_MASKS, KEYPOINTS = f.OPTIONAL_NAMES[f.INSTANCE_MASK], f.OPTIONAL_NAMES[f.POINT_X]
 
 # The order in which TensorFlow's own image functions take a box.
 CORNERS = (f.YMIN, f.XMIN, f.YMAX, f.XMAX)
@@ -94,16 +95,28 @@ class StoredSplit:
         columns = {}
         for column in self.metadata.features.columns:
             key = column.key
-            while key in f.LOADER_NAMES or (key != column.key and key in stored):
+            while key in (*f.LOADER_NAMES, *self.shapes) or (key != column.key and key in stored):
                 key = f"column_{key}"
             columns[key] = column
         return columns
 
     @cached_property
+    def shapes(self) -> tuple[str, ...]:
+        """Which of `INSTANCE_MASKS` and `KEYPOINTS` it has. Otherwise a column may be so named."""
+        return tuple(
+            key for name, key in f.OPTIONAL_NAMES.items() if name in self.metadata.features
+        )
+
+    @property
+    def per_box(self) -> tuple[str, ...]:
+        """The keys that have something for each box."""
+        return (*PER_BOX, *self.shapes)
+
+    @cached_property
     def keys(self) -> tuple[str, ...]:
         """Every key that an element can have."""
         schema = self.metadata.features
-        boxes = (*PER_BOX, NUM_BOXES) if all(name in schema for name in CORNERS) else ()
+        boxes = (*self.per_box, NUM_BOXES) if all(name in schema for name in CORNERS) else ()
         absent = {key for key, name in AS_STORED.items() if name not in schema}
         return (*(k for k in (IMAGE, LABEL, ID, *boxes, MASK) if k not in absent), *self.columns)
 

@@ -2,8 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+
+@dataclass(frozen=True, slots=True)
+class Polygons:
+    """The pieces of an object. Each is x, y, x, y and so on as float64, in its box's units."""
+
+    pieces: tuple[bytes, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Runs:
+    """The uint32 lengths of runs down the columns of a picture, off and on in turn, as in COCO."""
+
+    lengths: bytes
+    size: tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,7 +27,9 @@ class Box:
     """One object. Coordinates are pixels, or 0 to 1 where `relative` is set.
 
     `area` is the object's own area where the source states one (COCO's is that of the
-    segmentation), in pixels of the same image as the coordinates.
+    segmentation), in pixels of the same image as the coordinates. `mask` is what the object
+    covers; as bytes, it is a PNG of the whole image. `points` has x, y and the visibility of each
+    keypoint, in the box's units.
     """
 
     label: str
@@ -24,15 +42,28 @@ class Box:
     is_crowd: bool = False
     difficult: bool = False
     truncated: bool = False
+    mask: Polygons | Runs | bytes | None = field(default=None, repr=False)
+    points: tuple[float, ...] = field(default=(), repr=False)
 
     def frozen_text(self) -> str:
         """Returns what is hashed and sorted by. A new field may be added only where it is set."""
+        more = f", points={self.points!r}" if self.points else ""
+        if self.mask is not None:
+            more += f", mask={_mask_digest(self.mask)}"
         return (
             f"Box(label={self.label!r}, xmin={self.xmin!r}, ymin={self.ymin!r}, "
             f"xmax={self.xmax!r}, ymax={self.ymax!r}, relative={self.relative!r}, "
             f"area={self.area!r}, is_crowd={self.is_crowd!r}, difficult={self.difficult!r}, "
-            f"truncated={self.truncated!r})"
+            f"truncated={self.truncated!r}{more})"
         )
+
+
+def _mask_digest(mask: Polygons | Runs | bytes) -> str:
+    if isinstance(mask, Polygons):
+        parts = mask.pieces
+    else:
+        parts = (mask,) if isinstance(mask, bytes) else (mask.lengths, b"%dx%d" % mask.size)
+    return "+".join([hashlib.blake2b(part, digest_size=8).hexdigest() for part in parts])
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,3 +47,9 @@ def converted(corners: Sequence[Any], name: str, height: Any, width: Any) -> lis
     if is_in_pixels(name):
         top, left, bottom, right = top * height, left * width, bottom * height, right * width
     return _ORDERS[name.removeprefix("rel_")](top, left, bottom, right)
+
+
+def points_converted(numbers: Sequence[Any], name: str, height: Any, width: Any) -> list[Any]:
+    """Like `converted` for a keypoint's y, x and visibility: in the order and units of a box's."""
+    y, x, visibility = numbers
+    return [*converted([y, x, y, x], name, height, width)[:2], visibility]

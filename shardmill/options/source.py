@@ -54,6 +54,10 @@ def _split_names(value: Any) -> tuple[tuple[str, str], ...]:
     return given
 
 
+def _swaps(value: Any) -> tuple[tuple[str, str], ...]:
+    return () if value == "none" else pairs(value)
+
+
 @dataclass(frozen=True)
 class SourceOptions(OptionGroup):
     """Overrides of what is detected."""
@@ -64,8 +68,8 @@ class SourceOptions(OptionGroup):
     task: str | None = option(
         None,
         "which annotations to use where a source has several",
-        one_of("classify", "detect", "segment"),
-        "classify|detect|segment",
+        one_of("classify", "detect", "segment", "instances", "keypoints"),
+        "classify|detect|segment|instances|keypoints",
     )
     image_root: str | None = option(None, "the folder that image paths start from", path, "DIR")
     masks: str | None = option(None, "a folder of class masks, named like the images", path, "DIR")
@@ -101,6 +105,9 @@ class SourceOptions(OptionGroup):
         "what a box's values are: xyxy, xywh or cxcywh; with an angle, xywhr or cxcywha",
         one_of("xyxy", "xywh", "cxcywh", "xywhr", "cxcywha"),
         "FORM",
+    )
+    swap_points: tuple[tuple[str, str], ...] | None = option(
+        None, "the keypoints that trade places in a flip", _swaps, "A=B,C=D|none"
     )
     runs_along: str | None = option(
         None, "how run-length masks count pixels", one_of("columns", "rows"), "columns|rows"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from shardmill.model.errors import UsageError
+from shardmill.model.keypoints import Keypoints
 from shardmill.model.progress import Reporter
 from shardmill.model.text import count, did_you_mean, listing
 from shardmill.options import BuildOptions, ImageOptions
@@ -18,7 +19,7 @@ from shardmill.planning.splitter import (
     make_splitter,
 )
 from shardmill.processes.workers import Workers
-from shardmill.records.features import LOADER_NAMES, LabelKind, make_schema
+from shardmill.records.features import LabelKind, make_schema
 from shardmill.records.planned import RecordSpec
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.tables.columns import ColumnTypes
@@ -48,6 +49,8 @@ class Decisions:
     has_images: bool
     has_boxes: bool
     has_masks: bool
+    has_instances: bool
+    keypoints: Keypoints | None
     row_for_each_box: bool
 
     def spec(self, varying_columns: set[str]) -> RecordSpec:
@@ -56,10 +59,12 @@ class Decisions:
             label=self.kind,
             boxes=self.has_boxes,
             masks=self.has_masks,
+            instances=self.has_instances,
+            keypoints=self.keypoints is not None,
             columns={k: kind for k, kind in self.columns.types.items() if k not in varying_columns},
         )
         renamed = schema.renamed(self.options.shards.rename)
-        return RecordSpec(renamed, self.image, len(self.classes.label_map.names))
+        return RecordSpec(renamed, self.image, len(self.classes.label_map.names), self.keypoints)
 
 
 def decide(
@@ -101,6 +106,8 @@ def decide(
         has_images=source.has_images,
         has_boxes=source.has_boxes,
         has_masks=source.has_masks,
+        has_instances=source.has_instances,
+        keypoints=source.keypoints,
         row_for_each_box=source.row_for_each_box,
     )
 
@@ -119,12 +126,16 @@ def report_decisions(
         say("Label: a regression target (float)")
     elif ids := decided.classes.label_map.ids:
         say(f"Classes ({len(ids):,}): {listing(ids, 12)}")
+    if points := decided.keypoints:
+        say(f"Keypoints ({len(points.names):,}): {listing(points.names, 12)}")
+        if points.mirrored is None:
+            say("Nothing says which points trade places in a flip. --swap-points would.")
     if columns := decided.spec(varying_columns).schema.columns:
         say(f"Other columns: {listing((f'{c.key} ({c.dtype})' for c in columns), 12)}")
     renamed = dict(options.shards.rename).values()
     for column in columns:
         if column.key != column.name and column.key not in renamed:
-            taker = "load" if column.name in LOADER_NAMES else "a standard feature"
+            taker = "a standard feature" if column.name.startswith("image/") else "load"
             say(f"The column {column.name!r} is stored as {column.key!r}: {taker} has its name.")
     for note in [*source.notes, *decided.columns.notes]:
         say(note)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shardmill.model.annotations import Box, Objects
+from shardmill.model.annotations import Box, Objects, Polygons, Runs
 from shardmill.model.rows import Row
 
 _PLAIN = {
@@ -27,7 +27,7 @@ _PLAIN = {
     float: pa.float64(),
     bool: pa.bool_(),
 }
-_RECORDS = {kind.__name__: kind for kind in (Box, Objects)}
+_RECORDS = {kind.__name__: kind for kind in (Box, Objects, Polygons, Runs)}
 
 
 def to_table(rows: Sequence[Row]) -> pa.Table:

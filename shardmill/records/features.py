@@ -31,6 +31,11 @@ BOX_TEXT = "image/object/class/text"
 IS_CROWD = "image/object/is_crowd"
 DIFFICULT = "image/object/difficult"
 TRUNCATED = "image/object/truncated"
+INSTANCE_MASK = "image/object/mask"
+POINT_X = "image/object/keypoint/x"
+POINT_Y = "image/object/keypoint/y"
+POINT_VISIBILITY = "image/object/keypoint/visibility"
+POINT_COUNT = "image/object/keypoint/num"
 MASK = "image/segmentation/class/encoded"
 MASK_FORMAT = "image/segmentation/class/format"
 
@@ -40,6 +45,11 @@ NO_LABEL = -1
 LOADER_NAMES = frozenset(
     {"image", "label", "id", "boxes", "box_labels", "is_crowd", "num_boxes", "mask"}
 )
+# These are taken only in a dataset that has the feature. In any other, a column may be so named.
+OPTIONAL_NAMES = {INSTANCE_MASK: "instance_masks", POINT_X: "keypoints"}
+
+# The features with a value for each point of each object, in the order in which `load` gives them.
+PER_POINT = (POINT_Y, POINT_X, POINT_VISIBILITY)
 
 DType = Literal["int64", "float", "bytes"]
 # One value in every record; one value or none (an empty cell); any number of values.
@@ -127,6 +137,8 @@ def make_schema(
     label: LabelKind = "class",
     boxes: bool = False,
     masks: bool = False,
+    instances: bool = False,
+    keypoints: bool = False,
     columns: Mapping[str, tuple[DType, Arity]] | None = None,
 ) -> Schema:
     """Returns the schema of records with these parts.
@@ -151,10 +163,16 @@ def make_schema(
         add("float", "list", XMIN, YMIN, XMAX, YMAX, AREA)
         add("int64", "list", BOX_LABEL, IS_CROWD, DIFFICULT, TRUNCATED)
         add("bytes", "list", BOX_TEXT)
+    if instances:
+        add("bytes", "list", INSTANCE_MASK)
+    if keypoints:
+        add("float", "list", POINT_X, POINT_Y)
+        add("int64", "list", POINT_VISIBILITY, POINT_COUNT)
     if masks:
         add("bytes", "scalar", MASK, MASK_FORMAT)
     columns = columns or {}
     taken = {*LOADER_NAMES, *(feature.key for feature in features)}
+    taken |= {name for key, name in OPTIONAL_NAMES.items() if key in taken}
     for name, (dtype, arity) in sorted(columns.items()):
         if any("\ud800" <= letter <= "\udfff" for letter in name):
             raise UsageError(

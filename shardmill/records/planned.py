@@ -10,6 +10,7 @@ from shardmill.imaging.boxes import place_boxes
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
 from shardmill.model.annotations import Box, Problem
 from shardmill.model.hashes import numeric_id
+from shardmill.model.keypoints import UNLABELLED, Keypoints
 from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
 from shardmill.records import features as keys
@@ -49,12 +50,13 @@ class RecordSpec:
     schema: Schema
     image: ImageOptions
     class_count: int
+    keypoints: Keypoints | None = None
 
     def boxes(self, row: Row, facts: ImageFacts | None) -> tuple[list[Box], list[Problem]]:
         """Returns the row's boxes as stored, and what was wrong with the others."""
         if row.objects is None or facts is None:
             return [], []
-        return place_boxes(row.id, row.objects, facts, self.image)
+        return place_boxes(row.id, row.objects, facts, self.image, self.keypoints)
 
     def form(self) -> ExampleForm:
         return ExampleForm((feature.key, feature.dtype) for feature in self.schema)
@@ -76,6 +78,8 @@ class RecordSpec:
             values[keys.LABEL] = (float(row.labels[0] if row.labels else "nan"),)
         if keys.XMIN in self.schema:
             values |= _box_values(boxes, class_ids(row))
+        if self.keypoints:
+            values |= _point_values(boxes)
         columns = row.columns
         return [
             columns.get(f.name, ()) if f.is_column else values[f.name] for f in self.schema.features
@@ -109,4 +113,15 @@ def _box_values(boxes: list[Box], class_ids: Mapping[str, int]) -> dict[str, Seq
         keys.IS_CROWD: [int(box.is_crowd) for box in boxes],
         keys.DIFFICULT: [int(box.difficult) for box in boxes],
         keys.TRUNCATED: [int(box.truncated) for box in boxes],
+        keys.INSTANCE_MASK: [box.mask for box in boxes],
+    }
+
+
+def _point_values(boxes: list[Box]) -> dict[str, Sequence[Any]]:
+    points = [value for box in boxes for value in box.points]
+    return {
+        keys.POINT_X: points[::3],
+        keys.POINT_Y: points[1::3],
+        keys.POINT_VISIBILITY: list(map(int, points[2::3])),
+        keys.POINT_COUNT: [sum(v != UNLABELLED for v in box.points[2::3]) for box in boxes],
     }

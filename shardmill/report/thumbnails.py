@@ -46,7 +46,14 @@ class Painter:
             self._mask_values.update(set(np.unique(mask).tolist()) - {0, ignore})
         if boxes or mask is not None:
             picture = annotated(
-                picture, boxes, mask, side=self._side, class_ids=self._class_ids, mask_ignore=ignore
+                picture,
+                boxes,
+                mask,
+                instances=record.instance_masks,
+                keypoints=self._metadata.keypoints,
+                side=self._side,
+                class_ids=self._class_ids,
+                mask_ignore=ignore,
             )
         elif max(picture.size) > self._side:
             picture.thumbnail((self._side, self._side), Image.Resampling.HAMMING, None)

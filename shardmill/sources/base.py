@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Self, TypeAlias, TypeVar
 
 from shardmill.model.annotations import Problem
+from shardmill.model.keypoints import Keypoints
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Rejection
 from shardmill.model.rows import Row
@@ -100,6 +101,8 @@ class OpenedSource:
         has_images: False with `--no-image`.
         has_boxes: Whether rows have `objects`.
         has_masks: Whether rows have a `mask`.
+        has_instances: Whether each box has a `mask`.
+        keypoints: What the `points` of each box are, if it has any.
         arrays: Whether images are pixels in memory, which are stored losslessly by default.
         row_for_each_box: Whether rows that share an id are to be merged into one image's boxes.
         label_type: `class` or `float` where the source or the user says which the labels are.
@@ -122,6 +125,8 @@ class OpenedSource:
     has_images: bool = True
     has_boxes: bool = False
     has_masks: bool = False
+    has_instances: bool = False
+    keypoints: Keypoints | None = None
     arrays: bool = False
     row_for_each_box: bool = False
     label_type: str | None = None

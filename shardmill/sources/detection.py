@@ -89,6 +89,7 @@ def detect(
     if joins:
         with_joins(opened, joins, root)
     with_masks(opened, options, look if is_folder else None)
+    _check_shapes(opened, options)
     _check_options(opened, options)
     return opened
 
@@ -121,6 +122,25 @@ def _open_file(look: FirstLook, brings_labels: bool) -> OpenedSource:
     else:
         files = [ManifestFile(formats.read_table(location, options))]
     return manifest_source(files, options, look.exclude, guess_label=not brings_labels)
+
+
+def _check_shapes(opened: OpenedSource, options: SourceOptions) -> None:
+    if options.task == "instances" and not opened.has_instances:
+        raise UsageError(
+            f"This {opened.format} source has no mask for each object. They are read from COCO, "
+            "YOLO's polygons, LabelMe and VOC's SegmentationObject. Leave out --task instances."
+        )
+    if options.task == "keypoints" and not opened.keypoints:
+        raise UsageError(
+            f"This {opened.format} source has no keypoints. They are read from COCO and from "
+            "YOLO's pose labels. Leave out --task keypoints."
+        )
+    if options.swap_points is not None:
+        if not opened.keypoints:
+            raise UsageError(
+                "--swap-points needs keypoints. Add --task keypoints, or leave it out."
+            )
+        opened.keypoints = opened.keypoints.with_swaps(options.swap_points)
 
 
 def _check_options(opened: OpenedSource, options: SourceOptions) -> None:

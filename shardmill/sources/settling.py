@@ -180,9 +180,9 @@ class Settlement:
 
 
 def _is_settled(options: SourceOptions, doubts: list[Doubt]) -> bool:
-    given = any(getattr(options, name) for name in SETTLING) or options.task in (
-        "detect",
-        "segment",
+    given = any(getattr(options, name) for name in SETTLING) or options.task not in (
+        None,
+        "classify",
     )
     return all(given and not doubt.is_about_cells for doubt in doubts)
 

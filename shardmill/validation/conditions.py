@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill.model.keypoints import UNLABELLED, VISIBLE
 from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as keys
 from shardmill.validation.expectations import Expectations
@@ -86,9 +87,13 @@ class ParsedBatch:
 
     def _box_faults(self) -> dict[str, Any]:
         schema, count = self._expected.schema, self._expected.class_count
-        lists = [f for name, f in schema.standard.items() if name.startswith("image/object/")]
-        lengths = np.stack([self._lengths[feature] for feature in lists])
-        if (lengths != lengths[0]).any():
+        points = len(self._expected.keypoints.names) if self._expected.keypoints else 0
+        boxes = self._lengths[schema[keys.XMIN]]
+        if any(
+            (self._lengths[feature] != boxes * (points if name in keys.PER_POINT else 1)).any()
+            for name, feature in schema.standard.items()
+            if name.startswith("image/object/")
+        ):
             return {"its box lists differ in length": True}
         xmin, ymin, xmax, ymax = map(self._values, (keys.XMIN, keys.YMIN, keys.XMAX, keys.YMAX))
         labels = self._values(keys.BOX_LABEL)
@@ -97,6 +102,16 @@ class ParsedBatch:
             "a box lies outside 0 to 1": ~((xmin >= 0) & (ymin >= 0) & (xmax <= 1) & (ymax <= 1)),
             "a box is empty or inverted": (xmin >= xmax) | (ymin >= ymax),
             f"a box's class is not from 1 to {count - 1}": (labels < 1) | (labels >= count),
+        } | (self._point_faults(points) if points else {})
+
+    def _point_faults(self, points: int) -> dict[str, Any]:
+        y, x, seen = (self._values(name).reshape(-1, points) for name in keys.PER_POINT)
+        return {
+            "a keypoint lies outside 0 to 1": ~((x >= 0) & (y >= 0) & (x <= 1) & (y <= 1)),
+            "a keypoint's visibility is not 0, 1 or 2": (seen < UNLABELLED) | (seen > VISIBLE),
+            "an object has another number of labelled keypoints than it states": (
+                self._values(keys.POINT_COUNT) != (seen != UNLABELLED).sum(axis=1)
+            ),
         }
 
     def _image_faults(self, image: StoredImage, stride: int, first: int) -> dict[str, Any]:
@@ -116,11 +131,18 @@ class ParsedBatch:
                 side != length for side, length in zip(sides, wanted, strict=True) if length
             ],
         }
-        if keys.MASK in self._expected.schema:
-            flat = stated.copy()
-            flat[:, 2] = 1
-            masks = decoded("png", self._tensor(keys.MASK), flat)
-            found["its mask is not one channel of its image's size"] = flat != [
-                stack.shape[1:] for stack in masks for _ in range(len(stack))
-            ]
+        schema = self._expected.schema
+        if keys.MASK in schema:
+            fault = "its mask is not one channel of its image's size"
+            found[fault] = self._are_other_masks(keys.MASK, stated)
+        if keys.INSTANCE_MASK in schema:
+            each = stated.repeat(self._lengths[schema[keys.INSTANCE_MASK]], axis=0)
+            fault = "an object's mask is not one channel of its image's size"
+            found[fault] = self._are_other_masks(keys.INSTANCE_MASK, each)
         return found
+
+    def _are_other_masks(self, name: str, images: NDArray[np.int64]) -> bool:
+        flat = images.copy()
+        flat[:, 2] = 1
+        masks = decoded("png", self._tensor(name), flat)
+        return bool(flat.tolist() != [[*s.shape[1:]] for s in masks for _ in range(len(s))])

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from shardmill.model.findings import Finding
+from shardmill.model.keypoints import Keypoints
 from shardmill.records.features import Schema
 from shardmill.versions.metadata import StoredImage
 
@@ -19,6 +20,7 @@ class Expectations:
     image: StoredImage | None
     class_count: int
     compression: str
+    keypoints: Keypoints | None = None
 
 
 @dataclass(frozen=True)

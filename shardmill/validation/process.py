@@ -38,7 +38,7 @@ def expectations_of(spec: RecordSpec, compression: str) -> Expectations:
         width, height = fixed or (None, None)
         ignore = image.mask_ignore if MASK in spec.schema else None
         stored = StoredImage(str(image.encoding), image.channels, height, width, ignore)
-    return Expectations(spec.schema, stored, spec.class_count, compression)
+    return Expectations(spec.schema, stored, spec.class_count, compression, spec.keypoints)
 
 
 def get_ready(pool: Pool, expected: Expectations) -> Future[None]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from shardmill.imaging.recipe import is_same_recipe
 from shardmill.model.errors import DataError, UsageError
+from shardmill.model.keypoints import Keypoints
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import ASKED_FOR
 from shardmill.options import ImageOptions
@@ -65,6 +66,7 @@ class Metadata:
     classes: tuple[str, ...] = ()
     image: StoredImage | None = None
     task: str = "classify"
+    keypoints: Keypoints | None = None
     compression: str = "none"
     shards: tuple[ShardInfo, ...] = ()
     splits: dict[str, int] = field(default_factory=dict)
@@ -125,6 +127,7 @@ class Metadata:
             stored["features"] = Schema.from_json(stored["features"])
             stored["classes"] = tuple(stored["classes"])
             stored["image"] = stored["image"] and _from_json(StoredImage, stored["image"])
+            stored["keypoints"] = _keypoints(stored.get("keypoints"))
             stored["shards"] = tuple(_from_json(ShardInfo, shard) for shard in stored["shards"])
             metadata: Metadata = _from_json(Metadata, stored)
         except UsageError:
@@ -139,3 +142,12 @@ class Metadata:
 
 def _from_json(cls: Any, stored: dict[str, Any]) -> Any:
     return cls(**{f.name: stored[f.name] for f in dataclasses.fields(cls) if f.name in stored})
+
+
+def _keypoints(stored: dict[str, Any] | None) -> Keypoints | None:
+    if stored is None:
+        return None
+    skeleton = tuple((one, other) for one, other in stored["skeleton"])
+    return Keypoints(
+        tuple(stored["names"]), stored["mirrored"] and (*stored["mirrored"],), skeleton
+    )

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import shardmill
 from shardmill.cli.main import main
+from shardmill.model.keypoints import Keypoints
 from shardmill.processes.workers import on_progress
 from shardmill.records.features import make_schema
 from shardmill.validation.expectations import Expectations
@@ -108,7 +109,9 @@ def png(height, width, channels):
     return tf.io.encode_png(np.full((height, width, channels), 7, np.uint8)).numpy()
 
 
-SCHEMA = make_schema(boxes=True, masks=True, columns={"age": ("int64", "optional")})
+SCHEMA = make_schema(
+    boxes=True, masks=True, instances=True, keypoints=True, columns={"age": ("int64", "optional")}
+)
 GOOD = {
     feature.key: {"int64": [1], "float": [0.5], "bytes": [b"png"]}[feature.dtype]
     for feature in SCHEMA
@@ -120,6 +123,7 @@ GOOD = {
     "image/object/bbox/xmax": [1.0],
     "image/object/bbox/ymax": [1.0],
     "image/segmentation/class/encoded": [png(4, 6, 1)],
+    "image/object/mask": [png(4, 6, 1)],
 }
 
 
@@ -138,6 +142,12 @@ GOOD = {
         ({"image/object/is_crowd": [0, 0]}, "lists differ in length"),
         ({"image/object/class/label": [0]}, "class is not from 1 to 1"),
         ({"image/segmentation/class/encoded": [png(6, 4, 1)]}, "mask is not"),
+        ({"image/object/mask": [png(6, 4, 1)]}, "object's mask is not"),
+        ({"image/object/mask": []}, "lists differ in length"),
+        ({"image/object/keypoint/x": [0.5, 0.5]}, "lists differ in length"),
+        ({"image/object/keypoint/y": [1.5]}, "keypoint lies outside"),
+        ({"image/object/keypoint/visibility": [3]}, "visibility is not"),
+        ({"image/object/keypoint/num": [0]}, "another number of labelled keypoints"),
         ({"age": [1, 2]}, "age has several values"),
     ],
 )
@@ -157,7 +167,7 @@ def validated(tmp_path, examples, image, compression="none", **known):
         for values in examples:
             writer.write(serialize_example((f.key, f.dtype, values[f.key]) for f in SCHEMA))
     shard = ShardInfo("shard", "train", len(examples), path.stat().st_size, "")
-    expected = Expectations(SCHEMA, image, 2, compression)
+    expected = Expectations(SCHEMA, image, 2, compression, Keypoints(("tip",)))
     token = on_progress.set(steps.append)
     try:
         return validate_shard(str(path), shard, expected, measure=True, **known), steps
@@ -173,6 +183,7 @@ def grey(height, width, encoding="png"):
         "image/height": [height],
         "image/width": [width],
         "image/segmentation/class/encoded": [png(height, width, 1)],
+        "image/object/mask": [png(height, width, 1)],
     }
 
 

@@ -25,6 +25,7 @@ _NAMED: dict[str, tuple[str, Kind]] = {
     f.XMIN: ("boxes", "box"),
     f.BOX_LABEL: ("box_labels", "class"),
     f.IS_CROWD: ("is_crowd", "int64"),
+    f.INSTANCE_MASK: ("instance_masks", "binary"),
     f.MASK: ("mask", "image"),
 }
 # What the image files, the boxes and the list of classes already say.

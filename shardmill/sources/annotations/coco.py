@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shardmill.model.annotations import Box, Fault, Objects, Problem
+from shardmill.model.annotations import Fault, Problem
 from shardmill.model.errors import UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.model.rejections import Reason, Rejection
@@ -22,6 +21,7 @@ from shardmill.sources.annotations.coco_file import (
     read_coco,
 )
 from shardmill.sources.annotations.coco_images import ImageFinder, split_in_name
+from shardmill.sources.annotations.coco_objects import choose_shapes, with_boxes
 from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.doubts import Choice, Unsettled, left_out_images
 from shardmill.sources.paths.files import File, split_named
@@ -52,7 +52,8 @@ def open_coco(look: FirstLook) -> OpenedSource | None:
     if not found:
         return None
     source = OpenedSource("coco", one_part(lambda: _rows(parts, finder, look, source)))
-    kind = min(map(_kind, found.values()))
+    kinds, posed = set(map(_kind, found.values())), _COMPANIONS.index("person_keypoints")
+    kind = posed if look.options.task == "keypoints" and posed in kinds else min(kinds)
     chosen = {name: file for name, file in found.items() if _kind(file) == kind}
     if passed_over := [name for name in found if name not in chosen]:
         source.notes.append(f"Not read: {listing(passed_over)}. Give one as SOURCE to read it.")
@@ -68,6 +69,7 @@ def open_coco(look: FirstLook) -> OpenedSource | None:
         _label_whole_images(files, source, look.options)
         return source
     source.has_boxes, source.classes = True, _number_classes(files, source)
+    choose_shapes(files, source, look.options.task)
     for part in parts:
         if part.coco.malformed and not part.coco.boxes:
             first = next(iter(part.coco.malformed.values()))[0]
@@ -237,7 +239,7 @@ def _rows(
                 if image.key.isdecimal() and len(image.key) < 19:  # trainers parse it as an int64
                     row.source_id = int(image.key)
                 if has_boxes:
-                    yield from _with_boxes(row, image, part.coco, categories)
+                    yield from with_boxes(row, image, part.coco, categories, source.keypoints)
                 else:
                     yield _with_labels(row, image, part.coco)
         yield from _orphans(part, set(names_of))
@@ -248,27 +250,6 @@ def _rows(
         left = (file.relative for file in images if file.location not in listed)
         kept = [file.relative for file in images if file.location in listed]
         source.doubts += left_out_images(left, kept, "is in no annotation file") if kept else []
-
-
-def _with_boxes(
-    row: Row, image: CocoImage, coco: CocoFile, categories: list[str]
-) -> Iterator[Row | Problem]:
-    boxes = []
-    values = coco.boxes.get(image.key, ())
-    relative = are_fractions(coco.largest)
-    for start in range(0, len(values), BOX_FIELDS):
-        place, xmin, ymin, xmax, ymax, area, crowd = values[start : start + BOX_FIELDS]
-        category = categories[int(place)]
-        if (label := coco.categories.get(category)) is None:
-            detail = f"category id {category or '(none)'} is not in {coco.location.name}"
-            yield Problem(row.id, Fault.UNKNOWN_CLASS, detail)
-            continue
-        stated = None if relative or math.isnan(area) or area <= 0 else area
-        boxes.append(Box(label, xmin, ymin, xmax, ymax, relative, stated, is_crowd=bool(crowd)))
-    for detail in coco.malformed.get(image.key, ()):
-        yield Problem(row.id, Fault.MALFORMED, detail)
-    row.objects = Objects(tuple(boxes), image.size)
-    yield row
 
 
 def _with_labels(row: Row, image: CocoImage, coco: CocoFile) -> Row | Rejection:

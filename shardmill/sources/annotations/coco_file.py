@@ -9,9 +9,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardmill.model.annotations import Polygons, Runs
 from shardmill.model.errors import UsageError
+from shardmill.model.keypoints import Keypoints
 from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.json_stream import BadJson, TrailingText, list_items
+from shardmill.sources.annotations.outlines import box_around, coco_mask
+from shardmill.sources.annotations.points import named_points, points_of
 from shardmill.sources.doubts import Choice, Unsettled
 from shardmill.sources.encoding import glimpse
 from shardmill.sources.paths.files import plain_path
@@ -45,15 +49,16 @@ class CocoImage:
 
 @dataclass
 class CocoFile:
-    """All that is kept of a file: 56 bytes for a box, and nothing of its polygons.
+    """All that is kept of a file: 56 bytes for a box, and its mask or points if `task` wants.
 
     Images and categories are known by `id_key`. A box's category is its place in `used`.
     `labels` has the categories of annotations without a place, which a file with no box has for
-    its whole images.
+    its whole images. `masks` and `points` have an item for each box.
     """
 
     location: Location
     box_format: str | None = None
+    task: str | None = None
     images: list[CocoImage] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)
     used: dict[str, int] = field(default_factory=dict)
@@ -63,6 +68,11 @@ class CocoFile:
     malformed: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     captions: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     labels: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    masks: defaultdict[str, list[Polygons | Runs]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    points: defaultdict[str, list[array[float]]] = field(default_factory=lambda: defaultdict(list))
+    keypoints: dict[str, Keypoints] = field(default_factory=dict)
     largest: float = 0.0
 
     def add_image(self, item: dict[str, Any]) -> None:
@@ -79,6 +89,8 @@ class CocoFile:
                 f"{self.location} gives the category id {key} to both {self.categories[key]!r} "
                 f"and {name!r}. Give each category its own id."
             )
+        if own := named_points(item.get("keypoints"), item.get("skeleton")):
+            self.keypoints[key] = own
 
     def add_annotation(self, item: dict[str, Any]) -> None:
         image = id_key(item.get("image_id"))
@@ -95,6 +107,10 @@ class CocoFile:
             self.labels[image].append(id_key(item["category_id"]))
         try:
             box = self._corners(item)
+            if self.task == "instances":
+                self.masks[image].append(coco_mask(item.get("segmentation")))
+            elif self.task == "keypoints":
+                self.points[image].append(array("d", _points(item)))
         except Unsettled:
             raise
         except ValueError as error:
@@ -110,6 +126,13 @@ class CocoFile:
 
     def _corners(self, item: dict[str, Any]) -> tuple[float, float, float, float]:
         box, polygons, form = item.get("bbox"), item.get("segmentation"), self.box_format
+        if not box and self.task == "keypoints" and not polygons:
+            values = _points(item)
+            labelled = [n for n in range(0, len(values), 3) if values[n + 2]]
+            if len(labelled) > 1:
+                return enclosing([value for n in labelled for value in values[n : n + 2]])
+        if not box and isinstance(polygons, dict) and self.task == "instances":
+            return box_around(coco_mask(polygons))
         if not box:
             if not (polygons and isinstance(polygons, list)):
                 raise ValueError("it has no bbox and no polygon")
@@ -127,6 +150,13 @@ class CocoFile:
         attributes = item.get("attributes")  # CVAT's, in degrees about the centre
         angle = attributes.get("rotation") if isinstance(attributes, dict) else None
         return rotated(found, number(angle)) if angle else found
+
+
+def _points(item: dict[str, Any]) -> list[float]:
+    values = item.get("keypoints") or []
+    if not isinstance(values, list):
+        raise ValueError(f"its keypoints {values!r:.60} are no list")
+    return points_of(list(map(number, values)))
 
 
 def id_key(value: object) -> str:
@@ -157,7 +187,7 @@ def is_coco(file: Location) -> bool:
 
 def read_coco(file: Location, options: SourceOptions) -> CocoFile:
     """Reads a file, holding one of its items at a time. Raises `UsageError` if it is damaged."""
-    coco, text = CocoFile(file, options.box_format), TextFile.detect(file, options)
+    coco, text = CocoFile(file, options.box_format, options.task), TextFile.detect(file, options)
     text.settle(0)
     sections = {
         "images": coco.add_image,

@@ -89,6 +89,7 @@ def open_per_image(name: str, look: FirstLook) -> OpenedSource | None:
         return None
     source = OpenedSource(name, one_part(partial(_rows, kind, images, files, found, look)))
     source.has_boxes, source.has_splits = True, any(splits)
+    source.has_instances = kind.parse is labelme.parse and options.task == "instances"
     source.read = {file.location.path for labels in found.values() for file in labels}
     source.heeded = {"box_format"} if kind.parse is named_boxes.parse else set()
     image, (label, *_) = next(iter(found.items()))

@@ -18,6 +18,7 @@ from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.legend_file import Legend
 from shardmill.sources.annotations.mask_classes import has_three_channels, legend_for
 from shardmill.sources.annotations.membership import Membership, settle
+from shardmill.sources.annotations.voc_objects import with_object_masks
 from shardmill.sources.annotations.voc_xml import VocFile, read_voc
 from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.doubts import left_out_images
@@ -40,6 +41,7 @@ from shardmill.storage import Location, locate
 
 _LISTS = re.compile(r"(^|/)imagesets/", re.IGNORECASE)
 _CLASS_MASKS = frozenset({"segmentationclass"})
+_OBJECT_MASKS = frozenset({"segmentationobject"})
 
 
 @dataclass
@@ -114,7 +116,8 @@ def _gather(look: FirstLook) -> _Files:
                     f"{other.relative} and {file.relative} in {root} annotate the same image. "
                     "Move one of them away."
                 )
-    masks = {f.key: f for f in everything if f.is_image and f.is_within(_CLASS_MASKS)}
+    folders = _OBJECT_MASKS if options.task == "instances" else _CLASS_MASKS
+    masks = {f.key: f for f in everything if f.is_image and f.is_within(folders)}
     return _Files(root, everything, grouped(pictures, lambda file: file.key), xmls, masks, options)
 
 
@@ -122,6 +125,9 @@ def _choose_task(files: _Files, look: FirstLook, source: OpenedSource) -> Member
     """Sets whether `source` has boxes and masks, and returns the lists that go with that."""
     task = look.options.task
     for_boxes, for_masks = _lists(files, "main"), _lists(files, "segmentation")
+    if task == "instances":
+        source.has_boxes, source.has_instances = True, bool(files.masks and files.xmls)
+        return for_masks or for_boxes
     if not files.masks or look.options.masks:
         source.has_boxes = True
         return (for_masks or for_boxes) if task == "segment" else for_boxes
@@ -169,26 +175,26 @@ def _listed_key(files: _Files, prefix: str, line: str) -> str:
     return pairing_key(prefix + without_image_suffix(plain_path(line)))
 
 
-def _read(encoding: str | None, xml: File | None) -> VocFile | Rejected | None:
+def _read(files: _Files, source: OpenedSource, key: str) -> VocFile | Rejected | None:
+    if not source.has_boxes or key not in files.xmls:
+        return None
     try:
-        return read_voc(xml.location, encoding) if xml else None
+        voc = read_voc(files.xmls[key].location, files.options.text_encoding)
+        return with_object_masks(voc, files.masks.get(key)) if source.has_instances else voc
     except Rejected as rejected:
         return rejected
 
 
 def _rows(files: _Files, listed: Membership | None, source: OpenedSource) -> Iterator[Item]:
-    annotated = files.xmls if source.has_boxes else files.masks
+    annotated = files.xmls if source.has_boxes and not source.has_instances else files.masks
     splits = dict(listed.splits) if listed else {key: f.split for key, f in annotated.items()}
     if listed:
         yield from listed.problems
         _drop_unannotated_splits(splits, annotated, source)
     finder = _VocImages(files)
     keys = sorted(splits)
-    xmls = (files.xmls.get(key) if source.has_boxes else None for key in keys)
-    used, read = set(), partial(_read, files.options.text_encoding)
-    for number, (key, voc) in enumerate(
-        zip(keys, read_each(read, xmls, files.root), strict=True), 1
-    ):
+    used, read = set(), read_each(partial(_read, files, source), keys, files.root)
+    for number, (key, voc) in enumerate(zip(keys, read, strict=True), 1):
         row = Row(annotated[key].relative if key in annotated else key, number)
         try:
             image = finder.find(key, voc.filename if isinstance(voc, VocFile) else "")

@@ -26,22 +26,27 @@ from shardmill.storage import Location
 
 @dataclass(frozen=True, slots=True)
 class VocFile:
-    """`filename` is the image's name as stated, and `malformed` says what was left out."""
+    """`filename` is the image's name as stated, and `malformed` says what was left out.
+
+    `numbers` has each box's place among the file's objects, from 1.
+    """
 
     filename: str
     objects: Objects
     malformed: tuple[str, ...]
+    numbers: tuple[int, ...]
 
 
 def read_voc(file: Location, encoding: str | None) -> VocFile:
     """Reads a file with no entity expanded and nothing fetched. Raises `Rejected` if it is bad."""
     root = _parse(file, encoding)
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
-    boxes, malformed = [], []
+    boxes, malformed, numbers = [], [], []
     # Only children of the root are objects, and only an object's own box: not those of its parts.
     for place, element in enumerate(root.findall("object"), 1):
         try:
             boxes.append(_box(element))
+            numbers.append(place)
         except ValueError as error:
             malformed.append(f"object {place} of {file.name}: {error}")
     if malformed and not boxes:  # storing it would make a negative of an image that has objects
@@ -50,7 +55,8 @@ def read_voc(file: Location, encoding: str | None) -> VocFile:
     if any(value % 1 for value in corners) and are_fractions(max(corners)):
         boxes = [replace(box, relative=True) for box in boxes]
     filename = plain_path(root.findtext("filename") or root.findtext("path") or "")
-    return VocFile(filename.rpartition("/")[2], Objects(tuple(boxes), size), tuple(malformed))
+    objects = Objects(tuple(boxes), size)
+    return VocFile(filename.rpartition("/")[2], objects, tuple(malformed), tuple(numbers))
 
 
 def _parse(file: Location, encoding: str | None) -> Element:

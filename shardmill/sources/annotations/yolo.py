@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Literal
 
 from shardmill.model.annotations import Fault, Objects, Problem
 from shardmill.model.errors import UsageError
@@ -22,7 +23,8 @@ from shardmill.sources.annotations.yolo_config import (
     find_yaml,
     is_names_file,
 )
-from shardmill.sources.annotations.yolo_lines import YoloFile, read_yolo, starts_with_box
+from shardmill.sources.annotations.yolo_lines import Pose, YoloFile, pose_in, read_yolo
+from shardmill.sources.annotations.yolo_pose import keypoints_of, stated_pose
 from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.doubts import Doubt
 from shardmill.sources.encoding import read_lines
@@ -43,6 +45,7 @@ from shardmill.sources.paths.partners import files_for
 from shardmill.storage import Location, locate
 
 _MOST_TRIED = 200
+_LINES_TO_TELL = 5  # in fewer, a polygon may pass for points within a box
 
 
 def open_yolo(look: FirstLook) -> OpenedSource | None:
@@ -59,10 +62,7 @@ def open_yolo(look: FirstLook) -> OpenedSource | None:
     source.warnings += dataset.listed.warnings + shared_labels(dataset.labels)
     source.has_splits = any(dataset.listed.splits.values())
     source.read = {file.location.path for file in dataset.used}
-    first = [files[0].location for files in islice(dataset.labels.values(), _MOST_TRIED)]
-    if not config.keypoints and starts_with_box(first, encoding):
-        config.keypoints = True
-        source.notes.append("Each line is read as a box and its keypoints, which are not stored.")
+    _choose_shape(dataset, source)
     if config.names and config.file:
         source.detected["class names"] = config.file.name
     else:
@@ -71,6 +71,27 @@ def open_yolo(look: FirstLook) -> OpenedSource | None:
     ids = {name: index + 1 for index, name in config.names.items()}
     source.classes = LabelMap.from_ids(ids, detection=True)
     return source
+
+
+def _choose_shape(dataset: _YoloFolders, source: OpenedSource) -> None:
+    """Settles what long lines hold, and what is kept of them."""
+    config, options = dataset.config, dataset.look.options
+    wants_points = options.task == "keypoints"
+    first = [files[0].location for files in islice(dataset.labels.values(), _MOST_TRIED)]
+    pose = None
+    if not config.keypoints:
+        pose = pose_in(first, options.text_encoding, 1 if wants_points else _LINES_TO_TELL)
+    elif wants_points:
+        pose = stated_pose(config)
+    config.keypoints |= pose is not None
+    if pose and wants_points:
+        dataset.shape, source.keypoints = pose, keypoints_of(config, pose)
+    elif pose:
+        source.notes.append("Each line is a box and its keypoints, which --task keypoints stores.")
+    if options.task == "instances" and not config.keypoints:
+        dataset.shape = "mask"
+        files = map(dataset.read, dataset.labels)
+        source.has_instances = any(isinstance(file, YoloFile) and file.boxes for file in files)
 
 
 def _has_labels(seen: Glance, look: FirstLook, config: YoloConfig | None) -> bool:
@@ -95,6 +116,7 @@ def _has_labels(seen: Glance, look: FirstLook, config: YoloConfig | None) -> boo
 class _YoloFolders:
     config: YoloConfig
     look: FirstLook
+    shape: Pose | Literal["mask"] | None = None
 
     @cached_property
     def files(self) -> list[File]:
@@ -195,7 +217,7 @@ class _YoloFolders:
                     return candidate
         return path
 
-    def _read(self, image_id: str) -> YoloFile | Rejected | None:
+    def read(self, image_id: str) -> YoloFile | Rejected | None:
         if not (labels := self.labels.get(image_id)):
             return None
         if len(labels) > 1:
@@ -204,12 +226,14 @@ class _YoloFolders:
         file, encoding = labels[0].location, self.look.options.text_encoding
         names = self.config.names_for(file)
         try:
-            return read_yolo(file, names, encoding, keypoints=self.config.keypoints)
+            return read_yolo(
+                file, names, encoding, keypoints=self.config.keypoints, shape=self.shape
+            )
         except Rejected as rejected:
             return rejected
 
     def used_classes(self) -> set[int]:
-        files = read_each(self._read, self.listed.splits, self.config.root)
+        files = read_each(self.read, self.listed.splits, self.config.root)
         return {int(box.label) for f in files if isinstance(f, YoloFile) for box in f.boxes}
 
     def rows(self, source: OpenedSource) -> Iterator[Item]:
@@ -217,7 +241,7 @@ class _YoloFolders:
         ids = sorted(self.listed.splits)
         unlabelled: list[str] = []
         labelled_splits = set()
-        read = read_each(self._read, ids, self.config.root)
+        read = read_each(self.read, ids, self.config.root)
         for number, (image_id, labels) in enumerate(zip(ids, read, strict=True), 1):
             image, split = self.images.get(image_id), self.listed.splits[image_id]
             if image is None:

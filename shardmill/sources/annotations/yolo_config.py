@@ -33,13 +33,14 @@ _NAME_FILES = ("classes.txt", "_darknet.labels", "labels.txt", "_classes.txt")
 
 @dataclass
 class YoloConfig:
-    """`splits` has each split's folders and list files, as they are written."""
+    """`splits` has each split's folders and lists, and `pose` the keys on points, as written."""
 
     root: Location
     file: Location | None = None
     names: dict[int, str] = field(default_factory=dict)
     splits: dict[str, list[str]] = field(default_factory=dict)
     keypoints: bool = False
+    pose: dict[str, Any] = field(default_factory=dict)
     names_in: dict[Location, dict[int, str]] = field(default_factory=dict)
 
     def names_for(self, file: Location) -> dict[int, str]:
@@ -116,6 +117,7 @@ def _read_yaml(file: Location, options: SourceOptions, *, strict: bool) -> YoloC
     if not isinstance(stored, dict) or not stored.keys() & {"names", "nc"}:
         return None
     config = YoloConfig(file.parent, file, keypoints="kpt_shape" in stored)
+    config.pose = {k: stored[k] for k in ("kpt_shape", "kpt_names", "flip_idx") if k in stored}
     config.names = _names(file, stored.get("names"), options.text_encoding)
     for key, value in stored.items():
         paths = [p for p in (value if isinstance(value, list) else [value]) if isinstance(p, str)]

@@ -79,7 +79,8 @@ class FirstLook:
     @property
     def insists(self) -> bool:
         """Whether the user said that there are annotations, so that any folder may hold them."""
-        return self.options.source_format is not None or self.options.task == "detect"
+        wants_objects = self.options.task in ("detect", "instances", "keypoints")
+        return self.options.source_format is not None or wants_objects
 
     @cached_property
     def everywhere(self) -> list[Glance]:
