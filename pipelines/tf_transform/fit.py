@@ -28,8 +28,9 @@ from shardmill.model.errors import ShardmillError
 from shardmill.model.splits import TRAIN
 from shardmill.pipelines.tf_transform.default import vocabulary_files
 from shardmill.pipelines.tf_transform.function import Preprocessing, describe
-from shardmill.pipelines.tf_transform.request import FITTED, FitRequest, UserFunction
+from shardmill.pipelines.tf_transform.request import FITTED, FitRequest
 from shardmill.pipelines.tf_transform.serving import add_file_functions
+from shardmill.user_code.file import UserFunction
 
 _ROWS = 2048
 _PIXELS = 4_000_000  # in one batch; a function may hold several float copies of them

@@ -15,7 +15,7 @@ from shardmill.loading.parsing import Batch, fill_missing
 from shardmill.loading.source import StoredSplit
 from shardmill.model.text import did_you_mean, listing
 from shardmill.pipelines.tf_transform.default import default_preprocessing
-from shardmill.pipelines.tf_transform.request import UserFunction
+from shardmill.user_code.file import UserFunction
 
 _TENSORS = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
 

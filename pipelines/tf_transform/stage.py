@@ -16,10 +16,11 @@ from typing import Any
 from shardmill.model.errors import EnvironmentFailure, UsageError
 from shardmill.model.splits import TRAIN
 from shardmill.options import TransformOptions
-from shardmill.pipelines.tf_transform.request import FITTED, FitRequest, UserFunction
+from shardmill.pipelines.tf_transform.request import FITTED, FitRequest
 from shardmill.processes.pool import Pool, ProcessDied
 from shardmill.storage import locate
 from shardmill.storage.scratch import scratch_folder
+from shardmill.user_code.file import UserFunction
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version
@@ -68,7 +69,8 @@ def fit_preprocessing(options: TransformOptions, version: Version) -> dict[str, 
 
 
 def _user_function(options: TransformOptions) -> UserFunction | None:
-    return UserFunction.find(options.preprocessing_fn) if options.preprocessing_fn else None
+    given = options.preprocessing_fn
+    return UserFunction.find("--preprocessing-fn", given) if given else None
 
 
 def _library_version() -> str:

@@ -15,9 +15,10 @@ from numpy.testing import assert_allclose
 
 import shardmill
 from shardmill import UsageError
-from shardmill.pipelines.tf_transform.request import FitRequest, UserFunction
+from shardmill.pipelines.tf_transform.request import FitRequest
 from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as f
+from shardmill.user_code.file import UserFunction
 from tests.loading.handmade import encode, noise, with_transform, write_version
 
 PRICE, TIME, NOTE, TAGS = "prix (€)/m²", "taken at", "Note", "note"
@@ -60,7 +61,7 @@ def function(folder, name, body, called="fn"):
     file = folder / f"{name}.py"
     head = "import tensorflow as tf\nimport tensorflow_transform as tft\n\ndef fn(inputs):\n"
     file.write_text(head + textwrap.indent(body, "    "))
-    return UserFunction.find(f"{file}:{called}")
+    return UserFunction.find("--preprocessing-fn", f"{file}:{called}")
 
 
 @pytest.fixture(scope="module")
