@@ -33,6 +33,7 @@ from shardmill.versions.output import Output
 from shardmill.versions.publish import publish, settle
 from shardmill.versions.tidy import tidy
 from shardmill.versions.version import Version
+from shardmill.versions.work_folder import WorkFolder
 
 
 def run_build(
@@ -53,6 +54,10 @@ def run_build(
         )
     runner.check(options, source, output.folder, reporter)
     preprocessing = _preprocessing_fingerprint(options)
+    if options.step.step:
+        from shardmill.pipelines.step import StepStages, find_step
+
+        step = find_step(options)
     opened = open_for(source, output, options)
     reporter.say(f"Source: {describe(source, opened)['path']} ({opened.format})")
     for what, value in opened.detected.items():
@@ -73,9 +78,17 @@ def run_build(
 
         excluded = read_exclusions(options, scratch / "excluded")
         opened, survey = _read(source, opened, output, options, workers)
-        decided = decide(opened, survey, options, previous, workers, scratch, reporter)
-        earlier = _earlier_work(output, previous, decided.image, options, workers)
+        if options.step.step:
+            stages = StepStages(options, output, previous, workers)
+            stepped = stages.apply(step, opened, survey, excluded)
+            opened, survey, decided = stepped.source, stepped.survey, stepped.decided
+        else:
+            stepped = None
+            decided = decide(opened, survey, options, previous, workers, scratch, reporter)
+        works = output.work_folders() + (stepped.unlisted if stepped else [])
+        earlier = _earlier_work(works, previous, decided.image, options, workers)
         plan = make_plan(survey, decided, earlier, workers, scratch / "planned", None, excluded)
+        plan.unpublished += stepped.unpublished if stepped else 0
         warn_of_unknown_ids(excluded, plan.ledger, reporter)
         report_decisions(opened, survey, decided, plan.varying_columns, workers, scratch, reporter)
         for index in earlier.damaged:
@@ -97,9 +110,14 @@ def run_build(
             workers=workers,
             reporter=reporter,
             result=result,
+            stepped=stepped,
         )
         if lease is None:
             result.estimate = estimate(context)
+            if stepped:
+                from shardmill.pipelines.step_estimate import add_other_rows
+
+                add_other_rows(result.estimate, context, stepped)
             result.status = "dry-run"
         else:
             _build(context, lease)
@@ -196,7 +214,7 @@ def _preprocessing_fingerprint(options: BuildOptions) -> str:
 
 
 def _earlier_work(
-    output: Output,
+    works: list[WorkFolder],
     previous: Version | None,
     image: ImageOptions,
     options: BuildOptions,
@@ -212,7 +230,7 @@ def _earlier_work(
                 f"Image options or libraries differ from those of {previous.metadata.version}, so "
                 "every image is decoded again."
             )
-    for work in output.work_folders():
+    for work in works:
         if (
             (format := work.format())
             and is_same_recipe(format.pixel_recipe, image, library_versions())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from shardmill.imaging.recipe import pixel_recipe
 from shardmill.model.progress import Reporter
@@ -24,6 +25,9 @@ from shardmill.versions.metadata import Metadata, ShardFormat
 from shardmill.versions.output import Output
 from shardmill.versions.version import Version
 
+if TYPE_CHECKING:
+    from shardmill.pipelines.step import Stepped
+
 # Marks a plan's digest as made of sums, which parts can add up. Release 0.1 hashed rows in order.
 SUMMED = "sum:"
 
@@ -32,7 +36,8 @@ SUMMED = "sum:"
 class Context:
     """One build, once its source is planned. `result` is filled in as it goes.
 
-    `preprocessing` is the fingerprint of the tf.Transform function, or empty without one.
+    `preprocessing` is the fingerprint of the tf.Transform function, or empty without one. Where
+    the rows were `stepped`, the survey and the plan are those of the step's examples.
     """
 
     options: BuildOptions
@@ -49,10 +54,12 @@ class Context:
     workers: BeamWorkers
     reporter: Reporter
     result: BuildResult
+    stepped: Stepped | None = None
 
     @cached_property
     def spec(self) -> RecordSpec:
-        return self.decided.spec(self.plan.varying_columns)
+        spec = self.decided.spec(self.plan.varying_columns)
+        return replace(spec, remake=self.stepped.remake) if self.stepped else spec
 
     @cached_property
     def format(self) -> ShardFormat:

@@ -94,7 +94,7 @@ def write_by_runner(
 
 def _samples(plan: ShardPlan, job: WriteJob, sizes: Mapping[str, SplitSize]) -> Iterator[Sample]:
     with marked_failures():
-        check_worker(plan, job)
+        check_worker(plan, job.spec.image, job.format.pixel_recipe)
         yield from samples_of(plan.tables(), job.spec, sizes[plan.split])
 
 

@@ -45,6 +45,9 @@ def write_version(context: Context, lease: Lease) -> Finished:
     """Writes and validates every shard. No pass decodes an image again."""
     options, workers, decoded = context.options, context.workers, list[SortedRun]()
     by_runner, validate = options.shards.sharding == "runner", options.gates.dedupe == "off"
+    if context.stepped:
+        context.result.decoded += context.stepped.calls.examples.total()
+        decoded += context.stepped.calls.keys
     if workers.in_driver:
         workers.pools.end_general()
         # A small build ends only after TensorFlow's import, so decoders must not slow that down.
@@ -90,6 +93,8 @@ def _write(
     work = WorkFolder.start(context.output.private, context.format)
     early = plan.fresh > _WORTH_STOPPING_EARLY or not plan.planned
     budget = gates.check_plan(context, work) if early else None
+    if context.stepped:
+        context.stepped.keep_in(work.version_folder, workers)
     if not by_runner:
         context.earlier.unpack_shared(max(counts.values()), workers, scratch / "unpacked")
     job = WriteJob(

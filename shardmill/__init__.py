@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from shardmill.loading.elements import collate
     from shardmill.loading.load import load, load_numpy
     from shardmill.loading.sampler import EpochSampler
+    from shardmill.model.annotations import Box
+    from shardmill.model.example import Example
     from shardmill.options import ImageOptions
     from shardmill.transforms import (
         PrepareImages,
@@ -34,6 +36,8 @@ _HOMES = {
     "diff": "api",
     "export": "api",
     "validate": "api",
+    "Box": "model.annotations",
+    "Example": "model.example",
     "ImageOptions": "options",
     "open": "inspecting.dataset",
     "inspect": "inspecting.inspection",
@@ -51,9 +55,11 @@ _HOMES = {
 
 # `open` is left out so that a star import does not hide the built-in.
 __all__ = [
+    "Box",
     "DataError",
     "EnvironmentFailure",
     "EpochSampler",
+    "Example",
     "ImageOptions",
     "PrepareImages",
     "ReadManifest",

@@ -174,7 +174,7 @@ class _WritePlanned(_Write):
 
     def write(self, element: ShardPlan) -> list[WrittenShard | Rejection]:
         if not self.pools.in_driver:
-            check_worker(element, self._job)
+            check_worker(element, self._job.spec.image, self._job.format.pixel_recipe)
         receipt = write_shard(element, self._job, self.open_sink, self.pools, self.turns)
         return [WrittenShard.of(receipt, self._job)]
 

@@ -12,6 +12,7 @@ from shardmill.model.text import did_you_mean
 from shardmill.options import BuildOptions
 from shardmill.options.build import labels_source
 from shardmill.options.declare import path, paths
+from shardmill.options.step import function_source
 
 
 def read_job(file: str) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     declared = BuildOptions.declarations()
     kinds = {"source": str, "output": str, "beam_options": list, "json": bool}
     lists = {n for n, d in declared.items() if d.parse is paths}
-    singles = {n for n, d in declared.items() if d.parse in (path, labels_source)}
+    singles = {n for n, d in declared.items() if d.parse in (path, labels_source, function_source)}
     seen = set()
     for key, value in table.items():
         name = key.replace("-", "_")

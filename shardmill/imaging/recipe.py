@@ -117,6 +117,8 @@ def check_size(size: Size, options: ImageOptions) -> Geometry:
         detail = f"its shorter side has {min(size)} pixels; the least is {options.min_size}"
         raise Rejected(Reason.TOO_SMALL, detail)
     geometry = fit_geometry(size, options.target, options.fit)
+    if options.encoding is None:  # it is decoded for a step, and not stored
+        return geometry
     width, height = geometry.size
     longest = _LONGEST_SIDE.get(options.encoding, _TOO_MANY_BYTES)
     if width * height * options.channels >= _TOO_MANY_BYTES or width > longest or height > longest:

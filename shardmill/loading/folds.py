@@ -16,6 +16,7 @@ from shardmill.loading.files import file_records, index_columns
 from shardmill.loading.options import whole_number
 from shardmill.loading.source import ShardFile, StoredSplit
 from shardmill.model.errors import UsageError
+from shardmill.model.example import MADE_FROM
 from shardmill.model.hashes import split_hash
 from shardmill.model.text import count, did_you_mean, listing, printable
 from shardmill.records import features as f
@@ -114,8 +115,9 @@ def _group_feature(source: StoredSplit, asked: str | None) -> str | None:
     """Returns the stored key that holds each record's group; None if each is its own."""
     schema, built = source.metadata.features, source.metadata.options
     name = built.get("group_by") if asked is None else asked
-    if name is None:
-        return None
+    if name is None:  # what a step made of one row stays together
+        made = (column.key for column in schema.columns if column.name == MADE_FROM)
+        return next(made, None) if built.get("step") else None
     choices: dict[str, f.Feature | None] = {keys.ID: None}
     if label := schema.standard.get(f.LABEL_TEXT) or schema.standard.get(f.LABEL):
         choices[keys.LABEL] = label

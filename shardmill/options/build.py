@@ -28,6 +28,7 @@ from shardmill.options.declare import (
 from shardmill.options.image import ImageOptions
 from shardmill.options.limit import Limit
 from shardmill.options.source import SourceOptions
+from shardmill.options.step import StepOptions
 from shardmill.options.transform import TransformOptions
 
 
@@ -167,6 +168,7 @@ class BuildOptions:
     splits: SplitOptions = field(default_factory=SplitOptions)
     source: SourceOptions = field(default_factory=SourceOptions)
     choice: ChoiceOptions = field(default_factory=ChoiceOptions)
+    step: StepOptions = field(default_factory=StepOptions)
     shards: ShardOptions = field(default_factory=ShardOptions)
     gates: GateOptions = field(default_factory=GateOptions)
     transform: TransformOptions = field(default_factory=TransformOptions)

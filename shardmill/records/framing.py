@@ -91,3 +91,10 @@ def open_shard(shard: Location, compression: str) -> Iterator[BinaryIO]:
         else:
             with gzip.GzipFile(fileobj=file) as unpacked:
                 yield cast(BinaryIO, unpacked)
+
+
+def frame(record: bytes) -> bytes:
+    """Returns a record as a file holds it."""
+    length = len(record).to_bytes(8, "little")
+    header = _HEADER.pack(len(record), _masked_crc(length))
+    return b"".join([header, record, _masked_crc(record).to_bytes(4, "little")])

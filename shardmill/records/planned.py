@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,12 +45,16 @@ def record_digest(row: Row) -> bytes:
 
 @dataclass(frozen=True)
 class RecordSpec:
-    """What all records of a dataset share. `image` has been `resolved`."""
+    """What all records of a dataset share. `image` has been `resolved`.
+
+    Where a step made the images, `remake` stands in for decoding those whose record is lost.
+    """
 
     schema: Schema
     image: ImageOptions
     class_count: int
     keypoints: Keypoints | None = None
+    remake: Callable[[list[Row]], list[Any]] | None = None
 
     def boxes(self, row: Row, facts: ImageFacts | None) -> tuple[list[Box], list[Problem]]:
         """Returns the row's boxes as stored, and what was wrong with the others."""

@@ -16,7 +16,8 @@ def excluding_command(metadata: Metadata, output: str) -> str:
     """Where only Python can spell the source or an option, `...` stands for the rest."""
     file = f"{output.rstrip('/')}/{metadata.version}/{layout.QUALITY}"
     source, options = metadata.source.get("path", ""), metadata.options
-    if not _is_path(source) or isinstance(options.get("labels"), list):
+    in_python = isinstance(options.get("labels"), list) or str(options.get("step")).endswith(">")
+    if in_python or not _is_path(source):
         return f"shardmill build ... --exclude {shlex.quote(file)}"
     usual = BuildOptions().to_flat()
     given = {name: value for name, value in options.items() if value != usual.get(name)}

@@ -19,6 +19,7 @@ LABELS = "labels.txt"
 LABEL_MAP = "label_map.pbtxt"
 REPORT = "report.html"
 TRANSFORM = "transform"
+STEP = "step"  # what --step made of each row, for the next build
 TFDS_INFO = "dataset_info.json"
 TFDS_FEATURES = "features.json"
 DALI = "dali"
@@ -27,7 +28,7 @@ TFDS_LABELS_SUFFIX = ".labels.txt"  # after a feature's name
 # All that a version's folder holds beside its shards.
 VERSION_FILES = frozenset(
     {METADATA, INDEX, REJECTS, DUPLICATES, DROPPED, ASSIGNMENTS, PROBLEMS, LABELS, LABEL_MAP}
-    | {QUALITY, REPORT, TRANSFORM, TFDS_INFO, TFDS_FEATURES, DALI}
+    | {QUALITY, REPORT, STEP, TRANSFORM, TFDS_INFO, TFDS_FEATURES, DALI}
 )
 
 _VERSION = re.compile(r"v(\d{4,})")

@@ -66,6 +66,6 @@ def _strangers(folder: Location) -> list[str]:
         name
         for name in names
         if name not in ours
-        and not name.startswith(f"{layout.TRANSFORM}/")
+        and not name.startswith((f"{layout.TRANSFORM}/", f"{layout.STEP}/"))
         and not name.endswith(layout.TFDS_LABELS_SUFFIX)
     )

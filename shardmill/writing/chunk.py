@@ -119,7 +119,8 @@ def _outcomes(
     for reused in found.values():
         fill_in_measures(reused.image, batch.spec.image)
     lacking = [n for n in lacking if outcomes[n] is None]
-    fresh = decode_images([rows[n] for n in lacking], batch.spec.image)
+    unmade, remake = [rows[n] for n in lacking], batch.spec.remake
+    fresh = remake(unmade) if remake and unmade else decode_images(unmade, batch.spec.image)
     for n, outcome in zip(lacking, fresh, strict=False):
         outcomes[n] = outcome
     return outcomes[: lacking[len(fresh)]] if len(fresh) < len(lacking) else outcomes

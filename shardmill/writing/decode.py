@@ -37,7 +37,7 @@ def decode_images(rows: Sequence[Row], options: ImageOptions) -> list[Decoded | 
     outcomes: list[Decoded | Rejection] = []
     size, lines = 0, list[tuple[ImageFacts, Lines]]()
     for group in _groups(rows, options):
-        with _Alarm(options.decode_timeout):
+        with Alarm(options.decode_timeout):
             accepted = [item[0] for item in group if not isinstance(item, Rejection)]
             prepared = prepare_images(accepted, options)
         lines += [
@@ -59,7 +59,7 @@ def _groups(
 ) -> Iterator[list[tuple[Accepted, bytes] | Rejection]]:
     """Yields each row's decoded source with its mask's hash: a photo alone, small ones together."""
     group: list[tuple[Accepted, bytes] | Rejection] = []
-    pixels, alarm = 0, _Alarm(options.decode_timeout)
+    pixels, alarm = 0, Alarm(options.decode_timeout)
     for row, read in zip(rows, read_ahead(rows, options), strict=True):
         if isinstance(read, Rejected):
             group.append(Rejection(row.id, row.row, read.reason, read.detail))
@@ -82,7 +82,7 @@ def _groups(
 
 
 @dataclass(slots=True)
-class _Alarm:
+class Alarm:
     """With no handler it ends the process, which nothing else can do to a stuck C library."""
 
     seconds: float

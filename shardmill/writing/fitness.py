@@ -7,9 +7,10 @@ from itertools import islice
 
 from shardmill.imaging.recipe import library_versions, pixel_recipe
 from shardmill.model.errors import EnvironmentFailure, NotShared
+from shardmill.options import ImageOptions
 from shardmill.records.columns import to_rows
 from shardmill.storage import Location, locate
-from shardmill.writing.job import ShardPlan, WriteJob
+from shardmill.writing.job import ShardPlan
 from shardmill.writing.reuse import fresh_rows
 
 _SAMPLE = 8
@@ -29,9 +30,9 @@ def require_paths(paths: dict[str, Location]) -> None:
             raise _cannot_see(f"{name} ({path})")
 
 
-def check_worker(plan: ShardPlan, job: WriteJob) -> None:
+def check_worker(plan: ShardPlan, options: ImageOptions, recipe: str) -> None:
     """Raises `EnvironmentFailure` where other libraries or a missing mount would change a shard."""
-    if pixel_recipe(job.spec.image) != job.format.pixel_recipe:
+    if pixel_recipe(options) != recipe:
         has = ", ".join(f"{name} {version}" for name, version in library_versions().items())
         raise EnvironmentFailure(
             f"The worker on {socket.gethostname()} would make other pixels than the machine that "
