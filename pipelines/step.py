@@ -109,6 +109,11 @@ class StepStages:
         self, code: UserCode, source: OpenedSource, survey: Survey, excluded: list[SortedRun]
     ) -> Stepped:
         options, workers = self.options, self.workers
+        if source.has_instances or source.keypoints:
+            raise UsageError(
+                "--step cannot move instance masks or keypoints. Pass --task detect to give it "
+                "the boxes alone."
+            )
         before, plan = self._plan(source, survey, excluded)
         spec, seed = before.spec(plan.varying_columns), options.splits.seed
         job = StepJob(code, spec, pixel_recipe(spec.image), plan.all_runs, seed)

@@ -85,6 +85,8 @@ def _label(label: Any) -> str | int | float:
 def _box(box: Any, shares: dict[float, float]) -> Box:
     if not isinstance(box, Box):
         raise Unfit(f"{_kind(box)} as a box. Give shardmill.Box(label, xmin, ymin, xmax, ymax)")
+    if box.mask is not None or len(box.points):
+        raise Unfit("a box with a mask or points, which a step cannot store")
     label = _plain(box.label)
     values: dict[str, Any] = {name: bool(getattr(box, name)) for name in _FLAGS}
     for name in (*_CORNERS, *(() if box.area is None else ("area",))):

@@ -261,3 +261,8 @@ def test_a_notebooks_function_is_run_and_blamed(tmp_path):
         """)
     assert "TypeError" in printed
     assert "    return example if example.labels[0] in WANTED else None\n" in printed
+
+
+def test_instance_masks_are_not_lost_in_silence(data, tmp_path):
+    with pytest.raises(UsageError, match="cannot move instance masks"):
+        build(data / "tiny-coco", tmp_path, task="instances", step=lambda example: example)

@@ -142,6 +142,7 @@ def test_a_mask_that_no_longer_fits_is_a_rejection(call):
         (lambda e: replace(e, boxes=[(0, 0, 1, 1)]), "type tuple as a box"),
         (lambda e: replace(e, boxes=[Box("a", "0", 0, 1, 1)]), "'0' as the xmin of a box"),
         (lambda e: replace(e, labels=["a"], boxes=[Box("a", 0, 0, 1, 1)]), "labels and boxes"),
+        (lambda e: replace(e, boxes=[Box("a", 0, 0, 1, 1, points=(0, 0, 2))]), "mask or points"),
         (lambda e: replace(e, image=None), "None as the image"),
         (lambda e: replace(e, image=np.asarray(e.image) / 255), "an array of float64"),
         (lambda e: replace(e, image=e.image.convert("F")), "mode F. Scale it to 8 bits"),
