@@ -16,7 +16,7 @@ from shardmill.model.errors import DataError
 from shardmill.model.findings import listed
 from shardmill.model.release import VERSION
 from shardmill.model.text import count, listing
-from shardmill.pipelines.cautions import warn_of_surprises
+from shardmill.pipelines.cautions import warn_of_new_labels, warn_of_surprises
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.write import Finished
 from shardmill.processes.shuffle import ranges_of
@@ -24,10 +24,12 @@ from shardmill.report import write_report
 from shardmill.validation.expectations import mean_and_std
 from shardmill.versions import layout
 from shardmill.versions.dali import write_dali_index
-from shardmill.versions.diff import KINDS, Changes, describe_changes, find_changes
+from shardmill.versions.diff import Changes, as_stored, find_changes
 from shardmill.versions.ledger import Ledger, most_common
 from shardmill.versions.output import now
 from shardmill.versions.publish import next_version_name
+from shardmill.versions.purged_ids import PurgedIds
+from shardmill.versions.purging.texts import hidden_in_metadata
 from shardmill.versions.sidecars import write_label_files
 from shardmill.versions.tfds import write_tfds_files
 from shardmill.versions.version import Version
@@ -77,6 +79,7 @@ def assemble(done: Finished) -> tuple[Version, Changes | DataError | None]:
     staged = replace(staged, metadata=metadata)
     staged, changes = _with_changes(context, staged)
     warn_of_surprises(context, staged)
+    warn_of_new_labels(context, changes)
     return staged, changes
 
 
@@ -88,7 +91,11 @@ def finish(context: Context, staged: Version) -> Version:
 
         context.reporter.say("Fitting the preprocessing with tf.Transform")
         metadata = replace(metadata, transform=fit_preprocessing(context.options.transform, staged))
-    staged = replace(staged, metadata=replace(metadata, warnings=list(context.reporter.warnings)))
+    metadata = replace(metadata, warnings=list(context.reporter.warnings))
+    if purged := PurgedIds.read(context.decided.purged):
+        metadata = hidden_in_metadata(metadata, purged)
+        (staged.folder / layout.PURGED).write_bytes(purged.to_bytes())
+    staged = replace(staged, metadata=metadata)
     write_label_files(staged.folder, metadata.label_map)
     if assignments := context.decided.splitter.assignments:
         assignments.copy_to(staged.folder / layout.ASSIGNMENTS)
@@ -141,17 +148,15 @@ def _with_changes(context: Context, staged: Version) -> tuple[Version, Changes |
     try:
         changes = find_changes(old, staged, workers, workers.scratch / "changes", rejects=rejects)
     except DataError as damage:
-        context.reporter.warn(f"The index of {since} is damaged, so the changes are not known.")
+        context.reporter.warn(f"The changes since {since} are not known. {damage}")
         return staged, damage
-    diff = describe_changes(old, staged, changes)
-    if diff.moved:
+    if moved := changes.counts["moved"]:
         context.reporter.warn(
-            f"{count(diff.moved, 'row')} moved to another split since {since}, such as "
-            f"{listing(diff.ids['moved'][:3])}. Scores of models trained on {since} may be too "
+            f"{count(moved, 'row')} moved to another split since {since}, such as "
+            f"{listing(changes.ids['moved'][:3])}. Scores of models trained on {since} may be too "
             "high on this version. `shardmill diff` lists the rows."
         )
-    counts = {kind: getattr(diff, kind) for kind in KINDS}
-    described = {"since": since, **counts, "classes_added": diff.classes_added}
+    described = as_stored(old, staged, changes)
     return replace(staged, metadata=replace(staged.metadata, changes=described)), changes
 
 

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import glob
 import os
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 
 from shardmill.imaging.recipe import is_same_recipe, library_versions
-from shardmill.model.errors import EnvironmentFailure, NotShared, UsageError
+from shardmill.model.errors import NotShared, UsageError
 from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions, ImageOptions
 from shardmill.pipelines import gates
 from shardmill.pipelines.context import Context
 from shardmill.pipelines.estimate import estimate
+from shardmill.pipelines.locked import start_work
+from shardmill.pipelines.purge import finish_purge
 from shardmill.pipelines.reading import describe, open_for
 from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.unchanged import is_unchanged
-from shardmill.pipelines.workers import BeamWorkers, beam_workers
+from shardmill.pipelines.workers import BeamWorkers
 from shardmill.planning.decisions import decide, report_decisions
 from shardmill.planning.exclusions import read_exclusions, warn_of_unknown_ids
 from shardmill.planning.plan import make_plan
@@ -27,10 +29,11 @@ from shardmill.planning.reuse import EarlierWork
 from shardmill.processes.pools import PoolsKey
 from shardmill.sources import OpenedSource
 from shardmill.storage import Lease, Location, locate
-from shardmill.storage.scratch import scratch_folder
 from shardmill.versions.ledger import most_common
 from shardmill.versions.output import Output
-from shardmill.versions.publish import publish, settle
+from shardmill.versions.past import recall
+from shardmill.versions.publish import publish
+from shardmill.versions.purging.later_builds import share_purged, without_purged
 from shardmill.versions.tidy import tidy
 from shardmill.versions.version import Version
 from shardmill.versions.work_folder import WorkFolder
@@ -64,27 +67,30 @@ def run_build(
         reporter.say(f"  {what}: {value}")
 
     with ExitStack() as stack:
-        lease = None if options.run.dry_run else stack.enter_context(output.locked())
-        if lease is None:
-            runner = Runner([])
-        else:
-            settle(output, lease)
-            output.prune(lease)
-        scratch = _scratch(output, runner, lease, stack)
-        workers = stack.enter_context(beam_workers(runner, key, scratch, reporter))
-        previous = output.last_version()
+        lease, workers = start_work(
+            output, runner, key, reporter, stack, dry_run=options.run.dry_run
+        )
+        scratch = workers.scratch
+        if lease is not None:
+            finish_purge(output, lease, workers)
+        past = recall(output, lease, reporter)
+        previous = past.previous
         if lease is not None and previous is None and workers.in_driver:
             workers.pools.validator().warm_up()
 
         excluded = read_exclusions(options, scratch / "excluded")
         opened, survey = _read(source, opened, output, options, workers)
+        purged = share_purged(output, scratch)
+        survey.ledger = without_purged(survey.ledger, purged, workers, scratch / "unpurged")
         if options.step.step:
             stages = StepStages(options, output, previous, workers)
             stepped = stages.apply(step, opened, survey, excluded)
             opened, survey, decided = stepped.source, stepped.survey, stepped.decided
         else:
             stepped = None
-            decided = decide(opened, survey, options, previous, workers, scratch, reporter)
+            basis = past.for_deciding(_class_names(opened, survey))
+            decided = decide(opened, survey, options, basis, workers, scratch, reporter)
+            decided = replace(decided, purged=purged)
         works = output.work_folders() + (stepped.unlisted if stepped else [])
         earlier = _earlier_work(works, previous, decided.image, options, workers)
         plan = make_plan(survey, decided, earlier, workers, scratch / "planned", None, excluded)
@@ -152,20 +158,6 @@ def _build(context: Context, lease: Lease) -> None:
         result.status, result.published = "ok", True
     result.path, result.version = str(version.folder), version.folder.name
     tidy(context.output, lease, context.options.run.keep, context.reporter)
-
-
-def _scratch(output: Output, runner: Runner, lease: Lease | None, stack: ExitStack) -> Location:
-    """Returns a folder that every worker sees, and that goes when the `stack` closes."""
-    if lease is None or (runner.is_embedded and not output.folder.is_local):
-        return locate(stack.enter_context(scratch_folder()))
-    scratch = output.new_scratch()
-
-    def remove() -> None:
-        with suppress(OSError, EnvironmentFailure):  # the next build does
-            scratch.delete_tree()
-
-    stack.callback(remove)
-    return scratch
 
 
 def _read(

@@ -6,18 +6,34 @@ from itertools import islice
 
 import numpy as np
 
+from shardmill.model.errors import DataError
 from shardmill.model.splits import TRAIN, split_order
-from shardmill.model.text import listing
+from shardmill.model.text import count, listing
 from shardmill.pipelines.context import Context
+from shardmill.versions.diff import Changes
 from shardmill.versions.version import Version
 
 _MASKS_LOOKED_AT = 100
+_MANY_RELABELLED = 0.2
 
 
 def warn_of_surprises(context: Context, staged: Version) -> None:
     _warn_of_splits(context, staged)
     _warn_of_features(context)
     _warn_of_white_masks(context, staged)
+
+
+def warn_of_new_labels(context: Context, changes: Changes | DataError | None) -> None:
+    old, limit = context.previous, context.options.gates.max_relabelled
+    if old is None or limit is not None or not isinstance(changes, Changes):
+        return
+    rows, had = changes.with_other_labels, old.metadata.written
+    if rows > max(1, had * _MANY_RELABELLED):
+        context.reporter.warn(
+            f"{rows:,} of the {count(had, 'row')} of {old.folder.name} are relabelled: they have "
+            "other labels, boxes, masks or columns. If that is a mistake, `shardmill rollback` "
+            "undoes it. --max-relabelled refuses such a version."
+        )
 
 
 def _warn_of_splits(context: Context, staged: Version) -> None:

@@ -52,7 +52,7 @@ def check_version(context: Context, staged: Version, changes: Changes | DataErro
     if context.previous is not None and staged.metadata.written:
         options, old = context.options.gates, context.previous
         failures += [*_shrink(options, old, staged), *_new_rejects(options, old, staged, changes)]
-        failures += _drift(options, old, staged)
+        failures += [*_drift(options, old, staged), *_relabelled(options, old, changes)]
     _refuse(failures)
 
 
@@ -144,7 +144,15 @@ def _new_rejects(
     if options.max_new_rejects is None or not new.metadata.rejected or changes is None:
         return
     if isinstance(changes, DataError):
-        raise changes
+        # Which rows were good is not known, so every rejected one may have been.
+        faulty = sum(new.metadata.faults.values())
+        if faulty > options.max_new_rejects.of(old.metadata.written):
+            yield (
+                f"{count(faulty, 'row')} would be rejected, where --max-new-rejects allows "
+                f"{options.max_new_rejects}, and {old.folder.name} is too damaged to tell which "
+                f"are new. To accept them, pass --max-new-rejects {faulty}."
+            )
+        return
     rows = changes.counts[NEWLY_REJECTED]
     if rows > options.max_new_rejects.of(old.metadata.written):
         yield (
@@ -152,6 +160,30 @@ def _new_rejects(
             f"({listing(changes.ids[NEWLY_REJECTED], 3, rows)}), where --max-new-rejects allows "
             f"{options.max_new_rejects}. The reasons are in {new.folder / layout.REJECTS}\n"
             f"To accept the change, pass --max-new-rejects {rows}."
+        )
+
+
+def _relabelled(
+    options: GateOptions, old: Version, changes: Changes | DataError | None
+) -> Iterator[str]:
+    limit, name, had = options.max_relabelled, old.folder.name, old.metadata.written
+    if limit is None or changes is None or limit.of(had) >= had:
+        return
+    if isinstance(changes, DataError):
+        yield (
+            f"{name} is too damaged for --max-relabelled to compare with. Restore it, or accept "
+            "this version's labels with --max-relabelled 100%."
+        )
+    elif (rows := changes.with_other_labels) > limit.of(had):
+        kinds = []
+        if same_id := changes.counts["relabelled"]:
+            kinds.append(listing(changes.ids["relabelled"], 3, same_id))
+        if rows > same_id:
+            kinds.append(f"{count(rows - same_id, 'image')} under another id, or in another folder")
+        yield (
+            f"{count(rows, 'row')} of {name} would have other labels, boxes, masks or columns "
+            f"({'; '.join(kinds)}), where --max-relabelled allows {limit}. "
+            f"To accept the change, pass --max-relabelled {rows}."
         )
 
 

@@ -14,6 +14,7 @@ from shardmill.model.release import VERSION as __version__
 
 if TYPE_CHECKING:
     from shardmill.api import build, diff, export, validate
+    from shardmill.history_api import history, purge, rollback
     from shardmill.inspecting.dataset import open as open
     from shardmill.inspecting.inspection import inspect
     from shardmill.loading.data_source import data_source
@@ -38,6 +39,9 @@ _HOMES = {
     "validate": "api",
     "Box": "model.annotations",
     "Example": "model.example",
+    "history": "history_api",
+    "rollback": "history_api",
+    "purge": "history_api",
     "ImageOptions": "options",
     "open": "inspecting.dataset",
     "inspect": "inspecting.inspection",
@@ -74,9 +78,12 @@ __all__ = [
     "data_source",
     "diff",
     "export",
+    "history",
     "inspect",
     "load",
     "load_numpy",
+    "purge",
+    "rollback",
     "validate",
 ]
 

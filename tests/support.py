@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import textwrap
@@ -63,13 +64,14 @@ def metadata(version):
 
 
 def leftovers(output):
-    """Returns what lies in an OUTPUT beside its versions, their link and the lock."""
+    """Returns what lies in an OUTPUT beside its versions, their link, the lock and the history."""
     paths = (path.relative_to(output) for path in Path(output).rglob("*"))
     expected = {".shardmill", ".shardmill/lock", ".shardmill/claims", "latest"}
     return sorted(
         str(path)
         for path in paths
         if str(path) not in expected
+        and not re.fullmatch(r"\.shardmill/history(/\w+\.\w+)?", str(path))
         and (path.name.startswith(".") or not (output / path.parts[0] / "dataset.json").exists())
     )
 

@@ -36,6 +36,8 @@ def _lines(diff: Diff) -> Iterator[str]:
         total = getattr(diff, kind)
         yield f"{kind:<11}{total:,}"
         yield from _some(ids, total)
+    if renamed := diff.renamed_and_relabelled:
+        yield f"renamed    {renamed:,} with other labels than the same image had before"
     yield f"classes    {len(diff.class_counts):,} changed; the balance shifted by {diff.drift:.1%}"
     largest_first = sorted(diff.class_counts.items(), key=lambda c: -abs(c[1]["new"] - c[1]["old"]))
     counts = [f"{name}: {n['old']:,} -> {n['new']:,}" for name, n in largest_first]

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from shardmill.cli import build, diff, export, inspect, validate
+from shardmill.cli import build, diff, export, history, inspect, purge, rollback, validate
 from shardmill.model.errors import ShardmillError, UsageError, explained_os_errors
 from shardmill.model.release import VERSION
 from shardmill.model.results import BuildResult
@@ -27,6 +27,9 @@ _COMMANDS = {
     "inspect": (inspect, "show, draw or export what a dataset or TFRecord files hold"),
     "export": (export, "write a dataset as Parquet, WebDataset or ArrayRecord"),
     "diff": (diff, "show what changed between two versions"),
+    "history": (history, "list a dataset's versions, and what changed in each"),
+    "rollback": (rollback, "publish an earlier version's content as the next version"),
+    "purge": (purge, "remove rows from every version, for good"),
 }
 
 
@@ -49,7 +52,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object")
     beam_options: list[str] = []
-    if arguments[:1] in (["build"], ["export"]) and "--" in arguments:
+    if arguments[:1] in (["build"], ["export"], ["rollback"], ["purge"]) and "--" in arguments:
         cut = arguments.index("--")
         arguments, beam_options = arguments[:cut], arguments[cut + 1 :]
     args, unknown = parser.parse_known_args(arguments or ["--help"])
@@ -85,6 +88,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         status, message = "interrupted", "Interrupted."
         if arguments[:1] == ["build"]:
             message += " The same command resumes the build."
+        elif arguments[:1] == ["purge"] and "--yes" in arguments:
+            message += " The same command finishes the purge."
     except Exception as error:  # noqa: BLE001 - shown in full, with an exit code of its own
         print(printable(traceback.format_exc()), file=sys.stderr)
         code, status = ShardmillError.exit_code, "failed"

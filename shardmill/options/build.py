@@ -122,6 +122,9 @@ class GateOptions(OptionGroup):
     max_new_rejects: Limit | None = option(
         None, "rejected rows that were good in the last version", Limit.parse, "N|N%"
     )
+    max_relabelled: Limit | None = option(
+        None, "rows whose labels differ from the last version's", Limit.parse, "N|N%"
+    )
     max_drift: Limit | None = option(
         None, "the share of labels that may shift between classes", _share, "N%"
     )

@@ -52,6 +52,7 @@ class Decisions:
     has_instances: bool
     keypoints: Keypoints | None
     row_for_each_box: bool
+    purged: Location | None = None  # the file of the hashes of ids that were purged
 
     def spec(self, varying_columns: set[str]) -> RecordSpec:
         schema = make_schema(

@@ -28,7 +28,7 @@ def read_exclusions(options: BuildOptions, folder: Location) -> list[SortedRun]:
     ids = {
         id
         for path in options.choice.exclude
-        for id in _ids(locate(path), options.source.text_encoding)
+        for id in ids_in_file(locate(path), options.source.text_encoding, "--exclude")
     }
     if not ids:
         return []
@@ -52,16 +52,17 @@ def warn_of_unknown_ids(excluded: list[SortedRun], ledger: Ledger, reporter: Rep
         )
 
 
-def _ids(file: Location, encoding: str | None) -> Iterator[str]:
+def ids_in_file(file: Location, encoding: str | None, option: str) -> Iterator[str]:
+    """Yields the id on each line, or in each JSON object, of the file that `option` names."""
     try:
-        text = decode(file.read_bytes(), f"--exclude {file}", encoding)
+        text = decode(file.read_bytes(), f"{option} {file}", encoding)
     except OSError as error:
         raise UsageError(
-            f"--exclude {file}: {error.strerror or error}. Give a file with an id on each line."
+            f"{option} {file}: {error.strerror or error}. Give a file with an id on each line."
         ) from None
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if _JSON.match(line):
-            yield _id_in(line, f"--exclude {file}, line {number:,}")
+            yield _id_in(line, f"{option} {file}, line {number:,}")
         elif line:
             yield line
 

@@ -31,6 +31,7 @@ from shardmill.storage.sorted_runs import KeyRange, SortedRun
 from shardmill.versions import layout
 from shardmill.versions.entry import FILE
 from shardmill.versions.ledger import Ledger, LedgerWriter
+from shardmill.versions.purged_ids import PurgedIds
 from shardmill.writing.batches import DIGEST, DROP, numbers, planned_table
 from shardmill.writing.job import ShardPlan
 
@@ -121,11 +122,14 @@ def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
     plan, ledger, writers = Plan(), LedgerWriter(folder), dict[str, RunWriter]()
     merger = Merger(boxes=decided.row_for_each_box, labels=decided.options.source.multi_label)
     earlier = EarlierEntries(job.earlier, keys, decided.image, checksum=job.checksum)
-    split_of = decided.splitter.within(keys)
+    split_of, purged = decided.splitter.within(keys), PurgedIds.read(decided.purged)
     dropped, excluded = ids_in(job.drops or [], keys), ids_in(job.excluded, keys)
     for groups in rows_by_id(job.runs, keys):
         by_split: dict[str, list[tuple[int, Row]]] = defaultdict(list)
         for key, rows in groups:
+            if rows[0].id in purged:
+                ledger.add(purged.rejection(rows[0].id, min(row.row for row in rows)))
+                continue
             if rows[0].id in excluded:
                 first = min(row.row for row in rows)
                 ledger.add(Rejection(rows[0].id, first, Reason.EXCLUDED, "--exclude names it"))

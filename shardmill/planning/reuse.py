@@ -16,6 +16,7 @@ from shardmill.imaging.recipe import check_size
 from shardmill.model.rejections import Rejected
 from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
+from shardmill.planning.touched import same_content
 from shardmill.processes.workers import Workers
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
@@ -127,9 +128,10 @@ class EarlierEntries:
         had = list(zip(*(table[name].to_pylist() for name in signs), strict=True))
         sides = ("source_width", "source_height")
         sizes = list(zip(*(table[side].to_pylist() for side in sides), strict=True))
-        chosen = []
+        read = partial(_content, options=self._options)
+        chosen, touched = [], {} if self._checksum else same_content(rows, places, table, read)
         for row, has in zip(rows, self._signs(rows, places), strict=True):
-            place = next((p for p in places.get(row.id, ()) if had[p] == has), None)
+            place = next((p for p in places.get(row.id, ()) if had[p] == has), touched.get(row.id))
             # Where today's limits might reject the image, a decoder will say.
             too_large = isinstance(row.image, str) and row.size > self._options.max_file_mb * 1e6
             usable = place is not None and not too_large and self._is_allowed(sizes[place])

@@ -50,7 +50,8 @@ def is_temporary(name: str) -> bool:
 
 
 def _info(status: os.stat_result) -> FileInfo:
-    return FileInfo(status.st_size, f"{status.st_size}:{status.st_mtime_ns}")
+    which = f"@{status.st_ino:x}.{status.st_ctime_ns:x}"
+    return FileInfo(status.st_size, f"{status.st_size}:{status.st_mtime_ns}{which}")
 
 
 class LocalLocation(Location):

@@ -5,7 +5,11 @@ from __future__ import annotations
 import re
 
 LATEST = "latest"
-PRIVATE = ".shardmill"  # the lock, and the work of builds that have not published
+PRIVATE = ".shardmill"  # the lock, the history, and the work of builds that have not published
+HISTORY = "history"  # within PRIVATE: what must outlast the versions
+GIVEN = "given.json"  # within HISTORY: the version numbers and class ids so far
+PURGING = "purging.mark"  # within HISTORY: there while a purge has not finished
+NEWEST = "newest.json"  # within HISTORY: a copy of the newest version's METADATA
 
 METADATA = "dataset.json"
 INDEX = "index"
@@ -14,6 +18,7 @@ DUPLICATES = "duplicates.jsonl"
 QUALITY = "quality.jsonl"
 DROPPED = "dropped.parquet"  # index entries of the copies that --dedupe left out
 ASSIGNMENTS = "assignments.parquet"  # the splits that --stratify has ever chosen
+PURGED = "purged.txt"  # the hashes of the ids that were purged
 PROBLEMS = "annotation_problems.jsonl"
 LABELS = "labels.txt"
 LABEL_MAP = "label_map.pbtxt"
@@ -28,7 +33,7 @@ TFDS_LABELS_SUFFIX = ".labels.txt"  # after a feature's name
 # All that a version's folder holds beside its shards.
 VERSION_FILES = frozenset(
     {METADATA, INDEX, REJECTS, DUPLICATES, DROPPED, ASSIGNMENTS, PROBLEMS, LABELS, LABEL_MAP}
-    | {QUALITY, REPORT, STEP, TRANSFORM, TFDS_INFO, TFDS_FEATURES, DALI}
+    | {QUALITY, REPORT, STEP, TRANSFORM, TFDS_INFO, TFDS_FEATURES, DALI, PURGED}
 )
 
 _VERSION = re.compile(r"v(\d{4,})")
@@ -56,6 +61,13 @@ def shard_name(split: str, number: int, count: int, compression: str) -> str:
 def looks_like_shard(name: str) -> bool:
     """Whether a reader's glob for shards would pick up a file of this name."""
     return ".tfrecord" in name and not name.startswith(".")
+
+
+def is_of_a_version(name: str) -> bool:
+    """Whether Shardmill writes a file or folder of this name into a version's folder."""
+    return (
+        name in VERSION_FILES or name.endswith(TFDS_LABELS_SUFFIX) or bool(_SHARD.fullmatch(name))
+    )
 
 
 def stem(shard: str) -> str:

@@ -17,6 +17,7 @@ from shardmill.records.features import ENCODED, MASK, Schema
 from shardmill.storage import Location
 
 FORMAT_VERSION = 1
+_RARE = ("restored_from", "purged", "remade_index")  # written only where they apply
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,9 @@ class Metadata:
     numbered_classes: bool = False
     pixel_recipe: str = ""
     plan_digest: str = ""
+    restored_from: str | None = None
+    purged: dict[str, Any] | None = None
+    remade_index: bool = False
 
     @property
     def label_map(self) -> LabelMap:
@@ -109,9 +113,14 @@ class Metadata:
     def shards_of(self, split: str) -> tuple[ShardInfo, ...]:
         return tuple(shard for shard in self.shards if shard.split == split)
 
+    def for_workers(self) -> Metadata:
+        """Returns it without what grows with the shards and the classes."""
+        return dataclasses.replace(self, shards=(), statistics={}, classes=())
+
     def to_bytes(self) -> bytes:
         stored = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
         stored["features"] = self.features.to_json()
+        stored = {key: value for key, value in stored.items() if value or key not in _RARE}
         return json.dumps(stored, indent=1).encode() + b"\n"
 
     @staticmethod

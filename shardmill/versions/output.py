@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.text import listing
 from shardmill.storage import Lease, Location
+from shardmill.storage.local import is_temporary
 from shardmill.storage.mounts import require_renames
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
@@ -37,6 +38,14 @@ class Output:
     @property
     def private(self) -> Location:
         return self.folder / layout.PRIVATE
+
+    @property
+    def history(self) -> Location:
+        return self.private / layout.HISTORY
+
+    @property
+    def claims(self) -> Location:
+        return self.private / "claims"
 
     def check(self) -> None:
         """Raises `UsageError` unless the folder is absent, empty or a dataset of ours."""
@@ -111,6 +120,8 @@ class Output:
         for child in children:
             if not child.is_dir and child.name != "lock":
                 (self.private / child.name).delete()
+        for name in [child.name for child in self.history.children() if is_temporary(child.name)]:
+            (self.history / name).delete()
 
 
 def _is_version(folder: Location) -> bool:

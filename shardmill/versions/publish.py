@@ -27,6 +27,8 @@ from shardmill.storage.local import is_temporary, sync
 from shardmill.storage.mounts import rename
 from shardmill.versions import layout
 from shardmill.versions.output import Output
+from shardmill.versions.past import Given, remember
+from shardmill.versions.purging.replacing import finish_replacing
 from shardmill.versions.version import Version
 
 _COPIES_AT_ONCE = 16
@@ -34,15 +36,11 @@ _COPIES_IN_A_PART = 128
 _PUBLISHING = b"publishing"  # An empty claim marks a folder that --keep is removing.
 
 
-def _claims(output: Output) -> Location:
-    return output.private / "claims"
-
-
 def next_version_name(output: Output) -> str:
-    """Returns a name that no version has, or has been promised."""
-    children = [*output.folder.children(), *_claims(output).children()]
+    """Returns a name that no version has, has had, or has been promised."""
+    children = [*output.folder.children(), *output.claims.children()]
     numbers = (layout.version_number(child.name) or 0 for child in children)
-    return layout.version_name(max(numbers, default=0) + 1)
+    return layout.version_name(max([*numbers, Given.read(output).number]) + 1)
 
 
 def publish(staged: Version, output: Output, lease: Lease, workers: Workers) -> Version:
@@ -53,7 +51,9 @@ def publish(staged: Version, output: Output, lease: Lease, workers: Workers) -> 
         _publish_by_rename(staged, target)
     else:
         _publish_by_copy(staged, target, output, lease, workers)
-    return replace(staged, folder=target, staged=False)
+    version = replace(staged, folder=target, staged=False)
+    remember(version, output, lease)
+    return version
 
 
 def _staged_files(staged: Version) -> dict[str, str]:
@@ -98,7 +98,7 @@ def _publish_by_copy(
     count = min(len(names), max(workers.machines, len(names) // _COPIES_IN_A_PART))
     parts = [dict(names[start::count]) for start in range(count)]
     try:
-        (_claims(output) / target.name).create(_PUBLISHING)
+        (output.claims / target.name).create(_PUBLISHING)
         lease.confirm()  # So every later holder finds the claim, and takes a higher number.
         try:
             workers.map("Publishing", partial(copy_files, staged.folder, target), parts, len(names))
@@ -127,7 +127,7 @@ def copy_files(source: Location, target: Location, names: dict[str, str]) -> int
 
 
 def _outcome(output: Output, name: str) -> Location:
-    return _claims(output) / f"{name}.outcome"
+    return output.claims / f"{name}.outcome"
 
 
 def _reveal(folder: Location, metadata: bytes) -> None:
@@ -142,16 +142,17 @@ def _reveal(folder: Location, metadata: bytes) -> None:
 
 
 def settle(output: Output, lease: Lease) -> None:
-    """Finishes or undoes what earlier builds left half published or half removed.
+    """Finishes or undoes what earlier builds left half published, removed or purged.
 
     Once it returns, no earlier build can publish, so the newest version stays the newest.
     """
+    finish_replacing(output, lease)
     # Listed before the lease is confirmed, so that none of these claims can be a successor's.
-    names = [c.name for c in _claims(output).children() if layout.version_number(c.name)]
+    names = [c.name for c in output.claims.children() if layout.version_number(c.name)]
     for name in names:
         folder, claim, outcome = (
             output.folder / name,
-            _claims(output) / name,
+            output.claims / name,
             _outcome(output, name),
         )
         lease.confirm()
@@ -174,7 +175,7 @@ def settle(output: Output, lease: Lease) -> None:
 def withdraw(folder: Location, output: Output, lease: Lease) -> None:
     """Makes a version vanish for readers, in one step. The next `settle` removes its files."""
     lease.confirm()
-    (_claims(output) / folder.name).write_bytes(b"")
+    (output.claims / folder.name).write_bytes(b"")
     (folder / layout.METADATA).delete()
 
 

@@ -29,7 +29,7 @@ def tidy(output: Output, lease: Lease, keep: int | None, reporter: Reporter) -> 
         if is_link(folder):
             reporter.warn(f"--keep leaves {folder}, which is a link. Remove it yourself.")
             continue
-        if strangers := _strangers(folder):
+        if strangers := strangers_in(folder):
             reporter.warn(
                 f"--keep leaves {folder}, as Shardmill cannot tell that it wrote "
                 f"{listing(strangers, 3)}. Move that away, or remove the folder yourself."
@@ -54,7 +54,8 @@ def _point_latest(output: Output, name: str) -> None:
     os.replace(new.path, latest.path)
 
 
-def _strangers(folder: Location) -> list[str]:
+def strangers_in(folder: Location) -> list[str]:
+    """Returns the files in a version's folder that Shardmill cannot tell that it wrote."""
     try:
         shards = [shard.name for shard in Metadata.read(folder / layout.METADATA).shards]
     except DataError:

@@ -32,6 +32,7 @@ def leftovers(output):
         name
         for name in files_in(output)
         if name != ".shardmill/lock"
+        and not name.startswith(".shardmill/history/")
         and (name.startswith(".") or name.endswith((".tmp", ".staged")))
     ]
 

@@ -130,12 +130,11 @@ def test_other_pixels_or_full_decode_everything(source, output):
         build(source, output, size=20, min_size=100)
 
 
-def test_checksum_sees_an_edit_that_kept_size_and_time(tmp_path, output):
+def test_checksum_goes_by_content_alone(tmp_path, output):
     image, other = draw(tmp_path / "in/a/one.bmp", 1), draw(tmp_path / "in/a/two.bmp", 2)
     build(tmp_path / "in", output)
     before = image.stat()
     os.utime(draw(image, 3), ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert not build(tmp_path / "in", output).published
     os.utime(other, (5, 5))
     result = build(tmp_path / "in", output, checksum=True)
     assert (result.decoded, result.changes["edited"]) == (1, 1)

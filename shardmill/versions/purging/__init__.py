@@ -1,0 +1,1 @@
+"""Removing rows from published versions, and keeping them out of later ones."""
