@@ -52,6 +52,10 @@ class BeamWorkers(Workers):
         self.machines = self.runner.workers
 
     @property
+    def are_on_this_machine(self) -> bool:
+        return self.runner.is_embedded
+
+    @property
     def in_driver(self) -> bool:
         """Whether DoFns run in this process, and so use its pools."""
         return self.runner.is_embedded and self.apart is None

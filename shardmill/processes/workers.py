@@ -47,6 +47,10 @@ class Workers:
     count = machines = 1
     fewest_rows = 15_000
 
+    @property
+    def are_on_this_machine(self) -> bool:
+        return True
+
     def parts_for(self, rows: int, most_rows: int) -> int:
         """Returns how many parts keep every worker busy, with at most `most_rows` in each."""
         needed = math.ceil(rows / most_rows)

@@ -13,6 +13,7 @@ from shardmill.options.declare import flag
 from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations import FORMATS as ANNOTATED
 from shardmill.sources.annotations import open_annotated, with_masks
+from shardmill.sources.archives import Archives
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.borrowed import without
 from shardmill.sources.folders.layout import Layout
@@ -62,6 +63,8 @@ def detect(
         )
     if isinstance(source, str) and not source:
         raise UsageError("The source is an empty text. Give a folder or a manifest.")
+    archives = Archives()
+    options = archives.enter_options(options)
     pattern = PathPattern(options.pattern) if options.pattern else None
     joins = [Join(locate(file), options) for file in dict.fromkeys(options.join)]
     fields = pattern.fields if pattern else []
@@ -70,7 +73,7 @@ def detect(
     brings_labels = own.label_column != options.label_column or "label" in fields
     brings_labels |= any(join.table.column(*_LABELS) or join.gives_boxes for join in joins)
     path = source if isinstance(source, str | os.PathLike | Location) else None
-    root = location = locate(path or ".")
+    root = location = archives.enter(path) if path else locate(".")
     look = FirstLook(location, own, exclude, kept)
     if is_folder := path is not None and location.is_dir():
         look.options = replace(own, path_column=None) if joins else own
@@ -91,6 +94,7 @@ def detect(
     with_masks(opened, options, look if is_folder else None)
     _check_shapes(opened, options)
     _check_options(opened, options)
+    archives.attend(opened)
     return opened
 
 

@@ -1,4 +1,4 @@
-"""Files on disks and in object stores, behind one small interface."""
+"""Files on disks, in object stores and in archives, behind one small interface."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import re
 
 from shardmill.model.errors import UsageError
+from shardmill.storage.archives.paths import MARK, split_inside
 from shardmill.storage.local import LocalLocation
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.secrets import without_secrets
@@ -13,7 +14,7 @@ from shardmill.storage.secrets import without_secrets
 __all__ = ["Child", "FileInfo", "Lease", "Location", "locate"]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
-_UNTIDY = re.compile(r"/[/.]")
+_UNTIDY = re.compile(rf"/[/.]|{MARK}")
 _SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 
 
@@ -24,6 +25,11 @@ def locate(path: str | os.PathLike[str] | Location) -> Location:
     if isinstance(path, Location):
         return path
     text = os.fspath(path).removeprefix("file://")
+    # A folder on a disk may happen to be named like the inside of an archive.
+    if (within := split_inside(text)) and not os.path.isdir(within[0] + MARK):
+        from shardmill.storage.archives.location import inside
+
+        return inside(locate(within[0]), within[1])
     url = _URL.fullmatch(text)
     if url is None:
         if text.startswith(("s3:/", "gs:/")):

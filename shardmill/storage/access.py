@@ -14,6 +14,8 @@ from shardmill.storage.secrets import without_secrets
 
 ANONYMOUS = "SHARDMILL_ANONYMOUS"
 REQUESTER_PAYS = "SHARDMILL_REQUESTER_PAYS"
+# Set by the driver, not by users: where workers find what it has made of each archive.
+SHARED_ARCHIVES = "SHARDMILL_SHARED_ARCHIVES"
 
 _NAME = r"([\w.-]+)/?"
 _FORMS = {
@@ -40,11 +42,11 @@ def buckets_in(variable: str, scheme: str) -> dict[str, str]:
 
 def access_settings() -> dict[str, str]:
     """Returns the variables. They hold no secret, so a build's workers get them."""
-    return {name: os.environ.get(name, "") for name in _FORMS}
+    return {name: os.environ.get(name, "") for name in (*_FORMS, SHARED_ARCHIVES)}
 
 
 def adopt_access_settings(settings: Mapping[str, str]) -> None:
     """Makes a worker use a driver's, so that one build's consent to pay is not the next one's."""
-    for name in _FORMS:
+    for name in (*_FORMS, SHARED_ARCHIVES):
         if os.environ.get(name, "") != settings[name]:
             os.environ[name] = settings[name]

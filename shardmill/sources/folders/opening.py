@@ -19,12 +19,14 @@ from shardmill.sources.paths.files import File
 from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.paths.names import row_id, suffix_of
 from shardmill.sources.paths.walk import Walker
-from shardmill.sources.tables.formats import FORMATS, archive_choice
+from shardmill.sources.tables.formats import FORMATS
 from shardmill.storage import Location, locate
+from shardmill.storage.archives.paths import archive_stem
 
 FOLDER_FORMATS = (FOLDERS, *LAYOUTS, HUGGING_FACE, SIDECARS)
 
 _TABLE_OPTIONS = ("path_column", "split_column", "id_column", "columns", "column_type", "no_image")
+_MOST_ARCHIVES = 5
 _GROUPS = (None, "folder")  # what --group-by can be without a table
 
 
@@ -67,7 +69,8 @@ def open_folder(look: FirstLook, *, bare: bool = False) -> tuple[OpenedSource, L
 def _open_tree(tree: Tree, look: FirstLook) -> OpenedSource:
     root, layout = look.location, tree.layout
     if not layout.branches:
-        archives = filter(None, (archive_choice(file.location) for file in look.others))
+        files = [file for file in look.others if archive_stem(file.name)][:_MOST_ARCHIVES]
+        archives = [Choice(f"what {f.relative} holds", source=f.location.path) for f in files]
         raise Unsettled(
             f"{root} holds no images. Give a folder with a folder of images for each class, "
             "or a manifest such as a CSV file.",

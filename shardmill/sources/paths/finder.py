@@ -10,6 +10,7 @@ from typing import TypeAlias
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.sources.paths.names import is_image_name, is_junk, row_id
 from shardmill.storage import locate
+from shardmill.storage.archives.paths import MARK
 
 # A path, and its fingerprint where a listing gave one.
 Found: TypeAlias = tuple[str, str | None]
@@ -82,7 +83,7 @@ class Finder:
         return f"{folder}/{name}"
 
     def _existing(self, path: str) -> Found | None:
-        if path[0] == "/":
+        if path[0] == "/" and MARK not in path:
             return (path, None) if os.path.isfile(path) else None
         folder, _, name = path.rpartition("/")
         listing = self._listings.get(folder)

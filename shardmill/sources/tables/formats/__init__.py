@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from shardmill.model.errors import UsageError
 from shardmill.options.source import SourceOptions
-from shardmill.sources.doubts import Choice, Unsettled
+from shardmill.sources.doubts import Unsettled
 from shardmill.sources.encoding import glimpse
 from shardmill.sources.paths.names import is_image_name, suffix_of
 from shardmill.sources.tables.formats import createml, cvat, idx, label_studio, mapping
@@ -54,7 +53,6 @@ FORMATS = {
 }
 
 _BY_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
-_ARCHIVE = re.compile(r"(.+?)\.(zip|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)", re.IGNORECASE)
 _REMEDIES = {
     "numbers": "Export the sheet as CSV.",
     **dict.fromkeys(("zip", "tar", "tgz", "7z", "rar", "bz2", "xz", "zst"), "Unpack it first."),
@@ -73,15 +71,6 @@ def format_named(name: str) -> str | None:
     return _BY_SUFFIX.get(_suffix(name))
 
 
-def archive_choice(file: Location) -> Choice | None:
-    """Offers to unpack a file into a folder of its name."""
-    if not (file.is_local and (match := _ARCHIVE.fullmatch(file.name))):
-        return None
-    folder, module = (file.parent / match[1]).path, "zip" if match[2].lower() == "zip" else "tar"
-    unpack = ["python3", "-m", f"{module}file", "-e", file.path, folder]
-    return Choice(f"what {file.name} holds", source=folder, before=[unpack])
-
-
 def read_table(file: Location, options: SourceOptions) -> Table:
     """Opens a manifest as `--source-format` says, else as its first bytes or its name do."""
     return with_pixels_as_images(_read(file, options), options)
@@ -93,8 +82,7 @@ def _read(file: Location, options: SourceOptions) -> Table:
     if is_image_name(file.name):
         raise UsageError(f"{file} is one image. Give its folder, or a manifest of images.")
     if remedy := _REMEDIES.get(_suffix(file.name)):
-        choices = filter(None, [archive_choice(file)])
-        raise Unsettled(f"{file} is no manifest that can be read. {remedy}", choices)
+        raise Unsettled(f"{file} is no manifest that can be read. {remedy}")
     start = first_bytes(file, _HEAD)
     by_content = (key for key, kind in FORMATS.items() if start.startswith(kind.starts))
     name = next(by_content, None) or format_named(file.name)
