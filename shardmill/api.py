@@ -56,13 +56,18 @@ def build(
 
             from shardmill.pipelines.build import run_build
             from shardmill.pipelines.runners.runner import Runner
+            from shardmill.sources.records.defaults import with_stored_options
             from shardmill.versions.output import Output
 
+            parsed = BuildOptions.from_flat(with_stored_options(source, options))
             run_build(source, Output(folder), parsed, Runner(beam_options), key, reporter, result)
     except ShardmillError as error:
         result.status, result.error, error.result = "failed", str(error), result
         raise
     finally:
+        from shardmill.storage.archives.opened import close_archives
+
+        close_archives()
         result.seconds = round(time.monotonic() - started, 2)
     return result
 

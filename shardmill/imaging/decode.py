@@ -14,6 +14,7 @@ from shardmill.imaging.png import PNG_START, decode_plain
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
 from shardmill.model.rejections import Reason, Rejected
+from shardmill.model.rows import StoredFile
 from shardmill.options.image import ImageOptions
 
 # Above this many pixels, copies cost more than averaging blocks first.
@@ -27,6 +28,9 @@ def decode(data: bytes | Pixels, options: ImageOptions) -> Picture:
         picture = _from_array(data, "array", options)
     elif data.startswith(PNG_START) and (plain := decode_plain(data, options, _LARGE)) is not None:
         picture = _from_array(plain, "png", options)
+        if isinstance(data, StoredFile) and options.encoding == "png":
+            channels = plain.shape[2] if plain.ndim == 3 else 1
+            picture.storable = picture.geometry.unchanged and channels == options.channels
     else:
         fast = decode_jpeg(data, options) if data.startswith(JPEG_START) else None
         picture = fast or _from_file(data, options)

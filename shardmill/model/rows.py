@@ -12,8 +12,23 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-# A path or URL, the bytes of an image file, or uint8 pixels (height x width [x channels]).
-ImageRef: TypeAlias = "str | bytes | NDArray[np.uint8]"
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    """An image file that lies within a larger `file`, such as a shard of records."""
+
+    file: str
+    start: int
+    size: int
+    sha256: bytes
+
+
+class StoredFile(bytes):
+    """The image of a row that `keeps_bytes`."""
+
+
+# A path or URL, the place or bytes of an image file, or uint8 pixels (height x width [x channels]).
+ImageRef: TypeAlias = "str | Extent | bytes | NDArray[np.uint8]"
 
 
 @dataclass(slots=True)
@@ -35,6 +50,7 @@ class Row:
         source_id: The source's own numeric image id, as COCO has.
         fingerprint: `FileInfo.fingerprint` of the image, where listing it gave that for free.
         keeps_repeats: Whether rows of this id are all kept, and numbered in the order of `row`.
+        keeps_bytes: Whether a PNG that needs no change is stored as it is, as a JPEG always is.
         size: Bytes of the image and mask. Reading fills in this, `fingerprint` and `missing`.
         missing: Says which of its files is not there.
         class_ids: Those of what is `named`. Planning fills in this and `annotation_hash`, settles
@@ -55,6 +71,7 @@ class Row:
     source_id: int | None = None
     fingerprint: str | None = None
     keeps_repeats: bool = False
+    keeps_bytes: bool = False
     size: int = 0
     missing: str | None = None
     class_ids: tuple[int, ...] = ()
@@ -68,4 +85,5 @@ class Row:
     @property
     def is_remote(self) -> bool:
         """Whether its image lies in an object store."""
-        return isinstance(self.image, str) and not self.image.startswith("/")
+        file = self.image.file if isinstance(self.image, Extent) else self.image
+        return isinstance(file, str) and not file.startswith("/")

@@ -40,6 +40,10 @@ def _text_encoding(value: Any) -> str:
     return str(value)
 
 
+def _shape(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple | list) else text(value)
+
+
 def _character(value: Any) -> str:
     character = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, text(value))
     if len(character) != 1 or character in '"\r\n':
@@ -108,6 +112,9 @@ class SourceOptions(OptionGroup):
     )
     swap_points: tuple[tuple[str, str], ...] | None = option(
         None, "the keypoints that trade places in a flip", _swaps, "A=B,C=D|none"
+    )
+    shape: str | tuple[int, ...] | None = option(
+        None, "of raw pixels in records that do not state it", _shape, "H,W,C"
     )
     runs_along: str | None = option(
         None, "how run-length masks count pixels", one_of("columns", "rows"), "columns|rows"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from shardmill.model.rows import Row
+from shardmill.model.rows import Extent, Row
 from shardmill.model.summaries import Summary
 from shardmill.options import ImageOptions, ShardOptions
 from shardmill.records.planned import column_bytes
@@ -34,7 +34,7 @@ class SplitSize(Summary):
     stored_bytes: int = 0
 
     def add(self, rows: list[Row]) -> None:
-        in_files = sum([row.size for row in rows if isinstance(row.image, str | bytes)])
+        in_files = sum([row.size for row in rows if isinstance(row.image, str | bytes | Extent)])
         self.rows += len(rows)
         self.file_bytes += in_files
         self.array_bytes += sum([row.size for row in rows]) - in_files

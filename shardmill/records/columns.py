@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardmill.model.annotations import Box, Objects, Polygons, Runs
-from shardmill.model.rows import Row
+from shardmill.model.rows import Extent, Row
 
 _PLAIN = {
     str: pa.large_string(),
@@ -27,7 +27,7 @@ _PLAIN = {
     float: pa.float64(),
     bool: pa.bool_(),
 }
-_RECORDS = {kind.__name__: kind for kind in (Box, Objects, Polygons, Runs)}
+_RECORDS = {kind.__name__: kind for kind in (Box, Extent, Objects, Polygons, Runs)}
 
 
 def to_table(rows: Sequence[Row]) -> pa.Table:

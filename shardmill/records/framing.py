@@ -20,10 +20,14 @@ _MAX_RECORD = 2**31  # protobuf's own limit
 
 
 class DamagedRecord(Exception):
-    """A record cannot be read. Its offset counts uncompressed bytes."""
+    """A record cannot be read. Its offset counts uncompressed bytes.
 
-    def __init__(self, offset: int, cause: str) -> None:
-        super().__init__(offset, cause)
+    `length` is that of its content, where the next record can still be found.
+    """
+
+    def __init__(self, offset: int, cause: str, length: int | None = None) -> None:
+        super().__init__(offset, cause, length)
+        self.length = length
         self.offset = offset
         self.cause = cause
 
@@ -60,7 +64,7 @@ def read_record(file: BinaryIO, offset: int) -> bytes | None:
     if len(checksum) < 4:
         raise DamagedRecord(offset, "the file ends inside a record")
     if int.from_bytes(checksum, "little") != _masked_crc(record):
-        raise DamagedRecord(offset, "the record fails its checksum")
+        raise DamagedRecord(offset, "the record fails its checksum", length)
     return record
 
 

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shardmill.options.source import SourceOptions
 from shardmill.processes.workers import Workers
 from shardmill.sources.base import OpenedSource, SourcePart
 from shardmill.storage import Location, locate
 from shardmill.storage.archives.paths import MARK, archive_stem
-
-if TYPE_CHECKING:
-    from shardmill.storage.archives.opened import Archive
 
 _PATHS = ("image_root", "masks", "legend")
 
@@ -22,7 +19,7 @@ class Archives:
     """The archives that one source's paths go through."""
 
     def __init__(self) -> None:
-        self._entered: dict[str, Archive] = {}
+        self._entered: dict[str, list[str]] = {}  # with their warnings
 
     def enter(self, path: str | os.PathLike[str] | Location) -> Location:
         """Returns where a path such as `data.zip` or `data.zip/train` leads."""
@@ -33,7 +30,7 @@ class Archives:
                 if file.is_file():
                     from shardmill.storage.archives.opened import open_archive
 
-                    self._entered[file.path] = open_archive(file.path, anew=True)
+                    self._entered[file.path] = open_archive(file.path, anew=True).index.warnings()
                     steps[number] = name + MARK
         return locate("/".join(steps) or "/")
 
@@ -47,12 +44,14 @@ class Archives:
 
     def attend(self, source: OpenedSource) -> None:
         """Adds their warnings, and has them shared with workers on other machines."""
-        archives, cut = list(self._entered.values()), source.parts
-        source.warnings += [f"{a.file}: {text}" for a in archives for text in a.index.warnings()]
+        entered, cut = self._entered, source.parts
+        source.warnings += [f"{path}: {text}" for path, texts in entered.items() for text in texts]
 
         def parts(workers: Workers, folder: Location) -> list[SourcePart]:
-            for archive in archives if not workers.are_on_this_machine else ():
-                archive.share(folder)
+            for path in () if workers.are_on_this_machine else entered:
+                from shardmill.storage.archives.opened import open_archive
+
+                open_archive(path).share(folder)
             return cut(workers, folder)
 
         source.parts = parts

@@ -36,6 +36,7 @@ class Remarks(Summary):
     has_withheld_labels: bool = False
     uncertain_labels: int = 0
     absent_labels: int = 0
+    class_ids: set[tuple[str, int]] = field(default_factory=set)  # as records give them
     # Of a manifest that lies among its images:
     rejections: int = 0
     last_row: int = 0

@@ -11,6 +11,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.text import did_you_mean
 from shardmill.options.declare import flag
 from shardmill.options.source import SourceOptions
+from shardmill.sources import containers
 from shardmill.sources.annotations import FORMATS as ANNOTATED
 from shardmill.sources.annotations import open_annotated, with_masks
 from shardmill.sources.archives import Archives
@@ -38,9 +39,9 @@ from shardmill.sources.tables.memory import memory_table
 from shardmill.sources.tables.table import TABLE_OPTIONS
 from shardmill.storage import Location, locate
 
-FORMATS = (*FOLDER_FORMATS, *formats.FORMATS, *ANNOTATED)
+FORMATS = (*FOLDER_FORMATS, *formats.FORMATS, *ANNOTATED, *containers.FORMATS)
 _LABELS = tuple(name for group in LABEL_COLUMNS for name in group)
-_OF_SOME_SOURCES = sorted(TABLE_OPTIONS | {"box_format", "runs_along", "legend"})
+_OF_SOME_SOURCES = sorted(TABLE_OPTIONS | {"box_format", "runs_along", "legend", "shape"})
 
 
 def detect(
@@ -75,16 +76,25 @@ def detect(
     path = source if isinstance(source, str | os.PathLike | Location) else None
     root = location = archives.enter(path) if path else locate(".")
     look = FirstLook(location, own, exclude, kept)
-    if is_folder := path is not None and location.is_dir():
-        look.options = replace(own, path_column=None) if joins else own
+    is_folder = path is not None and location.is_dir()
+    settles = not (named or pattern or joins) and joined is None
+
+    def as_files() -> OpenedSource:
+        nonlocal joined
+        if not is_folder:
+            return _open_file(look, brings_labels)
         opened, layout = _open_folder(look, joins, brings_labels)
-        if not (named or pattern or joins) and joined is None:
-            joined = Accounts(opened, look, layout).settle()
-    elif path is None:
+        joined = Accounts(opened, look, layout).settle() if settles else joined
+        return opened
+
+    if path is None:
         files = [ManifestFile(memory_table(source, own))]
         opened = manifest_source(files, own, exclude, guess_label=not brings_labels)
     else:
-        opened, root = _open_file(look, brings_labels), split_glob(location.path)[0]
+        look.options = replace(own, path_column=None) if joins and is_folder else own
+        root = root if is_folder else split_glob(location.path)[0]
+        opened = containers.open_any(look, as_files, brings_labels=brings_labels)
+        joined = None if opened.format in containers.FORMATS else joined
     if pattern:
         with_pattern(opened, pattern, root.path.rstrip("/") + "/", options)
     opened.joined = {name: (root / name).path for name in joined or ()}
@@ -103,10 +113,7 @@ def _open_folder(
 ) -> tuple[OpenedSource, Layout]:
     root, named = look.location, look.options.source_format
     if (root / OUTPUT_MARK).is_dir():
-        raise UsageError(
-            f"{root} is Shardmill's output, which is never read as a source. Give the folder of "
-            "images or the manifest as SOURCE, and another folder as OUTPUT."
-        )
+        raise UsageError(f"{root} is Shardmill's output. Leave out --source-format {named}.")
     look.leave_out({join.file for join in joins})
     may_be_annotated = named in ANNOTATED or not (named or brings_labels)
     if may_be_annotated and (opened := open_annotated(look)):

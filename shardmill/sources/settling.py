@@ -17,6 +17,7 @@ from shardmill.sources.detection import detect
 from shardmill.sources.doubts import Choice, Doubt, Unsettled
 from shardmill.sources.folders.layout import FOLDERS, LAYOUTS
 from shardmill.storage import Location, locate
+from shardmill.storage.archives.paths import archive_stem
 from shardmill.storage.scratch import scratch_folder
 
 # With any of these, the user has said how the source is to be read.
@@ -151,7 +152,8 @@ class Settlement:
     def _completed(self, choice: Choice, steps: int) -> Iterator[Choice]:
         """Tries a choice. One that needs another gives several, and one that fails none."""
         self._trials += 1
-        if choice.before or self.command.source is None or self._trials > _MOST_TRIALS:
+        is_packed = archive_stem(choice.source or "")  # Trying it might take hours.
+        if is_packed or self.command.source is None or self._trials > _MOST_TRIALS:
             yield choice
             return
         changes: dict[str, Any] = dict(choice.options)

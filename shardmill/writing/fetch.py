@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias
 
 from shardmill.model.rejections import Reason, Rejected
-from shardmill.model.rows import ImageRef, Row
+from shardmill.model.rows import Extent, ImageRef, Row, StoredFile
 from shardmill.options import ImageOptions
 from shardmill.storage import locate
 
@@ -30,23 +31,35 @@ threads = ThreadPoolExecutor(_READS_AT_ONCE)  # starts none until it is used
 
 def read_image(image: ImageRef, options: ImageOptions) -> Content:
     """Returns an image's bytes or pixels. Raises `Rejected` where the fault is that one file's."""
-    if not isinstance(image, str):
+    if not isinstance(image, str | Extent):
         return image
+    path, limit = image if isinstance(image, str) else image.file, int(options.max_file_mb * 1e6)
     try:
-        return locate(image).read_bytes(int(options.max_file_mb * 1e6))
+        return locate(path).read_bytes(limit) if isinstance(image, str) else _cut_out(image, limit)
     except FileNotFoundError:
-        raise Rejected(Reason.MISSING, f"there is no file {image}") from None
+        raise Rejected(Reason.MISSING, f"there is no file {path}") from None
     except OSError as error:
         if error.errno == errno.EFBIG:
-            detail = f"{image} is larger than {options.max_file_mb:g} MB"
+            what = path if isinstance(image, str) else f"the image in {path}"
+            detail = f"{what} is larger than {options.max_file_mb:g} MB"
             raise Rejected(Reason.FILE_TOO_LARGE, detail) from None
-        raise Rejected(Reason.UNREADABLE, f"{image}: {error.strerror or error}") from None
+        raise Rejected(Reason.UNREADABLE, f"{path}: {error.strerror or error}") from None
+
+
+def _cut_out(extent: Extent, limit: int) -> bytes:
+    if extent.size > limit:
+        raise OSError(errno.EFBIG, f"{extent.size:,} bytes")
+    data = locate(extent.file).read_range(extent.start, extent.size)
+    if hashlib.sha256(data).digest() != extent.sha256:
+        raise OSError(errno.EINVAL, "It has changed since the build began")
+    return data
 
 
 def read_row(row: Row, options: ImageOptions) -> Contents:
     """Returns a row's image and mask."""
     assert row.image is not None
     image = read_image(row.image, options)
+    image = StoredFile(image) if row.keeps_bytes and isinstance(image, bytes) else image
     return image, None if row.mask is None else read_image(row.mask, options)
 
 

@@ -1,7 +1,6 @@
 """The layouts of ../shared/data: each is read rightly, or refused with a command that does so."""
 
 import re
-import shutil
 
 import pytest
 
@@ -13,6 +12,7 @@ OPEN_CAT = ("/m/01yrx", 10, 10, 30, 40)
 
 # What is looked at, and its right value.
 BUILT = {
+    "archives": (lambda p: (p.splits, p.classes), ((4, 0, 0), ["cat", "dog"])),
     "camvid-colour-masks": (
         lambda p: (p.task, p.splits, p.classes, p.values("train/train1.png")),
         ("segment", (2, 2, 0), ["Road", "Car"], {1, 2}),
@@ -141,7 +141,6 @@ BUILT = {
 
 # What the refusal names, the flags of the command that is right, and then the same two.
 REFUSED = {
-    "archives": ("pets.zip", "pets", lambda p: (p.splits, p.classes), ((4, 0, 0), ["cat", "dog"])),
     "camvid-kaggle": (
         "train1_L.png",
         "--legend auto",
@@ -267,11 +266,8 @@ def _digits(planned):
 
 
 @pytest.fixture
-def command(data, name, tmp_path, monkeypatch):
+def command(data, name, monkeypatch):
     folder = data / "layouts" / name
-    if name == "archives":  # which are unpacked beside themselves
-        folder = shutil.copytree(folder, tmp_path / name, copy_function=shutil.copyfile)
-        folder.chmod(0o755)
     monkeypatch.chdir(folder)
     return re.match(r"Command: (.*)", (folder / "EXPECTED.txt").read_text())[1]
 

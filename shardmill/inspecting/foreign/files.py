@@ -186,7 +186,7 @@ def _matches(folder: Location, parts: Sequence[str]) -> Iterator[str]:
 
 def _records_among(candidates: dict[str, Location]) -> list[RecordFile]:
     looks = {
-        name: _sniff(file)
+        name: sniff(file)
         for name, file in sorted(candidates.items())
         if not file.is_local or file.is_file()  # no pipes, and no links that lead nowhere
     }
@@ -203,7 +203,7 @@ def _series(name: str) -> tuple[str, str] | None:
     return (match["stem"], match["rest"]) if match else None
 
 
-def _sniff(file: Location) -> tuple[Compression, bool]:
+def sniff(file: Location) -> tuple[Compression, bool]:
     """Returns a file's compression, and whether a record starts it."""
     try:
         with file.open() as opened:

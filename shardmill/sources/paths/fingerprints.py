@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
 from shardmill.model.rejections import Reason, Rejected
-from shardmill.model.rows import ImageRef
+from shardmill.model.rows import Extent, ImageRef
 from shardmill.sources.base import PART_ROWS
 from shardmill.sources.paths.walk import file_start
 from shardmill.storage import FileInfo, Location, locate
@@ -19,6 +20,7 @@ _MAX_SIBLING_LISTINGS = 32
 _PAGE = 1000  # the names that one request lists
 _ROWS_FOR_A_PAGE = 10  # a page costs about as much money and time as asking about so many files
 _FEWEST_PAGES = 8  # so that a few rows never ask about files in a folder of ordinary size
+_WORTH_A_READ = 4096  # bytes
 
 _REVISED = " r1"
 _DEEP_FORMATS = (".tif", ".tiff", ".pgm", ".pnm", ".jp2", ".j2k", ".jpx", ".jpf")
@@ -30,9 +32,18 @@ def identity(image: ImageRef | None) -> str:
     """Returns the path, or a hash of an image that is in memory."""
     if image is None or isinstance(image, str):
         return image or ""
+    if isinstance(image, Extent):
+        return image.sha256.hex()
     from shardmill.imaging.prepare import content_hash
 
     return content_hash(image).hex()
+
+
+def in_place(image: bytes, file: Location, start: int) -> bytes | Extent:
+    """Returns where an image lies in a larger file, unless it is cheaper to carry it along."""
+    if len(image) < _WORTH_A_READ:
+        return image
+    return Extent(file.path, start, len(image), hashlib.sha256(image).digest())
 
 
 def revision_of(file: ImageRef, *, is_mask: bool) -> str:

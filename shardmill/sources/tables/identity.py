@@ -6,7 +6,7 @@ import hashlib
 from dataclasses import replace
 from typing import Any
 
-from shardmill.model.rows import Row
+from shardmill.model.rows import Extent, Row
 from shardmill.sources.tables.cells import to_bytes
 
 
@@ -22,7 +22,7 @@ def content_id(row: Row) -> str:
     for image in (row.image, row.mask):
         if isinstance(image, bytes):
             pieces.append(image)
-        elif image is not None and not isinstance(image, str):
+        elif image is not None and not isinstance(image, str | Extent):
             pieces += repr(image.shape[:2]).encode(), image.tobytes()
     names = row.filename, row.split or "", row.group or "", *row.labels
     pieces.append(to_bytes("\0".join(names)))

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
+from shardmill.model.rows import Extent, ImageRef
 from shardmill.sources.paths.names import is_image_name
-
-if TYPE_CHECKING:
-    from shardmill.model.rows import ImageRef
 
 _CHANNELS = (1, 2, 3, 4)
 _ROUNDING = 1e-3  # resizing in floats overshoots a little
@@ -30,7 +28,11 @@ def is_embedded(value: Any) -> bool:
         value = value.get("bytes")
     if isinstance(value, bytes):  # which is also how TensorFlow and NumPy give paths
         return len(value) > 4096 or b"\0" in value or not is_image_name(value.decode("latin-1"))
-    return isinstance(value, bytearray | Rejected) or is_array(value) or hasattr(value, "getbands")
+    return (
+        isinstance(value, bytearray | Extent | Rejected)
+        or is_array(value)
+        or hasattr(value, "getbands")
+    )
 
 
 def check_batch(images: Any) -> None:
@@ -125,6 +127,8 @@ def embedded(value: Any, *, is_mask: bool = False) -> ImageRef:
         value = value["bytes"]
     if isinstance(value, Rejected):
         raise value
+    if isinstance(value, Extent):
+        return value
     if isinstance(value, bytes | bytearray):
         return bytes(value)
     image: ImageRef = _from_array(value, is_mask) if is_array(value) else _from_pillow(value)

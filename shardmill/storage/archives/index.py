@@ -77,6 +77,8 @@ class _Writer:
         elif path:
             if path != entry.name and (entry.name[0] == "/" or ".." in entry.name.split("/")):
                 self._note("The leading / or the .. is left out of {}", entry.name)
+            if entry.is_guessed:
+                self._note("Names that are not UTF-8 are read as code page 437: {}", path)
             self._add_folder(path.rpartition("/")[0])
             if not self._run(f"INSERT OR IGNORE {_VALUES}", (*_key(path), *entry.member)).rowcount:
                 self._replace(path, entry.member)

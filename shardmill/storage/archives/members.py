@@ -35,11 +35,15 @@ class Member(NamedTuple):
 
 
 class Listed(NamedTuple):
-    """An entry under its own name. `link` is what it stands for, from the archive's top."""
+    """An entry under its own name. `link` is what it stands for, from the archive's top.
+
+    `is_guessed` says that the name is in an encoding which the archive does not state.
+    """
 
     name: str
     member: Member
     link: str | None = None
+    is_guessed: bool = False
 
 
 def unusable(file: Location, cause: str, remedy: str) -> UsageError:

@@ -16,7 +16,7 @@ import time
 import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import BinaryIO
 
 from shardmill.model.errors import EnvironmentFailure
@@ -143,7 +143,7 @@ class Archive:
     def unpacked(self, member: Member) -> Location:
         """Returns a local file with a member's content, which lasts as long as the index."""
         target = self._folder / f"member-{member.held:d}-{member.offset}-{member.size}"
-        with in_turn(self._folder.path):
+        with nullcontext() if target.is_file() else in_turn(self._folder.path):
             if not target.is_file():
                 with target.writing(durable=False) as path, open(path, "wb") as file:
                     file.writelines(self.chunks(member))
@@ -151,6 +151,6 @@ class Archive:
 
     def open(self, member: Member) -> BinaryIO:
         if member.size <= _MOST_IN_MEMORY:
-            return io.BufferedReader(io.BytesIO(b"".join(self.chunks(member))))  # type: ignore[type-var]
+            return io.BufferedReader(io.BytesIO(b"".join(self.chunks(member))))
         file, start = self.place(member)
         return io.BufferedReader(Window(file.open(), start, member.size))

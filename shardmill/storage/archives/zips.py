@@ -65,7 +65,8 @@ def list_zip(file: Location, size: int) -> Iterator[Listed]:
             if system == _UNIX and stat.S_ISLNK(mode >> 16):
                 yield Listed(name, Member(Held.NOWHERE), _link(file, name, member))
             else:
-                yield Listed(name, member)
+                is_guessed = not name.isascii() and name == raw.decode("cp437").replace("\\", "/")
+                yield Listed(name, member, is_guessed=is_guessed)
 
 
 def _directory(file: Location, stream: BinaryIO, size: int) -> tuple[int, int, int]:

@@ -55,8 +55,7 @@ FORMATS = {
 _BY_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
 _REMEDIES = {
     "numbers": "Export the sheet as CSV.",
-    **dict.fromkeys(("zip", "tar", "tgz", "7z", "rar", "bz2", "xz", "zst"), "Unpack it first."),
-    **dict.fromkeys(("tfrecord", "tfrecords"), "To look into it, use `shardmill inspect`."),
+    **dict.fromkeys(("7z", "rar", "bz2", "xz", "zst"), "Unpack it first."),
 }
 _HEAD = 1 << 18
 

@@ -1,0 +1,1 @@
+"""TFRecords as a source: a version of Shardmill's, or other people's files."""
