@@ -63,6 +63,7 @@ def assemble(done: Finished) -> tuple[Version, Changes | DataError | None]:
         written=splits.total(),
         rejected=ledger.rejected,
         rejections=most_common(ledger.rejections),
+        excluded=context.plan.choices.by_cause(ledger),
         annotation_problems=most_common(ledger.problems),
         duplicates=done.copies.counts,
         pixel_mean=mean,

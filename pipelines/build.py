@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import os
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -17,12 +16,12 @@ from shardmill.pipelines.context import Context
 from shardmill.pipelines.estimate import estimate
 from shardmill.pipelines.locked import start_work
 from shardmill.pipelines.purge import finish_purge
-from shardmill.pipelines.reading import describe, open_for
+from shardmill.pipelines.reading import describe, open_for, paths_read
 from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.unchanged import is_unchanged
 from shardmill.pipelines.workers import BeamWorkers
 from shardmill.planning.decisions import decide, report_decisions
-from shardmill.planning.exclusions import read_exclusions, warn_of_unknown_ids
+from shardmill.planning.exclusions import read_exclusions, report_left_out
 from shardmill.planning.plan import make_plan
 from shardmill.planning.read import Survey, read_source
 from shardmill.planning.reuse import EarlierWork
@@ -82,28 +81,34 @@ def run_build(
         opened, survey = _read(source, opened, output, options, workers)
         purged = share_purged(output, scratch)
         survey.ledger = without_purged(survey.ledger, purged, workers, scratch / "unpurged")
+        described = describe(source, opened)
         if options.step.step:
-            stages = StepStages(options, output, previous, workers)
-            stepped = stages.apply(step, opened, survey, excluded)
+            stepped = StepStages(options, past, excluded, purged, workers).apply(
+                step, opened, survey
+            )
             opened, survey, decided = stepped.source, stepped.survey, stepped.decided
         else:
-            stepped = None
-            basis = past.for_deciding(_class_names(opened, survey))
-            decided = decide(opened, survey, options, basis, workers, scratch, reporter)
+            stepped, basis = None, past.for_deciding()
+            decided = decide(
+                opened, survey, options, basis, workers, scratch, reporter, excluded, past.given
+            )
             decided = replace(decided, purged=purged)
         works = output.work_folders() + (stepped.unlisted if stepped else [])
         earlier = _earlier_work(works, previous, decided.image, options, workers)
         plan = make_plan(survey, decided, earlier, workers, scratch / "planned", None, excluded)
-        plan.unpublished += stepped.unpublished if stepped else 0
-        warn_of_unknown_ids(excluded, plan.ledger, reporter)
+        if stepped:
+            plan.unpublished += stepped.unpublished
+            plan.choices.merge(stepped.choices)
+        report_left_out(plan.choices, excluded, plan.ledger, reporter)
         report_decisions(opened, survey, decided, plan.varying_columns, workers, scratch, reporter)
         for index in earlier.damaged:
             reporter.warn(f"{index} is missing or damaged, so its images are not reused.")
         result.rows, result.rejected = plan.rows, plan.ledger.rejected
         result.rejections = most_common(plan.ledger.rejections)
+        result.excluded = plan.choices.by_cause(plan.ledger)
         context = Context(
             options=options,
-            source=describe(source, opened),
+            source=described,
             task=opened.task,
             survey=survey,
             decided=decided,
@@ -169,14 +174,9 @@ def _read(
 ) -> tuple[OpenedSource, Survey]:
     """Reads the source on the runner or, if its workers do not see the same files, here."""
     folder = workers.scratch / "source"
-    if workers.runner.is_embedded or not isinstance(source, str | os.PathLike):
+    if workers.runner.is_embedded or not (given := paths_read(source, options)):
         return opened, read_source(opened, options, workers, folder)
-    given = {
-        "SOURCE": source,
-        "--masks": options.source.masks,
-        "--image-root": options.source.image_root,
-    }
-    workers.paths = {name: _existing(locate(path)) for name, path in given.items() if path}
+    workers.paths = {name: _existing(locate(path)) for name, path in given.items()}
     try:
         survey = read_source(opened, options, workers, folder)
         if not any(locate(path).is_file() for path in survey.missing):
@@ -241,4 +241,5 @@ def _count(result: BuildResult, version: Version) -> None:
         metadata.rejected,
     )
     result.splits, result.rejections = metadata.splits, metadata.rejections
+    result.excluded = metadata.excluded
     result.duplicates, result.quality = metadata.duplicates, metadata.quality

@@ -10,6 +10,7 @@ from shardmill.model.errors import DataError
 from shardmill.model.splits import TRAIN, split_order
 from shardmill.model.text import count, listing
 from shardmill.pipelines.context import Context
+from shardmill.planning.group_shares import missing_classes
 from shardmill.versions.diff import Changes
 from shardmill.versions.version import Version
 
@@ -50,6 +51,9 @@ def _warn_of_splits(context: Context, staged: Version) -> None:
             divided = context.options.splits.split and not context.options.splits.stratify
             remedy = " --stratify puts every class in train." if divided else ""
             warn(f"The train split has no example of {listing(absent)}.{remedy}")
+    if context.options.splits.stratify and context.decided.is_grouped:
+        for warning in missing_classes(classes, context.decided.splitter.shares):
+            warn(warning)
 
 
 def _warn_of_features(context: Context) -> None:

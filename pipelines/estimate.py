@@ -96,7 +96,7 @@ def estimate(context: Context) -> dict[str, Any]:
         "seconds": round(seconds),
         "rejected": rejections.total(),
         "rejections": most_common(rejections),
-        "allowed_rejects": allowed_rejects(options.gates, plan.rows),
+        "allowed_rejects": allowed_rejects(options.gates, plan.rows, rejections),
     }
 
 

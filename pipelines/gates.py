@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from shardmill.model.errors import DataError
-from shardmill.model.rejections import explain
+from shardmill.model.rejections import Reason, explain
 from shardmill.model.text import count, listing
 from shardmill.options import GateOptions
 from shardmill.pipelines.context import Context
@@ -22,7 +22,9 @@ _DEFAULT_REJECT_SHARE = 0.05
 _LEAKS_NAMED = 10
 
 
-def allowed_rejects(options: GateOptions, rows: int) -> int:
+def allowed_rejects(options: GateOptions, rows: int, rejections: Mapping[str, int]) -> int:
+    """A share is of the rows that were chosen, or a small sample could never exceed it."""
+    rows -= rejections.get(Reason.EXCLUDED, 0)
     if options.max_rejects is not None:
         return options.max_rejects.of(rows)
     return max(_DEFAULT_REJECTS, math.floor(rows * _DEFAULT_REJECT_SHARE))
@@ -39,7 +41,8 @@ def check_plan(context: Context, work: WorkFolder) -> int:
         rejected=ledger.rejected,
         rejections=dict(ledger.rejections),
     )
-    budget = allowed_rejects(context.options.gates, plan.rows) - sum(metadata.faults.values())
+    allowed = allowed_rejects(context.options.gates, plan.rows, ledger.rejections)
+    budget = allowed - sum(metadata.faults.values())
     if budget < 0 or not plan.planned:
         ledger.write(work.version_folder, context.workers)
         _refuse(list(_rejects(context, Version(work.version_folder, metadata))))
@@ -74,7 +77,7 @@ def _rejects(context: Context, version: Version) -> Iterator[str]:
     metadata = version.metadata
     faults = metadata.faults
     faulty = sum(faults.values())
-    allowed = allowed_rejects(context.options.gates, metadata.rows)
+    allowed = allowed_rejects(context.options.gates, metadata.rows, metadata.rejections)
     if metadata.written and faulty <= allowed:
         return
     named = faults if metadata.written else metadata.rejections

@@ -7,6 +7,7 @@ hashes are all that the rest needs, so whichever command next takes the lock can
 from __future__ import annotations
 
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from shardmill.model.condition import Condition
 from shardmill.model.errors import DataError
@@ -17,6 +18,7 @@ from shardmill.pipelines.locked import start_work
 from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.workers import BeamWorkers
 from shardmill.processes.pools import PoolsKey
+from shardmill.stepping.outcomes import outcome_files, related_ids
 from shardmill.storage import Lease, Location
 from shardmill.versions import layout
 from shardmill.versions.diff import MOST_IDS
@@ -51,6 +53,7 @@ def run_purge(
             chosen = matching_ids(chosen, versions, workers, reporter)
             if not (chosen or was_unfinished):
                 reporter.warn("--where holds of no row.")
+        chosen = _with_examples(chosen, versions, workers)
         _describe(result, chosen, before, find_rows(chosen, versions, workers), reporter)
         purged = before | PurgedIds.of(chosen)
         is_due = was_unfinished or purged != before
@@ -89,6 +92,13 @@ def is_purged(folder: Location, purged: PurgedIds) -> bool:
 def _versions(output: Output) -> list[Version]:
     folders = published_versions(output.folder)
     return [Version(folder, Metadata.read(folder / layout.METADATA)) for folder in folders]
+
+
+def _with_examples(ids: set[str], versions: list[Version], workers: BeamWorkers) -> set[str]:
+    """A row and all that a step made of it are purged together, as they show one picture."""
+    files = [file for version in versions for file in outcome_files(version.folder)]
+    rows = sum(version.metadata.rows for version in versions)
+    return ids | workers.map("Searching the examples", partial(related_ids, ids), files, rows)
 
 
 def _purge_everything(output: Output, lease: Lease, workers: BeamWorkers) -> str:

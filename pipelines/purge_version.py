@@ -10,9 +10,11 @@ from functools import partial
 from shardmill.health.statistics import summarize
 from shardmill.model.errors import DataError
 from shardmill.model.findings import listed
+from shardmill.model.rejections import PURGE, Reason
 from shardmill.pipelines.context import SUMMED
 from shardmill.pipelines.workers import BeamWorkers
 from shardmill.report import write_report
+from shardmill.stepping.outcomes import outcome_files
 from shardmill.storage import Lease, Location
 from shardmill.validation.expectations import Expectations
 from shardmill.validation.process import VALIDATING, await_validation, start_validation
@@ -87,7 +89,7 @@ def _recounted(old: Metadata, done: Rewritten, recount: Recount) -> Metadata:
         had, more = getattr(old, name), getattr(recount, name)
         return {str(key): max(0, had.get(key, 0) + more[key]) for key in (*had, *+more)}
 
-    records = len(done.removed)
+    records, newly = len(done.removed), Counter({PURGE: recount.rejections[Reason.EXCLUDED]})
     return replace(
         old,
         shards=tuple(shard for shard in shards if splits[shard.split]),
@@ -95,6 +97,7 @@ def _recounted(old: Metadata, done: Rewritten, recount: Recount) -> Metadata:
         written=old.written - records,
         rejected=old.rejected + records,
         rejections=most_common(+Counter(counts("rejections"))),
+        excluded=most_common(Counter(old.excluded) + newly),
         annotation_problems=most_common(+Counter(counts("annotation_problems"))),
         duplicates=counts("duplicates"),
         quality=counts("quality"),
@@ -128,6 +131,7 @@ def _purge_tables(amended: Amended, purged: PurgedIds, workers: BeamWorkers) -> 
     """Purges the tables that only a later build reads. Returns those that go, being damaged."""
     folder, counts = amended.original.folder, amended.metadata.duplicates
     names = [layout.DROPPED] * (folder / layout.DROPPED).is_file()
+    names += [f"{layout.STEP}/{file.name}" for file in outcome_files(folder)]
     function = partial(purge_table, amended.original.folder, amended.folder, purged)
     left = workers.map("Purging the tables", function, names, counts.get("dropped", 0))
     if layout.DROPPED in left:

@@ -20,12 +20,14 @@ from shardmill.options.choice import ChoiceOptions
 from shardmill.options.step import GivenFunction
 from shardmill.pipelines.workers import BeamWorkers
 from shardmill.planning.decisions import Decisions, decide, report_decisions
+from shardmill.planning.exclusions import ChoiceCounts
 from shardmill.planning.plan import Plan, make_plan
 from shardmill.planning.read import Survey
 from shardmill.planning.reuse import EarlierWork
 from shardmill.processes.shuffle import narrowed, ranges_of, rows_in
 from shardmill.records.features import Schema
 from shardmill.sources import OpenedSource
+from shardmill.sources.several import SeveralSources
 from shardmill.stepping import collect
 from shardmill.stepping.collect import Collected, CollectJob, collect_examples
 from shardmill.stepping.job import SavedJob, StepJob
@@ -39,9 +41,8 @@ from shardmill.user_code.base import UserCode
 from shardmill.user_code.file import UserFunction
 from shardmill.user_code.packed import PackedFunction
 from shardmill.versions.metadata import Metadata
-from shardmill.versions.output import Output
+from shardmill.versions.past import Past
 from shardmill.versions.sorted_index import IndexFile, sort_index
-from shardmill.versions.version import Version
 from shardmill.versions.work_folder import WorkFolder
 
 _FLAG = "--step"
@@ -59,6 +60,7 @@ class Stepped:
         waiting: How many rows needed a call. A dry run leaves most of them.
         unpublished: How many rows have an outcome that the last version lacks.
         unlisted: The work folder of a dry run, which does not lie in the OUTPUT.
+        choices: What was left out before the step, or by it.
     """
 
     source: OpenedSource
@@ -71,6 +73,7 @@ class Stepped:
     waiting: int
     unpublished: int
     unlisted: list[WorkFolder]
+    choices: ChoiceCounts
 
     @property
     def remake(self) -> partial[list[Any]]:
@@ -97,38 +100,38 @@ class StepStages:
     """What the stages of one build's step share."""
 
     options: BuildOptions
-    output: Output
-    previous: Version | None
+    past: Past
+    excluded: list[SortedRun]
+    purged: Location | None
     workers: BeamWorkers
 
     @property
     def folder(self) -> Location:
         return self.workers.scratch / "step"
 
-    def apply(
-        self, code: UserCode, source: OpenedSource, survey: Survey, excluded: list[SortedRun]
-    ) -> Stepped:
+    def apply(self, code: UserCode, source: OpenedSource, survey: Survey) -> Stepped:
         options, workers = self.options, self.workers
         if source.has_instances or source.keypoints:
             raise UsageError(
                 "--step cannot move instance masks or keypoints. Pass --task detect to give it "
                 "the boxes alone."
             )
-        before, plan = self._plan(source, survey, excluded)
+        before, plan = self._plan(source, survey)
         spec, seed = before.spec(plan.varying_columns), options.splits.seed
         job = StepJob(code, spec, pixel_recipe(spec.image), plan.all_runs, seed)
         saved, matched = job.save(self.folder / "job"), self._match(job)
         waiting, calls, unlisted = rows_in(matched.waiting), Calls(), []
         if waiting:
-            place = self.folder if options.run.dry_run else self.output.private
+            place = self.folder if options.run.dry_run else self.past.output.private
             work = WorkFolder.start(place, shard_format(job.pixel_recipe, full=options.run.full))
             calls, unlisted = self._call(saved, matched, work), [work] * options.run.dry_run
         outcomes = narrowed(matched.outcomes + calls.outcomes, workers, self.folder / "merged")
         collected = self._collect(job, outcomes)
+        plan.choices.rows["step"] = collected.left_out
         examples = collected.survey
         examples.splits = survey.splits
         examples.ledger = examples.ledger.plus(plan.ledger, calls.ledger)
-        after = _as_source(source, collected, code)
+        after = _as_source(source, before, collected, code)
         return Stepped(
             source=after,
             survey=examples,
@@ -140,13 +143,12 @@ class StepStages:
             waiting=waiting,
             unpublished=matched.unpublished + rows_in(calls.outcomes),
             unlisted=unlisted,
+            choices=plan.choices,
         )
 
-    def _plan(
-        self, source: OpenedSource, survey: Survey, excluded: list[SortedRun]
-    ) -> tuple[Decisions, Plan]:
+    def _plan(self, source: OpenedSource, survey: Survey) -> tuple[Decisions, Plan]:
         """Plans the source's rows. Class ids and features' names are left for the examples."""
-        options, workers, previous = self.options, self.workers, self.previous
+        options, workers, previous = self.options, self.workers, self.past.for_deciding()
         own = replace(
             options,
             splits=replace(options.splits, labels=None),
@@ -159,16 +161,17 @@ class StepStages:
             previous = replace(previous, metadata=splits)
         quiet = Reporter(quiet=True)
         quiet.warnings = workers.reporter.warnings
-        decided = decide(source, survey, own, previous, workers, self.folder, quiet)
+        decided = decide(source, survey, own, previous, workers, self.folder, quiet, self.excluded)
+        decided = replace(decided, purged=self.purged)
         plan = make_plan(
-            survey, decided, EarlierWork(), workers, self.folder / "planned", None, excluded
+            survey, decided, EarlierWork(), workers, self.folder / "planned", None, self.excluded
         )
         report_decisions(source, survey, decided, plan.varying_columns, workers, self.folder, quiet)
         return decided, plan
 
     def _match(self, job: StepJob) -> Matched:
         """Outcomes count where their images do: see `build._earlier_work`."""
-        run, previous, workers = self.options.run, self.previous, self.workers
+        run, previous, workers = self.options.run, self.past.previous, self.workers
         files = []
         if previous and not run.full and previous.metadata.has_pixels_of(job.spec.image):
             files = outcome_files(previous.folder, job.recipe)
@@ -178,7 +181,7 @@ class StepStages:
                     "so every image is decoded again."
                 )
         published, rows = len(files), rows_in(job.rows)
-        for work in self.output.work_folders():
+        for work in self.past.output.work_folders():
             if (format := work.format()) and (format.full or not run.full):
                 files += outcome_files(work.version_folder, job.recipe)
         numbered = [IndexFile(n, file, rows // len(files)) for n, file in enumerate(files)]
@@ -220,7 +223,7 @@ class StepStages:
     def _decide(self, source: OpenedSource, collected: Collected, before: Decisions) -> Decisions:
         """Rows have been chosen, split and compared with their files, so examples are not."""
         options, workers = self.options, self.workers
-        multi_label = options.source.multi_label or collect.SEVERAL_LABELS in collected.having
+        multi_label = before.multi_label or collect.SEVERAL_LABELS in collected.having
         own = replace(
             options,
             source=replace(options.source, multi_label=multi_label, group_by=None),
@@ -228,11 +231,12 @@ class StepStages:
             choice=ChoiceOptions(),
             run=replace(options.run, checksum=False),
         )
+        survey, last, so_far = collected.survey, self.past.for_deciding(), self.past.given
         decided = decide(
-            source, collected.survey, own, self.previous, workers, self.folder, workers.reporter
+            source, survey, own, last, workers, self.folder, workers.reporter, (), so_far
         )
         splitter = replace(decided.splitter, assignments=before.splitter.assignments)
-        return replace(decided, image=before.image, splitter=splitter)
+        return replace(decided, image=before.image, splitter=splitter, purged=self.purged)
 
 
 def _first_keys(runs: list[SortedRun], rows: int) -> KeyRange:
@@ -243,7 +247,9 @@ def _first_keys(runs: list[SortedRun], rows: int) -> KeyRange:
     return KeyRange(0, keys[:rows][-1] + 1)
 
 
-def _as_source(source: OpenedSource, collected: Collected, code: UserCode) -> OpenedSource:
+def _as_source(
+    source: OpenedSource, before: Decisions, collected: Collected, code: UserCode
+) -> OpenedSource:
     """The examples decide the task. The source's class ids stay, where they cover them."""
     having = collected.having
     if collect.BOXES in having and collect.LABELS in having:
@@ -259,7 +265,10 @@ def _as_source(source: OpenedSource, collected: Collected, code: UserCode) -> Op
         row_for_each_box=False,
         label_type="float" if collect.TARGETS in having else "class",
     )
-    known = source.classes.ids if source.classes else {}
+    if isinstance(after, SeveralSources):  # the examples are read as one
+        after.members = []
+    after.classes = before.own_ids
+    known = after.classes.ids if after.classes else {}
     if after.task != source.task or not collected.survey.labels.names <= known.keys():
         after.classes = None
     return after

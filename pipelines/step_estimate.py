@@ -36,7 +36,7 @@ def add_other_rows(estimate: dict[str, Any], context: Context, stepped: Stepped)
         estimate[name] += round(calls.record_bytes * (times - 1))
     estimate["seconds"] += round(calls.seconds * times / context.workers.count)
     estimate["rejected"], estimate["rejections"] = rejections.total(), most_common(rejections)
-    estimate["allowed_rejects"] = allowed_rejects(options.gates, result.rows)
+    estimate["allowed_rejects"] = allowed_rejects(options.gates, result.rows, rejections)
 
 
 def _grown(size: SplitSize, rows: int) -> SplitSize:

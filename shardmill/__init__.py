@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from shardmill.model.annotations import Box
     from shardmill.model.example import Example
     from shardmill.options import ImageOptions
+    from shardmill.options.several import Source
     from shardmill.transforms import (
         PrepareImages,
         ReadManifest,
@@ -43,6 +44,7 @@ _HOMES = {
     "rollback": "history_api",
     "purge": "history_api",
     "ImageOptions": "options",
+    "Source": "options.several",
     "open": "inspecting.dataset",
     "inspect": "inspecting.inspection",
     "load": "loading.load",
@@ -68,6 +70,7 @@ __all__ = [
     "PrepareImages",
     "ReadManifest",
     "ShardmillError",
+    "Source",
     "ToExamples",
     "UsageError",
     "ValidateShards",

@@ -31,6 +31,7 @@ def build(
 
     Args:
         source: A folder, manifest or glob; a DataFrame; `(images, labels)` arrays; or dicts.
+            Or several of those, as a list of `shardmill.Source`.
         output: A folder that is new, empty, or the output of an earlier build.
         beam_options: Beam's own flags, such as `["--runner=DaskRunner"]`.
         **options: Those of `shardmill build`, with `_` for `-`: `size=224`, `max_rejects="1%"`,

@@ -18,6 +18,7 @@ from shardmill.model.errors import EnvironmentFailure, UsageError
 from shardmill.model.progress import Reporter
 from shardmill.model.text import count
 from shardmill.options import BuildOptions
+from shardmill.options.several import Source, sources_in
 from shardmill.pipelines.runners.flags import BeamFlags, Engine, read_flags
 from shardmill.pipelines.runners.submission import SECONDS_TO_CANCEL, Submission
 from shardmill.processes.cores import usable_cores
@@ -204,12 +205,15 @@ def _run_embedded(expand: Callable[[Any], object], arguments: Sequence[str]) -> 
 
 def _local_paths(options: BuildOptions, source: object, output: Location) -> list[str]:
     """Names the paths that workers would open, and that are not in an object store."""
-    paths = {"SOURCE": source, "--masks": options.source.masks, "OUTPUT": output.path}
-    if options.source.image_root:  # Then the driver reads SOURCE if the workers cannot.
-        paths = {"--image-root": options.source.image_root, **paths, "SOURCE": None}
+    paths: list[tuple[str, object]] = []
+    for one in sources_in(source) or [Source(source)]:
+        own = one.options_after(options.source)
+        # With --image-root, the driver reads SOURCE if the workers cannot.
+        images = ("--image-root", own.image_root) if own.image_root else ("SOURCE", one.path)
+        paths += images, ("--masks", own.masks)
     return [
         f"{name} ({os.fspath(path)})"
-        for name, path in paths.items()
+        for name, path in [*paths, ("OUTPUT", output.path)]
         if isinstance(path, str | os.PathLike) and locate(path).is_local
     ]
 

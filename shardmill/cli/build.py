@@ -13,9 +13,15 @@ from shardmill.model.errors import UsageError
 from shardmill.model.text import printable
 from shardmill.options import BuildOptions
 from shardmill.options.declare import flag, switch
+from shardmill.options.several import Source
 
 # A flag for one of these replaces whichever of them the job file gives.
 _ALTERNATIVES = ({"size"}, {"width", "height"}), ({"shards"}, {"shard_mb"})
+
+
+class _Sources(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        namespace.source = values[0] if len(values) == 1 else [Source(path) for path in values]
 
 
 def option_names() -> list[str]:
@@ -24,14 +30,14 @@ def option_names() -> list[str]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
-        "%(prog)s SOURCE OUTPUT [options] [-- BEAM_OPTIONS]\n       %(prog)s --job FILE.toml"
+        "%(prog)s SOURCE [SOURCE ...] OUTPUT [options] [-- BEAM_OPTIONS]\n"
+        "       %(prog)s --job FILE.toml"
     )
     # Not two optional positionals, which argparse cannot take on both sides of an option.
-    for name, text in (
-        ("source", "a folder, manifest or glob"),
-        ("output", "the dataset's folder"),
-    ):
-        parser.add_argument(name, metavar=name.upper(), help=text).required = False
+    text = "a folder, manifest or glob; several are merged"
+    sources = parser.add_argument("source", nargs="+", metavar="SOURCE", help=text, action=_Sources)
+    output = parser.add_argument("output", metavar="OUTPUT", help="the dataset's folder")
+    sources.required = output.required = False
     parser.add_argument("--job", metavar="FILE.toml", help="read options from it; flags override")
     for group in BuildOptions.groups().values():
         section = parser.add_argument_group(group.title)

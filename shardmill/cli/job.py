@@ -11,7 +11,9 @@ from shardmill.model.errors import UsageError
 from shardmill.model.text import did_you_mean
 from shardmill.options import BuildOptions
 from shardmill.options.build import labels_source
+from shardmill.options.choice import names_a_file
 from shardmill.options.declare import path, paths
+from shardmill.options.several import Source
 from shardmill.options.step import function_source
 
 
@@ -33,11 +35,37 @@ def _beside(file: str, value: Any) -> Any:
     return value
 
 
+def _placed(file: str, name: str, value: Any) -> Any:
+    """Returns an option's value with its paths, if it has any, starting at the file's folder."""
+    parse = getattr(BuildOptions.declarations().get(name), "parse", None)
+    if parse is paths and isinstance(value, list):
+        return [_beside(file, item) for item in value]
+    if name == "map_labels":
+        (one,) = value if isinstance(value, list) and len(value) == 1 else [value]
+        is_file = isinstance(one, str) and ("=" not in one or names_a_file(_beside(file, one)))
+        return _beside(file, one) if is_file else value
+    is_path = parse in (path, paths, labels_source, function_source)
+    return _beside(file, value) if is_path else value
+
+
+def _source(file: str, number: int, table: Any) -> Source:
+    """Takes a [[source]] table, or a path."""
+    place, own = f"{file}, source {number}", table if isinstance(table, dict) else {"path": table}
+    values = {key.replace("-", "_"): value for key, value in own.items()}
+    if len(values) < len(own):
+        raise UsageError(f"{place}: a key is given twice, with - and with _. Keep one.")
+    if not isinstance(source := values.pop("path", None), str):
+        raise UsageError(f'{place} has no path. Give one, as in path = "photos".')
+    try:
+        return Source(_beside(file, source), **{k: _placed(file, k, v) for k, v in values.items()})
+    except UsageError as error:
+        below = " In TOML, that is above the first [[source]]." * ("whole build" in str(error))
+        raise UsageError(f"{place}: {error}{below}") from None
+
+
 def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     declared = BuildOptions.declarations()
     kinds = {"source": str, "output": str, "beam_options": list, "json": bool}
-    lists = {n for n, d in declared.items() if d.parse is paths}
-    singles = {n for n, d in declared.items() if d.parse in (path, labels_source, function_source)}
     seen = set()
     for key, value in table.items():
         name = key.replace("-", "_")
@@ -49,12 +77,13 @@ def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         if name in seen:
             raise UsageError(f"{file}: {key!r} is given twice. Keep one.")
         seen.add(name)
+        if name == "source" and isinstance(value, list | dict) and value:
+            tables = value if isinstance(value, list) else [value]
+            yield name, [_source(file, number, own) for number, own in enumerate(tables, 1)]
+            continue
         if not isinstance(value, kinds.get(name, object)):
             raise UsageError(f"{file}: {key} cannot be {value!r}: give a {kinds[name].__name__}.")
-        if name in lists and isinstance(value, list):
-            value = [_beside(file, item) for item in value]
-        elif name in {"source", "output", *singles, *lists}:
-            value = _beside(file, value)
+        value = _beside(file, value) if name in ("source", "output") else _placed(file, name, value)
         try:
             if name in declared:  # alone, since a flag may supply what it goes with
                 declared[name].parse(value)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shardmill.cli.health_summary import health_facts
 from shardmill.model.results import BuildResult
 from shardmill.model.text import byte_size, count
+from shardmill.options.choice import by_cause
 from shardmill.versions import layout
 
 if TYPE_CHECKING:
@@ -39,6 +40,10 @@ def _tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items() if number)
 
 
+def _causes(excluded: Mapping[str, int]) -> str:
+    return _tally({by_cause(cause): rows for cause, rows in excluded.items()})
+
+
 def _duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 100 else str(timedelta(seconds=round(seconds)))
 
@@ -60,6 +65,8 @@ def _facts(result: BuildResult, metadata: Metadata, folder: str) -> Iterator[tup
         yield "changes", f"{changed or 'none to the rows'} since {result.changes['since']}"
     if result.rejected:
         yield "rejected", f"{_tally(result.rejections)}: see {folder}/{layout.REJECTS}"
+    if result.excluded:
+        yield "excluded", _causes(result.excluded)
     if metadata.annotation_problems:
         yield "problems", f"{_tally(metadata.annotation_problems)}: see {folder}/{layout.PROBLEMS}"
     yield from health_facts(metadata, folder)
@@ -78,3 +85,5 @@ def _estimate(result: BuildResult, estimate: Mapping[str, Any]) -> Iterator[str]
     reasons = f" ({_tally(estimate['rejections'])})" if estimate["rejected"] else ""
     allowed = f"--max-rejects allows {estimate['allowed_rejects']:,}"
     yield f"  rejected   about {estimate['rejected']:,}{reasons}; {allowed}"
+    if result.excluded:
+        yield f"  excluded   {_causes(result.excluded)}"

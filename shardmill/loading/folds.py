@@ -114,7 +114,8 @@ def _as_text(values: Any) -> str:
 def _group_feature(source: StoredSplit, asked: str | None) -> str | None:
     """Returns the stored key that holds each record's group; None if each is its own."""
     schema, built = source.metadata.features, source.metadata.options
-    name = built.get("group_by") if asked is None else asked
+    grouped_by = source.metadata.source.get("group_by", built.get("group_by"))
+    name = grouped_by if asked is None else asked
     if name is None:  # what a step made of one row stays together
         made = (column.key for column in schema.columns if column.name == MADE_FROM)
         return next(made, None) if built.get("step") else None

@@ -37,6 +37,11 @@ def split_point(unit: str, seed: int) -> float:
     return split_hash(unit, seed) / _RANGE
 
 
+def sample_hash(unit: str, seed: int) -> int:
+    """Returns 64 bits for a row's id or its group. A sample holds the lowest, in every split."""
+    return int.from_bytes(_hash(b"sample", unit, seed), "big")
+
+
 def numeric_id(row_id: str) -> int:
     """Returns a number for `image/source_id`, small enough to be exact as a float64."""
     return int.from_bytes(_hash(b"source_id", row_id, 0), "big") >> 11

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+PURGE = "purge"  # among the options by which rows are excluded
+
 
 class Reason(StrEnum):
     """The values are public: programs read them from `rejects.jsonl`."""

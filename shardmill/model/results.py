@@ -25,6 +25,7 @@ class BuildResult:
         splits: Records by split.
         seconds: Wall time.
         rejections: Rejected rows by reason.
+        excluded: Those whose reason is `excluded`, by the option that left them out.
         duplicates: Counts of duplicate groups, leaks and dropped copies.
         quality: Counts of poor images, by issue.
         changes: Counts of the rows that differ from the version before.
@@ -45,6 +46,7 @@ class BuildResult:
     splits: dict[str, int] = field(default_factory=dict)
     seconds: float = 0.0
     rejections: dict[str, int] = field(default_factory=dict)
+    excluded: dict[str, int] = field(default_factory=dict)
     duplicates: dict[str, int] = field(default_factory=dict)
     quality: dict[str, int] = field(default_factory=dict)
     changes: dict[str, Any] | None = None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import heapq
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -19,6 +21,7 @@ from shardmill.sources.base import OpenedSource
 from shardmill.versions.metadata import Metadata
 
 MAX_NUMBERED = 100_000
+_MOST_PAIRS = 100
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -40,7 +43,7 @@ class SeenLabels(Summary):
         for name in labels:
             if name in self.names:
                 continue
-            if label_type == "class" or not (label_type or _is_fraction(name)):
+            if label_type == "class" or not (label_type or is_fraction(name)):
                 self.names.add(name)
             elif len(self.fractions) < MAX_NUMBERED:
                 self.fractions.add(name)
@@ -51,7 +54,7 @@ class SeenLabels(Summary):
             self.fractions = set(heapq.nsmallest(MAX_NUMBERED, self.fractions))
 
 
-def _is_fraction(label: str) -> bool:
+def is_fraction(label: str) -> bool:
     return is_number(label) and not float(label).is_integer()
 
 
@@ -124,7 +127,7 @@ def choose_classes(
     if previous is not None and (previous.task == "detect") != detection:
         previous = None
     ids = dict(previous.label_map.ids) if previous else {}
-    _warn_of_lookalikes(seen, reporter)
+    _warn_of_lookalikes(seen, {*ids, *(given or ())}, reporter)
     if given is not None:
         label_map = _given_classes(given, detection=detection)
         if moved := [name for name, n in ids.items() if label_map.ids.get(name, n) != n]:
@@ -157,6 +160,19 @@ def choose_classes(
             "that the source gives. Build into a new OUTPUT to take the source's ids."
         )
     return Classes(LabelMap.from_ids(ids, detection=detection), numbered)
+
+
+def aliases_for(
+    labels: Collection[str], source: OpenedSource, given: tuple[str, ...] | None
+) -> dict[str, str]:
+    """Returns the names that `--labels` would give to the numbers among these labels."""
+    if given is not None and set(given).isdisjoint(labels):
+        classes = _given_classes(given, detection=source.has_boxes)
+        lines = len(classes.names)
+        numbers = [name for name in labels if _value(name) in range(lines)]
+        with suppress(UsageError):  # `choose_classes` raises it, if it holds of those that stay
+            return _names_for_numbers(numbers, source, classes)
+    return {}
 
 
 def _names_for_numbers(
@@ -205,12 +221,20 @@ def _given_classes(names: tuple[str, ...], *, detection: bool) -> LabelMap:
     return LabelMap.from_ids(ids, detection=detection)
 
 
-def _warn_of_lookalikes(names: Iterable[str], reporter: Reporter) -> None:
+def _warn_of_lookalikes(names: Iterable[str], classes: Collection[str], reporter: Reporter) -> None:
+    """The spelling that it offers to keep is that of a class already, or else the plainest."""
     alike = defaultdict(list)
     for name in sorted(names):
-        alike["".join(name.casefold().split())].append(repr(name))
-    if groups := [" and ".join(group) for group in alike.values() if len(group) > 1]:
-        reporter.warn(
-            f"Some labels differ only by case or spaces, and are separate classes: "
-            f"{listing(groups, 5)}. Spell them alike if they are the same."
-        )
+        alike["".join(name.casefold().split())].append(name)
+    if not (groups := [group for group in alike.values() if len(group) > 1]):
+        return
+    pairs = []
+    for group in groups:
+        best = min(group, key=lambda n: (n not in classes, n != " ".join(n.lower().split())))
+        pairs += [f"{name}={best}" for name in group if name != best]
+    more = ", and so on" * (len(pairs) > _MOST_PAIRS)
+    reporter.warn(
+        f"Some labels differ only by case or spaces, and are separate classes: "
+        f"{listing((' and '.join(map(repr, group)) for group in groups), 5)}. If they are the "
+        f"same, pass --map-labels {shlex.quote(','.join(pairs[:_MOST_PAIRS]))}{more}"
+    )

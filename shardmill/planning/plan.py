@@ -18,7 +18,7 @@ from shardmill.model.rows import Row
 from shardmill.model.splits import split_order
 from shardmill.model.summaries import Summary
 from shardmill.planning.decisions import Decisions
-from shardmill.planning.exclusions import ids_in
+from shardmill.planning.exclusions import NAMED, ChoiceCounts, ids_in
 from shardmill.planning.merge import Merger
 from shardmill.planning.read import Survey, rows_by_id
 from shardmill.planning.reuse import EarlierEntries, EarlierWork
@@ -51,6 +51,7 @@ class Plan(Summary):
     runs: dict[str, list[SortedRun]] = field(default_factory=dict)
     sizes: dict[str, SplitSize] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
+    choices: ChoiceCounts = field(default_factory=ChoiceCounts)
     digest: int = 0
     varying_columns: set[str] = field(default_factory=set)
     fresh: int = 0
@@ -120,9 +121,11 @@ def make_plan(
 def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
     decided, folder = job.decided, job.folder / f"{keys.start:016x}"
     plan, ledger, writers = Plan(), LedgerWriter(folder), dict[str, RunWriter]()
-    merger = Merger(boxes=decided.row_for_each_box, labels=decided.options.source.multi_label)
+    merger = Merger(boxes=decided.row_for_each_box, labels=decided.multi_label)
     earlier = EarlierEntries(job.earlier, keys, decided.image, checksum=job.checksum)
     split_of, purged = decided.splitter.within(keys), PurgedIds.read(decided.purged)
+    chooser = None if decided.chooser.is_idle else decided.chooser.within(keys, split_of)
+    plan.choices = chooser.counts if chooser else plan.choices
     dropped, excluded = ids_in(job.drops or [], keys), ids_in(job.excluded, keys)
     for groups in rows_by_id(job.runs, keys):
         by_split: dict[str, list[tuple[int, Row]]] = defaultdict(list)
@@ -132,9 +135,14 @@ def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
                 continue
             if rows[0].id in excluded:
                 first = min(row.row for row in rows)
-                ledger.add(Rejection(rows[0].id, first, Reason.EXCLUDED, "--exclude names it"))
+                ledger.add(Rejection(rows[0].id, first, Reason.EXCLUDED, NAMED))
+                plan.choices.rows["exclude"] += 1
                 continue
-            for item in rows if len(rows) == 1 else merger.merge(rows):
+            if chooser is not None:
+                rows, rejections = chooser.choose(key, rows)
+                for rejection in rejections:
+                    ledger.add(rejection)
+            for item in rows if len(rows) < 2 else merger.merge(rows):
                 if not isinstance(item, Row):
                     ledger.add(item)
                     continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby, islice
 from typing import NamedTuple, Self
@@ -25,6 +25,7 @@ from shardmill.processes.workers import Workers, report_progress
 from shardmill.records.columns import to_rows, to_table
 from shardmill.sources.base import OpenedSource, Remarks, SourcePart
 from shardmill.sources.paths.fingerprints import Fingerprints, revision_of
+from shardmill.sources.several import SeveralSources, naming
 from shardmill.sources.tables.columns import ColumnSurvey
 from shardmill.sources.tables.identity import numbered
 from shardmill.storage import Location
@@ -38,6 +39,15 @@ _MISSING_NAMED = 64
 
 
 @dataclass
+class SourceSurvey(Summary):
+    """What is kept apart for each of several sources."""
+
+    labels: SeenLabels = field(default_factory=SeenLabels)
+    columns: ColumnSurvey = field(default_factory=ColumnSurvey)
+    has_train: bool = False
+
+
+@dataclass
 class Survey(Summary):
     """What some rows hold.
 
@@ -45,6 +55,7 @@ class Survey(Summary):
         splits: The source's own, with "" for none.
         labelled_splits: Those of them in which a row has a label.
         missing: A few of the files that were not found.
+        of_sources: With several sources, what takes the place of `labels` and `columns`.
     """
 
     runs: list[SortedRun] = field(default_factory=list)
@@ -56,6 +67,7 @@ class Survey(Summary):
     labelled_splits: set[str] = field(default_factory=set)
     keeps_repeats: bool = False
     missing: list[str] = field(default_factory=list)
+    of_sources: dict[str, SourceSurvey] = field(default_factory=dict)
 
     def merge(self, other: Self) -> None:
         super().merge(other)
@@ -82,6 +94,8 @@ def read_source(
     source: OpenedSource, options: BuildOptions, workers: Workers, folder: Location
 ) -> Survey:
     """Reads every row, and finds the size and fingerprint of its files."""
+    if isinstance(source, SeveralSources):
+        return _read_several(source, options, workers, folder)
     parts = source.parts(workers, folder / "parts")
     classes = source.has_boxes or options.source.multi_label or options.splits.labels is not None
     job = ReadJob(options, source.label_type or ("class" if classes else None), folder / "read")
@@ -95,6 +109,23 @@ def read_source(
         number = partial(number_repeats, runs, options.splits.seed, folder / "repeats")
         repeats = workers.map("Numbering repeats", number, ranges_of(runs, workers), rows_in(runs))
         survey.runs = runs + narrowed(repeats, workers, folder / "merged repeats")
+    return survey
+
+
+def _read_several(
+    source: SeveralSources, options: BuildOptions, workers: Workers, folder: Location
+) -> Survey:
+    survey = Survey()
+    for number, member in enumerate(source.members):
+        with naming(member.name):
+            own_options = replace(options, source=member.options)
+            own = read_source(member.marked(), own_options, workers, folder / f"{number:04d}")
+        survey.of_sources[member.name] = SourceSurvey(own.labels, own.columns, own.has_train)
+        survey.merge(replace(own, labels=SeenLabels(), columns=ColumnSurvey(), remarks=Remarks()))
+    source.gather()
+    if survey.labelled_splits & {"", TRAIN}:  # rows without a split join another source's train
+        survey.labelled_splits |= {"", TRAIN}
+    survey.runs = narrowed(survey.runs, workers, folder / "merged")
     return survey
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from typing import Self
@@ -17,10 +17,13 @@ from shardmill.model.rows import Row
 from shardmill.model.splits import TRAIN, split_order
 from shardmill.model.summaries import Summary
 from shardmill.options import BuildOptions
+from shardmill.planning.chooser import Chooser
 from shardmill.planning.read import Survey, rows_by_id
-from shardmill.planning.stratify import Strata, assign_units
+from shardmill.planning.stratify import UNITS, Strata, assign_units
 from shardmill.processes.shuffle import RunWriter, narrowed, ranges_of, rows_in
 from shardmill.processes.workers import Workers, report_progress
+from shardmill.sources.base import OpenedSource
+from shardmill.sources.several import members_of, source_of
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
 from shardmill.versions import layout
@@ -28,7 +31,6 @@ from shardmill.versions.version import Version
 
 GROUPS_NAMED = 5
 _DECIDING_OPTIONS = ("split", "seed", "stratify", "group_by")
-_UNITS = pa.schema({KEY: pa.uint64(), "unit": pa.uint64(), "label": pa.large_string()})
 _GROUPS = pa.schema({KEY: pa.uint64(), "group": pa.large_string(), "split": pa.large_string()})
 
 
@@ -37,14 +39,23 @@ class Splitter:
     """Divides the source's train rows by `--split`. Other rows stay where the source has them.
 
     Attributes:
+        fixed: The names of the sources that were given a split of their own.
+        is_grouped: Whether a source has `--group-by`.
         assigned: With `--stratify`, the split of each row's unit, under the row's key.
         assignments: The file that the next version then needs in order to move no row.
     """
 
     shares: dict[str, float]
     seed: int
+    fixed: frozenset[str] = frozenset()
+    is_grouped: bool = False
     assigned: list[SortedRun] = field(default_factory=list)
     assignments: Location | None = None
+
+    def divides(self, row: Row) -> bool:
+        if row.split == TRAIN:
+            return not (self.fixed and source_of(row.columns) in self.fixed)
+        return row.split is None
 
     def within(self, keys: KeyRange) -> Callable[[Row], str]:
         """Returns what gives the split of each row of a range."""
@@ -54,7 +65,7 @@ class Splitter:
             assigned = dict(zip(table["unit"].to_pylist(), table["split"].to_pylist(), strict=True))
 
         def split_of(row: Row) -> str:
-            if row.split is not None and row.split != TRAIN:
+            if row.split is not None and not self.divides(row):
                 return row.split
             if not bounds:
                 return names[0]
@@ -65,43 +76,55 @@ class Splitter:
         return split_of
 
 
-def make_splitter(
+def make_splitter(source: OpenedSource, options: BuildOptions) -> Splitter:
+    """Returns the splitter that goes by hashes alone."""
+    # In a fixed order, so that the order in which --split names them moves no row.
+    shares = dict(sorted(options.splits.split or [(TRAIN, 1.0)], key=lambda s: split_order(s[0])))
+    members = members_of(source)
+    fixed = frozenset(member.name for member in members if member.marks.split)
+    is_grouped = any(own.group_by for own in [m.options for m in members] or [options.source])
+    return Splitter(shares, options.splits.seed, fixed, is_grouped)
+
+
+def stratified(
+    splitter: Splitter,
+    chooser: Chooser,
     survey: Survey,
-    options: BuildOptions,
     previous: Version | None,
     workers: Workers,
     folder: Location,
 ) -> Splitter:
-    # In a fixed order, so that the order in which --split names them moves no row.
-    shares = dict(sorted(options.splits.split or [(TRAIN, 1.0)], key=lambda s: split_order(s[0])))
-    seed, runs, now = options.splits.seed, survey.runs, options.to_flat()
+    """With `--stratify`, returns the splitter that holds the shares among the chosen rows."""
+    options, runs = chooser.options, survey.runs
     if not options.splits.stratify:
-        return Splitter(shares, seed)
-    remembered = None
-    if previous and all(previous.metadata.options.get(k) == now[k] for k in _DECIDING_OPTIONS):
+        return splitter
+    # Among several sources, --group-by may have moved from the build to one of them.
+    now, remembered = options.to_flat(), None
+    deciding = [name for name in _DECIDING_OPTIONS if name != "group_by" or not survey.of_sources]
+    if previous and all(previous.metadata.options.get(name) == now[name] for name in deciding):
         remembered = previous.folder / layout.ASSIGNMENTS
-    function, rows = partial(list_units, runs, seed, folder / "units"), rows_in(runs)
+    function, rows = partial(list_units, runs, splitter, chooser, folder / "units"), rows_in(runs)
     units = workers.map("Listing the classes", function, ranges_of(runs, workers), rows)
-    strata = Strata(units, list(shares.values()), remembered, folder)
+    strata = Strata(units, list(splitter.shares.values()), remembered, folder, splitter.is_grouped)
     assigned = workers.map("Stratifying", assign_units, [strata], rows)
-    return Splitter(shares, seed, assigned, strata.assignments)
+    return replace(splitter, assigned=assigned, assignments=strata.assignments)
 
 
 def list_units(
-    runs: list[SortedRun], seed: int, folder: Location, keys: KeyRange
+    runs: list[SortedRun], splitter: Splitter, chooser: Chooser, folder: Location, keys: KeyRange
 ) -> list[SortedRun]:
     """Returns each train row's unit (the hash of its group or id), once for each label."""
-    writer = RunWriter(folder / f"{keys.start:016x}")
-    for groups in rows_by_id(runs, keys):
+    writer, seed = RunWriter(folder / f"{keys.start:016x}"), splitter.seed
+    for groups in chooser.chosen_rows(runs, keys, splitter.within(keys)):
         units = [
             (key, split_hash(row.group or row.id, seed), label)
             for key, rows in groups
             for row in rows
-            if row.split in (None, TRAIN)
+            if splitter.divides(row)
             for label in set(row.named) or {""}
         ]
         if units:
-            writer.add(pa.table(list(zip(*units, strict=True)), schema=_UNITS))
+            writer.add(pa.table(list(zip(*units, strict=True)), schema=UNITS))
     return writer.finish()
 
 
@@ -118,9 +141,9 @@ class StraddlingGroups(Summary):
 
 
 def find_straddling_groups(
-    survey: Survey, options: BuildOptions, workers: Workers, folder: Location
+    survey: Survey, splitter: Splitter, workers: Workers, folder: Location
 ) -> StraddlingGroups:
-    if not options.source.group_by or len(survey.splits - {""}) < 2:
+    if not splitter.is_grouped or len(survey.splits - {""}) < 2:
         return StraddlingGroups()
     runs, function = survey.runs, partial(list_groups, survey.runs, folder)
     runs = workers.map("Listing the groups", function, ranges_of(runs, workers), rows_in(runs))

@@ -10,11 +10,14 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shardmill.model.errors import DataError
+from shardmill.planning.group_shares import balanced
 from shardmill.processes.workers import report_progress
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run, write_run
 from shardmill.versions import layout
 from shardmill.versions.index import read_table
+
+UNITS = pa.schema({KEY: pa.uint64(), "unit": pa.uint64(), "label": pa.large_string()})
 
 
 class Strata(NamedTuple):
@@ -24,6 +27,7 @@ class Strata(NamedTuple):
     shares: list[float]
     remembered: Location | None
     folder: Location
+    is_grouped: bool
 
     @property
     def assignments(self) -> Location:
@@ -37,7 +41,7 @@ def assign_units(strata: Strata) -> list[SortedRun]:
     Units with the rarest class go first, large ones before small, each to the split that most
     lacks that class. Each choice depends on those before it, so this is one part, in arrays.
     """
-    keys, units, classes, count = _members(strata.units)
+    keys, units, classes, count = read_units(strata.units)
     old_units, old_splits = _remembered(strata.remembered)
     totals = np.bincount(classes, minlength=count)
     lacking = np.outer(totals, strata.shares).astype(np.float64)
@@ -50,13 +54,17 @@ def assign_units(strata: Strata) -> list[SortedRun]:
     every = np.concatenate([old_units, new_units])
     order = every.argsort()
     every, splits = every[order], np.concatenate([old_splits, new_splits])[order]
+    if strata.is_grouped and len(new_units) and len(strata.shares) > 1:
+        present, groups = np.unique(every.searchsorted(units), return_inverse=True)
+        is_new = order[present] >= len(old_units)
+        splits[present] = balanced(groups, classes, splits[present], is_new, strata.shares)
     with strata.assignments.writing(durable=False) as path, open(path, "wb") as sink:
         pq.write_table(pa.table({"unit": every, "split": splits}), sink, write_page_checksum=True)
     own = {KEY: keys, "unit": units, "split": splits[every.searchsorted(units)]}
     return write_run(strata.folder / "assigned", pa.table(own))
 
 
-def _members(
+def read_units(
     runs: list[SortedRun],
 ) -> tuple[NDArray[np.uint64], NDArray[np.uint64], NDArray[np.int32], int]:
     """Returns the keys, units and classes of the runs, and how many classes there are."""

@@ -11,6 +11,7 @@ from shardmill.health.quality import ISSUES
 from shardmill.health.statistics import TINY_SIDE
 from shardmill.model.rejections import Reason
 from shardmill.model.text import count, listing
+from shardmill.options.choice import by_cause
 from shardmill.report.charts import ClassRow
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
@@ -120,7 +121,9 @@ def _losses(metadata: Metadata) -> Iterator[Notice]:
         flags = (("--max-rejects 0", "refuses to publish with any"),)
         yield Notice("warning", title, _tally(metadata.faults), "rejections", flags)
     if excluded := metadata.rejections.get(Reason.EXCLUDED):
-        yield Notice("note", f"{count(excluded, 'row')} excluded", "As asked.", "rejections")
+        causes = ", ".join(f"{n:,} {by_cause(cause)}" for cause, n in metadata.excluded.items())
+        detail = f"As asked: {causes}." if causes else "As asked."
+        yield Notice("note", f"{count(excluded, 'row')} excluded", detail, "rejections")
     if problems := sum(metadata.annotation_problems.values()):
         title = count(problems, "annotation problem")
         yield Notice(

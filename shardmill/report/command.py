@@ -17,7 +17,7 @@ def excluding_command(metadata: Metadata, output: str) -> str:
     file = f"{output.rstrip('/')}/{metadata.version}/{layout.QUALITY}"
     source, options = metadata.source.get("path", ""), metadata.options
     in_python = isinstance(options.get("labels"), list) or str(options.get("step")).endswith(">")
-    if in_python or not _is_path(source):
+    if in_python or not _is_path(source) or "sources" in metadata.source:
         return f"shardmill build ... --exclude {shlex.quote(file)}"
     usual = BuildOptions().to_flat()
     given = {name: value for name, value in options.items() if value != usual.get(name)}

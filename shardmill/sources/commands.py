@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,7 @@ from shardmill.storage.secrets import without_secrets
 
 _PATHS = ("masks", "legend", "image_root")
 _REPEATED_PATHS = ("join", "exclude")
+_REPEATED_LABELS = ("drop_labels", "keep_labels")
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Command:
             yield from (
                 word for file in dict.fromkeys(value) for word in (flag(name), self.spelt(file))
             )
+        elif name in _REPEATED_LABELS:
+            yield from (f"{flag(name)}={label}" for label in value or ())
         elif isinstance(value, bool):
             yield from [flag(name)] * value
         elif value not in (None, ()):
@@ -61,3 +65,28 @@ class Command:
                 value = ",".join(map(str, value))
             text = self.spelt(value) if name in _PATHS else str(value)
             yield from [f"{flag(name)}={text}"] if text.startswith("-") else (flag(name), text)
+
+
+class SourceTable(Command):
+    """One of several sources, whose own options only a job file or Python can give."""
+
+    def text(self, choice: Choice) -> str:
+        if self.source is None:
+            return super().text(choice)
+        path = self.spelt(choice.source) if choice.source else self.source
+        lines = [f"# first run: {shlex.join(map(self.spelt, step))}" for step in choice.before]
+        lines += ["[[source]]  # in the file of --job", f"path = {_toml(path)}"]
+        for name, value in {**self.options, **choice.options}.items():
+            if name in _REPEATED_PATHS:
+                value = list(map(self.spelt, value))
+            elif name in _PATHS and value:
+                value = self.spelt(value)
+            lines += [f"{name} = {_toml(value)}"] if value else []
+        return without_secrets("\n    ".join(lines))
+
+
+def _toml(value: Any) -> str:
+    """JSON spells text, truth and lists as TOML does."""
+    return json.dumps(
+        list(value.items()) if isinstance(value, Mapping) else value, ensure_ascii=False
+    )

@@ -35,6 +35,7 @@ class Collected(Summary):
 
     survey: Survey = field(default_factory=Survey)
     having: dict[str, list[str]] = field(default_factory=dict)
+    left_out: int = 0
 
     def merge(self, other: Self) -> None:
         super().merge(other)
@@ -81,6 +82,7 @@ def _items(job: CollectJob, keys: KeyRange, collected: Collected) -> Iterator[It
         outcome = StepOutcome.from_text(texts[row.id])
         yield from (Problem(row.id, Fault(code), detail) for code, detail in outcome.problems)
         if not outcome.examples:
+            collected.left_out += 1
             yield Rejection(row.id, row.row, Reason.EXCLUDED, "--step left it out")
         for made in outcome.examples:
             if made.rejected:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,10 +18,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardmill.model.annotations import Box
+from shardmill.model.errors import DataError
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
 from shardmill.versions import layout
+from shardmill.versions.index import read_table
 
 _TEXT_IN_A_FILE = 32 << 20
 _BESIDE_THE_TEXT = 150  # bytes of a line's other values
@@ -114,6 +117,17 @@ def outcome_files(folder: Location, recipe: str = "") -> list[Location]:
     names = sorted(child.name for child in (folder / layout.STEP).children())
     own = (name for name in names if name.startswith(recipe) and not name.startswith("."))
     return [folder / layout.STEP / name for name in own]
+
+
+def related_ids(ids: set[str], file: Location) -> set[str]:
+    """Returns the ids of each row and its examples, where one of them is among `ids`."""
+    found = set[str]()
+    with suppress(DataError):  # a purge deletes a file that is damaged
+        for line in lines_of(read_table(file)):
+            own = {line.id, *(made.id for made in StepOutcome.from_text(line.outcome).examples)}
+            if not own.isdisjoint(ids):
+                found |= own
+    return found
 
 
 def write_outcomes(folder: Location, recipe: str, number: int, table: pa.Table) -> None:

@@ -75,6 +75,7 @@ class Metadata:
     written: int = 0
     rejected: int = 0
     rejections: dict[str, int] = field(default_factory=dict)
+    excluded: dict[str, int] = field(default_factory=dict)
     annotation_problems: dict[str, int] = field(default_factory=dict)
     duplicates: dict[str, int] = field(default_factory=dict)
     quality: dict[str, int] = field(default_factory=dict)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill.model.errors import DataError
@@ -134,13 +133,11 @@ class Past:
     previous: Version | None
     last: Metadata | None
 
-    def for_deciding(self, labels: Collection[str]) -> Version | None:
-        """Returns the last version as it would be had it kept every class id and split so far."""
+    def for_deciding(self) -> Version | None:
+        """Returns the last version as it would be had it kept every row's split so far."""
         last, previous, given = self.last, self.previous, self.given
         if last is None:
             return None
-        if not last.label_map.ids.keys() >= set(labels) and last.features.label_kind != "float":
-            last = replace(last, classes=given.with_earlier(last.label_map).names)
         folder = previous.folder if previous else self.output.history
         if (
             given.split_options == _split_options(last)

@@ -10,6 +10,7 @@ import pytest
 
 import shardmill
 from shardmill.cli.main import main
+from shardmill.model.hashes import sample_hash
 from tests.support import (
     build,
     class_folders,
@@ -43,10 +44,33 @@ def assert_equals_a_clean_build(result, source, **options):
     shutil.rmtree(clean)
 
 
+CHOICES = {
+    "map_labels": ["b=c", "b=z"],
+    "drop_labels": ["d"],
+    "where": ["'1' not in id", "'2' not in id"],
+    "sample": ["60%", "80%"],
+    "max_per_class": [6, 9],
+}
+
+
+def chosen_rows(rows, choice):
+    """Returns the label of each row that the options of CHOICES keep."""
+    old, _, new = choice.get("map_labels", "").partition("=")
+    share = float(choice.get("sample", "100%")[:-1]) / 100
+    digit, chosen = choice.get("where", "'-'")[1], {}
+    for name in sorted(rows, key=lambda name: sample_hash(name, 0)):
+        label = new if rows[name] == old else rows[name]
+        has_room = [*chosen.values()].count(label) < choice.get("max_per_class", len(rows))
+        is_wanted = label != choice.get("drop_labels") and digit not in name
+        if is_wanted and has_room and sample_hash(name, 0) < share * 2**64:
+            chosen[name] = label
+    return chosen
+
+
 @pytest.mark.slow
 def test_random_changes_and_kills(tmp_path, output):
     chance, manifest = random.Random(6), tmp_path / "list.csv"
-    rows, drawn, undecoded = {}, 0, set()
+    rows, drawn, undecoded, choice = {}, 0, set(), {}
 
     def paint(name):
         nonlocal drawn
@@ -68,28 +92,40 @@ def test_random_changes_and_kills(tmp_path, output):
     def relabel():
         rows[chance.choice(sorted(rows))] = chance.choice("abcde")
 
+    def choose():
+        name = choices[night % len(choices)]
+        choice[name] = chance.choice(CHOICES[name])
+        choice.pop(chance.choice([other for other in choices if other != name]), None)
+
     for _ in range(40):
         add()
-    ids, splits = {}, {}
+    ids, splits, stored, choices = {}, {}, set(), chance.sample(sorted(CHOICES), len(CHOICES))
     for night in range(10):
         for change in chance.choices([add, delete, edit, relabel], k=chance.randint(2, 6)):
             change()
+        if night:
+            choose()
         listed = chance.sample(sorted(rows.items()), len(rows))
         manifest.write_text("path,label\n" + "".join(f"{p},{label}\n" for p, label in listed))
         options = {"size": 16, "split": "train=0.7,test=0.3", "shards": chance.choice([2, 2, 3, 4])}
+        options |= choice
         if night % 3 == 2:
             environment = signal_at(
                 tmp_path / "hook", "os.rename", "receipts", chance.randint(2, 4)
             )
-            flags = [f"--{name}={value}" for name, value in options.items()]
+            flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
             assert run("build", manifest, output, *flags, env=environment).returncode == -9
             receipts = output.glob(".shardmill/*/receipts/t*")
             kept = sum(json.loads(receipt.read_text())["decoded"] for receipt in receipts)
         else:
             kept = 0
-        result = build(manifest, output, **options, workers=chance.randint(1, 2))
-        assert (result.decoded + kept, result.written) == (len(undecoded), len(rows))
-        assert result.decoded + result.reused == len(rows)
+        result = build(manifest, output, **options, workers=chance.randint(1, 2), max_shrink="100%")
+        chosen = chosen_rows(rows, choice)
+        assert records(result.path).keys() == chosen.keys()
+        assert result.decoded + kept == len(chosen.keys() - (stored - undecoded))
+        assert result.decoded + result.reused == len(chosen)
+        assert sum(result.excluded.values()) == result.rejected == len(rows) - len(chosen)
+        stored = set(chosen)
         undecoded.clear()
         assert_equals_a_clean_build(result, manifest, **options)
         assert leftovers(output) == []
@@ -97,7 +133,7 @@ def test_random_changes_and_kills(tmp_path, output):
             for name, record in records(result.path, split).items():
                 assert splits.setdefault(name, split) == split
                 label = record["image/class/label"]
-                assert ids.setdefault(rows[name], label) == label
+                assert ids.setdefault(chosen[name], label) == label
 
 
 def test_nothing_changed_publishes_nothing(source, output, capsys):

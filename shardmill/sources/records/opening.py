@@ -23,6 +23,7 @@ from shardmill.storage import Location
 from shardmill.versions.version import Version
 
 _PART_BYTES = 256 << 20
+_SHAPES = {"instances": (keys.INSTANCE_MASK,), "keypoints": keys.PER_POINT}
 _LABELS = (keys.LABEL, keys.LABEL_TEXT)
 
 
@@ -34,7 +35,8 @@ def open_own(version: Version, options: SourceOptions) -> OpenedSource:
         files.append((file._replace(before=before, records=shard.records), shard.bytes))
         before += shard.records
     classes = dict(enumerate(metadata.classes))
-    format = RecordFormat(metadata.features, storage_of(metadata), classes, classes)
+    storage, points = storage_of(metadata), metadata.keypoints
+    format = RecordFormat(metadata.features, storage, classes, classes, points)
     boxes = BoxLayout() if keys.XMIN in metadata.features else None
     source, reader = open_files(OWN, files, before, format, boxes, options)
     source.detected = {"version": version.folder.name} | source.detected
@@ -73,6 +75,8 @@ def open_files(
         has_images=reader.format.image is not None,
         has_boxes=reader.boxes is not None,
         has_masks=keys.MASK in schema,
+        has_instances=keys.INSTANCE_MASK in schema,
+        keypoints=reader.format.keypoints,
         has_splits=bool(reader.split) or (reader.split is None and any(f.split for f, _ in files)),
         heeded={"column_type", "split_names"} if reader.split else {"column_type"},
     )
@@ -133,11 +137,15 @@ def _reader(
     if read_boxes and label:
         raise UsageError("The records have boxes. For --label-column, add --task classify.")
 
+    unasked = {
+        name for kind, names in _SHAPES.items() for name in names if task not in (None, kind)
+    }
+
     def as_read(feature: Feature) -> Feature | None:
         if boxes and feature.key.startswith(boxes.prefix) and feature.is_column and not is_own:
             return None  # It would no longer fit once a box is dropped.
         if feature.name.startswith("image/object/") and not feature.is_column:
-            return feature if read_boxes else None
+            return feature if read_boxes and feature.name not in unasked else None
         if feature.name == keys.MASK and not feature.is_column:
             return None if task in ("classify", "detect") or options.no_image else feature
         if feature.name in _LABELS and not feature.is_column:
@@ -151,8 +159,10 @@ def _reader(
         return None if feature.is_column and is_left_out else feature
 
     read = Schema(tuple(filter(None, map(as_read, schema))))
+    image = None if options.no_image else format.image
+    points = format.keypoints if keys.POINT_X in read else None
     return RecordReader(
-        replace(format, schema=read, image=None if options.no_image else format.image),
+        replace(format, schema=read, image=image, keypoints=points),
         is_own,
         read_boxes,
         label,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shardmill.model.errors import UsageError
@@ -178,6 +178,10 @@ class ColumnTypes:
             )
         elif reading.comma:
             self.notes.append(f"Column {name!r} is read with decimal commas.")
+
+    def store_as(self, name: str, dtype: DType) -> None:
+        """Has a column converted to a type that holds more than its own."""
+        self._converters[name] = replace(self._converters[name], dtype=dtype)
 
     def convert(self, columns: Mapping[str, Any]) -> dict[str, list[Any]]:
         """Returns an observed row's cells as ints, floats or bytes. Empty cells are left out."""
