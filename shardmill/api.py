@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from shardmill.model.box_formats import STORED_FORMAT
-from shardmill.model.errors import ShardmillError, UsageError, explained_os_errors
+from shardmill.model.errors import ShardmillError, explained_os_errors
 from shardmill.model.installed import require
 from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
+from shardmill.options.declare import checked, words
 from shardmill.processes.pools import PoolsKey
 from shardmill.storage import locate
 
@@ -44,7 +45,7 @@ def build(
     """
     started = time.monotonic()
     parsed = BuildOptions.from_flat(options)
-    _check_beam_options(beam_options)
+    checked("beam_options", words, beam_options)
     require("Building", "apache_beam", "tensorflow")
 
     reporter, key = Reporter(quiet=parsed.run.quiet), PoolsKey(parsed.run.workers)
@@ -71,11 +72,6 @@ def build(
         close_archives()
         result.seconds = round(time.monotonic() - started, 2)
     return result
-
-
-def _check_beam_options(beam_options: Sequence[str]) -> None:
-    if isinstance(beam_options, str):
-        raise UsageError(f"Give beam_options as a list, such as {beam_options.split()!r}.")
 
 
 def export(
@@ -107,7 +103,7 @@ def export(
         EnvironmentFailure: A disk, store, lock or runner failed.
     """
     options = BuildOptions.from_flat({"workers": workers, "quiet": quiet})
-    _check_beam_options(beam_options)
+    checked("beam_options", words, beam_options)
     require("Exporting", "apache_beam")
     splits = split.split(",") if isinstance(split, str) else list(split or ())
 

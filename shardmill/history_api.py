@@ -13,6 +13,7 @@ from shardmill.model.history import History, PurgeResult, RollbackResult
 from shardmill.model.installed import require
 from shardmill.model.progress import Reporter
 from shardmill.options import BuildOptions
+from shardmill.options.declare import checked, words
 from shardmill.processes.pools import PoolsKey
 from shardmill.storage import locate
 
@@ -132,8 +133,7 @@ def _running(
     from shardmill.pipelines.runners.runner import Runner
 
     options = BuildOptions.from_flat({"workers": workers, "quiet": quiet})
-    if isinstance(beam_options, str):
-        raise UsageError(f"Give beam_options as a list, such as {beam_options.split()!r}.")
+    checked("beam_options", words, beam_options)
     runner, reporter = Runner(beam_options), Reporter(quiet=options.run.quiet)
     runner.check(options, None, dataset.folder, reporter)
     return runner, PoolsKey(options.run.workers), reporter

@@ -12,7 +12,7 @@ from shardmill.model.text import did_you_mean
 from shardmill.options import BuildOptions
 from shardmill.options.build import labels_source
 from shardmill.options.choice import names_a_file
-from shardmill.options.declare import path, paths
+from shardmill.options.declare import checked, path, paths, switch, words
 from shardmill.options.several import Source
 from shardmill.options.step import function_source
 
@@ -26,11 +26,13 @@ def read_job(file: str) -> dict[str, Any]:
         raise UsageError(f"--job {file}: {error.strerror}. Give a TOML file.") from None
     except ValueError as error:
         raise UsageError(f"{file} is not valid TOML in UTF-8: {error}.") from None
+    except RecursionError:
+        raise UsageError(f"{file} nests its values too deeply. No option needs that.") from None
     return dict(_values(file, table))
 
 
 def _beside(file: str, value: Any) -> Any:
-    if isinstance(value, str) and value and "://" not in value:
+    if isinstance(value, str) and value and "://" not in value and "\0" not in value:
         return os.path.join(os.path.dirname(file), os.path.expanduser(value))
     return value
 
@@ -56,6 +58,7 @@ def _source(file: str, number: int, table: Any) -> Source:
         raise UsageError(f"{place}: a key is given twice, with - and with _. Keep one.")
     if not isinstance(source := values.pop("path", None), str):
         raise UsageError(f'{place} has no path. Give one, as in path = "photos".')
+    checked(f"{place}: path", path, source)
     try:
         return Source(_beside(file, source), **{k: _placed(file, k, v) for k, v in values.items()})
     except UsageError as error:
@@ -64,14 +67,14 @@ def _source(file: str, number: int, table: Any) -> Source:
 
 
 def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    declared = BuildOptions.declarations()
-    kinds = {"source": str, "output": str, "beam_options": list, "json": bool}
+    parsers = {name: declared.parse for name, declared in BuildOptions.declarations().items()}
+    parsers |= {"source": path, "output": path, "beam_options": words, "json": switch}
     seen = set()
     for key, value in table.items():
         name = key.replace("-", "_")
-        if name not in declared and name not in kinds:
+        if name not in parsers:
             raise UsageError(
-                f"{file}: there is no option {key!r}.{did_you_mean(name, [*declared, *kinds])} "
+                f"{file}: there is no option {key!r}.{did_you_mean(name, parsers)} "
                 "The keys are source, output, and the flags of `shardmill build --help`."
             )
         if name in seen:
@@ -81,12 +84,7 @@ def _values(file: str, table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             tables = value if isinstance(value, list) else [value]
             yield name, [_source(file, number, own) for number, own in enumerate(tables, 1)]
             continue
-        if not isinstance(value, kinds.get(name, object)):
-            raise UsageError(f"{file}: {key} cannot be {value!r}: give a {kinds[name].__name__}.")
         value = _beside(file, value) if name in ("source", "output") else _placed(file, name, value)
-        try:
-            if name in declared:  # alone, since a flag may supply what it goes with
-                declared[name].parse(value)
-        except (ValueError, TypeError) as error:
-            raise UsageError(f"{file}: {key} cannot be {value!r}: {error}.") from None
+        # Each alone, since a flag may supply what it goes with.
+        checked(f"{file}: {key}", parsers[name], value)
         yield name, value

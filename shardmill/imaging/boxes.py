@@ -19,7 +19,6 @@ from shardmill.imaging.geometry import (
     turned,
 )
 from shardmill.imaging.prepared import ImageFacts
-from shardmill.imaging.shapes import covered, place_points, stored_mask
 from shardmill.model.annotations import Box, Fault, Objects, Problem
 from shardmill.model.keypoints import Keypoints
 from shardmill.model.text import count
@@ -50,6 +49,8 @@ def place_boxes(
         if placed and box.mask is not None:
             placed, fault, cause = _with_mask(placed, box, frame, geometry, fault, cause)
         if placed and keypoints:
+            from shardmill.imaging.shapes import place_points
+
             points, outside = place_points(box, frame, geometry, keypoints)
             placed = replace(placed, points=points)
             if outside:
@@ -137,6 +138,8 @@ def _place(box: Box, frame: Frame, geometry: Geometry) -> tuple[Box | None, Faul
 def _with_mask(
     placed: Box, box: Box, frame: Frame, geometry: Geometry, fault: Fault | None, cause: str
 ) -> tuple[Box | None, Fault | None, str]:
+    from shardmill.imaging.shapes import covered, stored_mask
+
     content = covered(box, frame, geometry)
     if content is None:
         return None, Fault.SIZE_MISMATCH, "has a mask of another shape than the image"

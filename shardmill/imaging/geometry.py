@@ -5,7 +5,6 @@ Coordinates are continuous: pixel `i` covers `i` to `i + 1`.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -89,7 +88,9 @@ class Frame:
 
 
 def same_shape(one: Size, other: Size) -> bool:
-    return math.isclose(one[0] * other[1], one[1] * other[0], rel_tol=0.01)
+    """Within 1%. In whole numbers, as an annotation may claim a size that no float holds."""
+    a, b = one[0] * other[1], one[1] * other[0]
+    return 100 * abs(a - b) <= max(a, b)
 
 
 def clip(rectangle: Rectangle, bounds: Rectangle) -> Rectangle:

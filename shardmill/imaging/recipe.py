@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from shardmill.imaging.geometry import Geometry, Size, fit_geometry
+from shardmill.model.annotations import LONGEST_SIDE
 from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
@@ -25,7 +26,7 @@ _HEIF, _DRIVERS_HEIF = "pi-heif", "SHARDMILL_DRIVERS_HEIF"
 # TensorFlow's decoders refuse an image of this many bytes.
 _TOO_MANY_BYTES = 1 << 29
 # The limits of libjpeg and of libpng.
-_LONGEST_SIDE: dict[str | None, int] = {"jpeg": 65_500, "png": 1_000_000}
+_LONGEST_SIDE: dict[str | None, int] = {"jpeg": 65_500, "png": LONGEST_SIDE}
 
 
 @cache
@@ -113,6 +114,9 @@ def check_size(size: Size, options: ImageOptions) -> Geometry:
     """Returns how an image of this upright size is stored. Raises `Rejected` beyond the limits."""
     if size[0] * size[1] > options.max_pixels:
         raise too_many_pixels(size[0] * size[1], options)
+    if max(size) > LONGEST_SIDE:
+        detail = f"a side has {max(size):,} pixels; the limit is {LONGEST_SIDE:,}"
+        raise Rejected(Reason.TOO_MANY_PIXELS, detail)
     if min(size) < options.min_size:
         detail = f"its shorter side has {min(size)} pixels; the least is {options.min_size}"
         raise Rejected(Reason.TOO_SMALL, detail)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import csv
 import io
 import json
 import posixpath
@@ -19,6 +18,7 @@ from PIL import ExifTags, Image
 
 from shardmill.inspecting.pixels import open_file
 from shardmill.inspecting.record import Record, RecordFormat, as_written
+from shardmill.inspecting.safe_csv import MARK, writing_csv
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.records import features as keys
@@ -84,15 +84,11 @@ def export_records(
     """
     export = Export(str(folder / MANIFEST))
     writer = _Writer(format, folder, image_format)
-    with (
-        (folder / MANIFEST).writing() as path,
-        open(path, "w", encoding="utf-8", newline="") as file,
-    ):
-        manifest = csv.DictWriter(file, writer.header, extrasaction="ignore")
-        manifest.writeheader()
+    with (folder / MANIFEST).writing() as path, writing_csv(path, writer.header) as add_row:
         for record in records:
             try:
-                manifest.writerows(writer.write(record))
+                for row in writer.write(record):
+                    add_row([row.get(name) for name in writer.header])
                 export.records += 1
             except DataError as error:
                 export.skipped += 1
@@ -129,7 +125,7 @@ class _Writer:
             if format.image and column.key == format.image.shape_key:
                 continue  # the image file has its size
             name = column.name
-            while _folded(name) in {*map(_folded, self.header), *_RESERVED}:
+            while _folded(name) in {*map(_folded, [*self.header, MARK]), *_RESERVED}:
                 name = f"column_{name}"
             self._columns[column] = name
             self.header.append(name)

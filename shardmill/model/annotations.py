@@ -6,6 +6,9 @@ import hashlib
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+MOST_BOXES = 100_000  # of one image
+LONGEST_SIDE = 1_000_000  # of an image, as in libpng
+
 
 @dataclass(frozen=True, slots=True)
 class Polygons:
@@ -75,6 +78,15 @@ class Objects:
 
     boxes: tuple[Box, ...] = ()
     stated_size: tuple[int, int] | None = None
+
+    @property
+    def excess(self) -> str | None:
+        """Says which limit they pass, if one."""
+        if len(self.boxes) > MOST_BOXES:
+            return f"it has {len(self.boxes):,} objects; the limit is {MOST_BOXES:,}"
+        if self.stated_size and max(self.stated_size) > LONGEST_SIDE:
+            return f"its annotation states a side of over {LONGEST_SIDE:,} pixels"
+        return None
 
     def frozen_text(self) -> str:
         """Returns what ids and annotation hashes are made of. A change would move rows."""

@@ -87,7 +87,7 @@ class ShardOptions(OptionGroup):
 
     compression: str = option("none", "(default: none)", one_of("none", "gzip"), "none|gzip")
     shards: int | None = option(None, "shards for each split", whole(1, 99_999), "N")
-    shard_mb: float | None = option(None, "the size to aim for (default: 128)", positive, "N")
+    shard_mb: float | None = option(None, "the size to aim for (default: 128)", positive(), "N")
     sharding: str = option(
         "planned",
         "who assigns records to shards (default: planned)",
@@ -155,7 +155,7 @@ class GateOptions(OptionGroup):
 class RunOptions(OptionGroup):
     title = "running"
 
-    workers: int | None = option(None, "decoders (default: every usable core)", whole(1), "N")
+    workers: int | None = option(None, "decoders (default: every usable core)", whole(1, 4096), "N")
     checksum: bool = option(False, "see changes by content, not by size and time", switch)
     full: bool = option(False, "decode everything again; keep class ids and splits", switch)
     keep: int | None = option(None, "versions to keep (default: all)", whole(1), "N")

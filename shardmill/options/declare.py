@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from shardmill.model.errors import UsageError
+from shardmill.model.text import shown
 
 T = TypeVar("T")
 # Takes the command line's text, a Python or TOML value, or its own result. Raises ValueError with
 # what it expected.
 Parser = Callable[[Any], Any]
+LARGEST = 10**30  # far above sys.maxsize, with which programs say "no limit"
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,8 @@ class OptionGroup:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            try:
-                parsed = field.default if value is None else field.metadata["option"].parse(value)
-            except (ValueError, TypeError) as error:
-                raise UsageError(f"{flag(field.name)} cannot be {value!r}: {error}.") from None
+            value, parse = getattr(self, field.name), field.metadata["option"].parse
+            parsed = field.default if value is None else checked(flag(field.name), parse, value)
             object.__setattr__(self, field.name, parsed)
         self.check()
 
@@ -80,6 +79,8 @@ def path(value: Any) -> str:
     """A file or folder. In a job file it is relative to that file."""
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise ValueError("give a path")
+    if "\0" in os.fspath(value):
+        raise ValueError("no path has a NUL character")
     return os.path.expanduser(os.fspath(value))
 
 
@@ -88,26 +89,47 @@ def paths(value: Any) -> tuple[str, ...]:
     return tuple(map(path, value if isinstance(value, list | tuple) else [value]))
 
 
-def whole(least: int, most: float = math.inf) -> Parser:
-    bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+def words(value: Any) -> tuple[str, ...]:
+    """The arguments of a command line."""
+    if isinstance(value, str):
+        raise ValueError(f"give it as a list, such as {value.split()!r}")
+    if isinstance(value, Mapping) or not all(isinstance(w, str) and "\0" not in w for w in value):
+        raise ValueError('give a list of texts, such as ["--runner=DaskRunner"]')
+    return tuple(value)
+
+
+def checked(name: str, parse: Parser, value: Any) -> Any:
+    """Returns what `parse` makes of an argument. Raises `UsageError`."""
+    try:
+        return parse(value)
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{name} cannot be {shown(value)}: {error}.") from None
+
+
+def whole(least: int, most: int = LARGEST) -> Parser:
+    bounds = f"from {least} to {float(most) if most == LARGEST else most}"
 
     def parse(value: Any) -> int:
         digits = str(value).strip()
-        if not digits.removeprefix("-").isdecimal() or not least <= int(digits) <= most:
+        is_whole = digits.removeprefix("-").isdecimal() and len(digits) < 100
+        if not is_whole or not least <= int(digits) <= most:
             raise ValueError(f"give a whole number {bounds}")
         return int(digits)
 
     return parse
 
 
-def positive(value: Any) -> float:
-    try:
-        number = float(value)
-    except ValueError:
-        number = math.nan
-    if isinstance(value, bool) or not 0 < number < math.inf:
-        raise ValueError("give a number above 0")
-    return number
+def positive(most: float = LARGEST) -> Parser:
+    def parse(value: Any) -> float:
+        try:
+            number = float(value)
+        except (ValueError, OverflowError):
+            number = math.nan
+        if isinstance(value, bool) or not 0 < number <= float(most):
+            raise ValueError(f"give a number above 0, and up to {most:g}")
+        return number
+
+    return parse
 
 
 def one_of(*choices: str) -> Parser:

@@ -74,9 +74,9 @@ class ImageOptions(OptionGroup):
     max_pixels: int = option(
         250_000_000, "reject larger images unread (default: 250000000)", whole(1), "N"
     )
-    max_file_mb: float = option(512.0, "reject larger files unread (default: 512)", positive, "N")
+    max_file_mb: float = option(512.0, "reject larger files unread (default: 512)", positive(), "N")
     decode_timeout: float = option(
-        60.0, "reject an image that takes longer to decode (default: 60)", positive, "SECONDS"
+        60.0, "reject an image that takes longer to decode (default: 60)", positive(1e9), "SECONDS"
     )
 
     def check(self) -> None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+from shardmill.options.declare import LARGEST
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -19,7 +21,7 @@ class Limit:
     @staticmethod
     def parse(value: Any) -> Limit:
         written = str(value).strip()
-        if written.isdecimal():
+        if written.isdecimal() and float(written) <= float(LARGEST):
             return Limit(int(written), percent=False)
         if re.fullmatch(r"0?\.\d+", written):
             return Limit(float(Fraction(written) * 100), percent=True)

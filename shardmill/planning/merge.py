@@ -7,7 +7,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from shardmill.imaging.runs import is_runs, joined_runs
-from shardmill.model.annotations import Box, Fault, Objects, Problem
+from shardmill.model.annotations import MOST_BOXES, Box, Fault, Objects, Problem
 from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.text import listing
@@ -51,6 +51,8 @@ class Merger:
         yield replace(merged, labels=tuple(sorted({name for row in rows for name in row.labels})))
 
     def _conflict(self, rows: list[Row]) -> tuple[Reason, str] | None:
+        if self._boxes and sum(len(row.objects.boxes) for row in rows if row.objects) > MOST_BOXES:
+            return Reason.BAD_ANNOTATION, f"over {MOST_BOXES:,} objects, which is the limit"
         labels = {", ".join(sorted(row.labels)) for row in rows}
         if len(labels) > 1 and not self._labels:
             return Reason.LABEL_CONFLICT, "the labels " + " and ".join(map(repr, sorted(labels)))

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from shardmill.model.errors import UsageError
 from shardmill.model.hashes import order_hash
-from shardmill.model.rejections import Rejected
+from shardmill.model.rejections import Reason, Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.splits import TRAIN
 from shardmill.model.summaries import Summary
@@ -145,12 +145,14 @@ def read_rows(job: ReadJob, numbered_part: tuple[int, SourcePart]) -> Survey:
         while some := list(islice(items, at_once)):
             rows = []
             for item in some:
-                if isinstance(item, Row):
+                if not isinstance(item, Row):
+                    ledger.add(item)
+                elif item.objects and (excess := item.objects.excess):
+                    ledger.add(Rejection(item.id, item.row, Reason.BAD_ANNOTATION, excess))
+                else:
                     _observe(item, survey, job)
                     _find_files(item, fingerprints, survey)
                     rows.append(item)
-                else:
-                    ledger.add(item)
             if rows:
                 writer.add(table := keyed_table(rows, job.options.splits.seed))
                 at_once = min(

@@ -55,7 +55,12 @@ def _column(values: list[Any]) -> pa.Array:
             name, array = _of_one_kind(kind, [value for value in values if type(value) is kind])
             array = array.take(pa.array(own.cumsum() - 1, mask=~own))
         arrays[name] = array
-    return _struct(arrays) if arrays else pa.nulls(len(values))
+    return _struct(arrays) if arrays else _nothing(len(values))
+
+
+def _nothing(length: int) -> pa.Array:
+    """Not Arrow's null type, which a cast gives a wrong length where it lies in a list."""
+    return pa.nulls(length, pa.struct([]))
 
 
 def _struct(arrays: dict[str, pa.Array]) -> pa.Array:
@@ -77,7 +82,7 @@ def _of_one_kind(kind: type[Any], values: list[Any]) -> tuple[str, pa.Array]:
     if kind is dict:  # a key without a value is left out
         names = sorted({name for value in values for name in value})
         cells = {_field_name(n): _column([value.get(n) for value in values]) for n in names}
-        return "dict", _struct({"": pa.nulls(len(values)), **cells})
+        return "dict", _struct({"": _nothing(len(values)), **cells})
     if issubclass(kind, np.ndarray):
         return "ndarray", _column([(a.dtype.str, a.tobytes(), *a.shape) for a in values])
     if kind.__name__ in _RECORDS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -12,11 +13,16 @@ from shardmill.records.features import DType
 
 Values = list[int] | list[float] | list[bytes]
 
+LARGEST_FOREIGN_RECORD = 400_000_000
+_MOST_VALUES = 30_000_000
+
 _LISTS: dict[DType, str] = {"bytes": "bytes_list", "float": "float_list", "int64": "int64_list"}
 _DTYPES = {field: dtype for dtype, field in _LISTS.items()}
 
 
-def _example_class() -> Any:
+@cache
+def _example_class(*, shallow: bool = False) -> Any:
+    """In a `shallow` one, each feature's list stays the bytes that it is on the wire."""
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="example", package="shardmill", syntax="proto3")
     feature = file.message_type.add(name="Feature")
@@ -25,7 +31,8 @@ def _example_class() -> Any:
         file.message_type.add(name=dtype.title()).field.add(
             name="value", number=1, label=field.LABEL_REPEATED, type=f"TYPE_{dtype.upper()}"
         )
-        feature.field.add(name=name, number=number, type_name=dtype.title(), oneof_index=0)
+        kind = {"type": "TYPE_BYTES"} if shallow else {"type_name": dtype.title()}
+        feature.field.add(name=name, number=number, oneof_index=0, **kind)
     # On the wire a map is a list of entries. As a list it keeps our order, so the bytes do not
     # depend on how a protobuf release sorts maps.
     entry = file.message_type.add(name="Entry")
@@ -87,3 +94,27 @@ def parse_typed_example(serialized: bytes) -> dict[str, tuple[DType | None, Valu
 def parse_example(serialized: bytes) -> dict[str, Any]:
     """Returns each feature's list of values. Raises `ValueError` if the bytes are no Example."""
     return {key: values for key, (_, values) in parse_typed_example(serialized).items()}
+
+
+def parse_foreign_example(serialized: bytes) -> dict[str, tuple[DType | None, Values]]:
+    """Like `parse_typed_example`, for a record that may expand to more than memory holds."""
+    if len(serialized) > _MOST_VALUES and _count_values(serialized) > _MOST_VALUES:
+        raise ValueError(f"the record has over {_MOST_VALUES:,} values, which is the limit")
+    try:
+        return parse_typed_example(serialized)
+    except ValueError:
+        raise ValueError("the record is not a tf.train.Example") from None
+
+
+def _count_values(serialized: bytes) -> int:
+    try:
+        entries = _example_class(shallow=True).FromString(serialized).features.feature
+    except DecodeError:
+        return 0
+    # A whole number ends with its only byte below 128. Texts are many only where they are empty.
+    return sum(
+        len(entry.value.int64_list.translate(None, bytes(range(128, 256))))
+        + len(entry.value.float_list) // 4
+        + entry.value.bytes_list.count(b"\n\0\n\0") * 2
+        for entry in entries
+    )

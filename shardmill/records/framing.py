@@ -45,7 +45,7 @@ def starts_a_record(head: bytes) -> bool:
     return len(head) >= _HEADER.size and _HEADER.unpack_from(head)[1] == _masked_crc(head[:8])
 
 
-def read_record(file: BinaryIO, offset: int) -> bytes | None:
+def read_record(file: BinaryIO, offset: int, most: int = _MAX_RECORD) -> bytes | None:
     """Returns the checked record at `offset`, where `file` must stand; None at the end."""
     try:
         header = file.read(_HEADER.size)
@@ -56,6 +56,8 @@ def read_record(file: BinaryIO, offset: int) -> bytes | None:
         length = _HEADER.unpack(header)[0]
         if not starts_a_record(header) or length > _MAX_RECORD:
             raise DamagedRecord(offset, "the record's length fails its checksum")
+        if length > most:
+            raise DamagedRecord(offset, f"the record has {length:,} bytes; the limit is {most:,}")
         record, checksum = file.read(length), file.read(4)
     except EOFError:
         raise DamagedRecord(offset, "the compressed file ends early") from None
@@ -78,10 +80,10 @@ def unframed(framed: bytes, offset: int) -> bytes:
     return record
 
 
-def read_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+def read_records(file: BinaryIO, most: int = _MAX_RECORD) -> Iterator[tuple[int, bytes]]:
     """Yields each record after its offset. Raises `DamagedRecord` at the first bad one."""
     offset = 0
-    while (record := read_record(file, offset)) is not None:
+    while (record := read_record(file, offset, most)) is not None:
         yield offset, record
         offset += len(record) + OVERHEAD
 

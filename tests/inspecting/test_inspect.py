@@ -11,6 +11,7 @@ from PIL import Image
 import shardmill
 from shardmill import UsageError
 from shardmill.imaging.drawing import class_colour
+from tests.support import build, draw
 
 
 def manifest_of(export):
@@ -25,6 +26,20 @@ def test_other_tools_records_are_counted(data, cli, name, records):
     assert (result.code, found["records"]) == (0, records)
     assert list(found["class_counts"]) == list("0123456789")
     assert sum(found["class_counts"].values()) == records
+
+
+def test_an_export_has_no_formula_and_builds_the_same_text(tmp_path):
+    texts = ["=1+1", "+x", "-1", "-a", "@SUM(A1)", "'=1+1", "'-1", "'plain", "\uff1d1"]
+    rows = [
+        {"path": str(draw(tmp_path / f"{n}.png", n)), "label": text, "=note": f" {text}"}
+        for n, text in enumerate(texts)
+    ]
+    export = shardmill.inspect(build(rows, tmp_path / "a").path, export=tmp_path / "files").export
+    cells = {cell for row in manifest_of(export) for item in row.items() for cell in item}
+    assert {cell for cell in cells if cell.strip().startswith(tuple("=+-@\uff1d"))} == {"-1"}
+    again = build(export.manifest, tmp_path / "b", path_column="path")
+    found = [(r.labels, r.columns["=note"]) for r in shardmill.open(again.path).records()]
+    assert sorted(found) == sorted(([text], f" {text}") for text in texts)
 
 
 def test_a_dataset(built, cli):

@@ -45,3 +45,11 @@ def test_rows_survive_being_joined_shuffled_cut_and_sent(parts, chance):
     sent = pickle.loads(pickle.dumps(Batch(table.take(order), None, [])[start:]))
     assert list(map(exactly, to_rows(sent.table))) == [exactly(rows[n]) for n in order[start:]]
     assert list(map(exactly, to_rows(table[start:]))) == list(map(exactly, rows[start:]))
+
+
+def test_boxes_without_an_area_are_joined_to_rows_of_another_type():
+    sized = Row("a", 1, objects=Objects((), (4, 3)))
+    boxed = Row("b", 2, objects=Objects((Box("cat", 0, 0, 1, 1),) * 2))
+    table = pa.concat_tables(map(to_table, [[sized], [boxed]]), promote_options="permissive")
+    table.validate(full=True)
+    assert to_rows(table.take([1, 0])) == [boxed, sized]

@@ -179,6 +179,11 @@ def test_a_list_may_name_images_beyond_the_sample(lay):
     assert plan("data out").splits == (15, 0, 15)
 
 
+def test_an_empty_export_beside_unlabelled_images_is_a_doubt(lay):
+    lay(each("a{}.jpg") | {"project-7.json": ""})
+    assert "project-7.json may hold the labels" in refusal("data out")[0]
+
+
 def test_a_flag_that_does_nothing_says_so(lay):
     lay(CLASSES | {"m.csv": rows("file,label", lambda n, name: name[:3])})
     assert "--delimiter changes nothing" in plan("data out --delimiter ';'").warnings

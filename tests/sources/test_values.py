@@ -158,3 +158,10 @@ def test_tables_of_pixels(read, write, header, row):
     found = read(write("m.csv", header + "\n".join(lines)))
     assert np.array_equal(found.images, PIXELS) and list(found.labels.values()) == [("0",), ("1",)]
     assert found.rejected == [(3 + bool(header), "bad_row")]
+
+
+def test_pixel_columns_go_by_their_numbers(read, write):
+    order = sorted(range(64), key=str)
+    lines = [[f"pixel{n}" for n in order], *(image.ravel()[order] for image in PIXELS)]
+    text = "\n".join(f"{n or 'label'},{','.join(map(str, line))}" for n, line in enumerate(lines))
+    assert np.array_equal(read(write("m.csv", text)).images, PIXELS)

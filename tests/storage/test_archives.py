@@ -225,11 +225,12 @@ def test_a_folder_that_is_named_like_an_archive_stays_one(tmp_path):
 
 
 def read_elsewhere(archive, **environment):
-    """Reads a member in another process, after the archive's bytes are gone."""
-    status = archive.stat()
-    archive.write_bytes(bytes(status.st_size))
-    os.utime(archive, ns=(status.st_atime_ns, status.st_mtime_ns))
-    code = f"from shardmill.storage import locate; print(locate('{archive}!/a').read_bytes())"
+    """Reads a member in another process, which ends if it opens the archive."""
+    code = (
+        "import os, sys; from shardmill.storage import locate;"
+        f"sys.addaudithook(lambda e, on: e == 'open' and on[0] == '{archive}' and os._exit(1));"
+        f"print(locate('{archive}!/a').read_bytes())"
+    )
     command = [sys.executable, "-c", code]
     return subprocess.check_output(command, env=os.environ | environment, text=True).strip()
 

@@ -25,7 +25,7 @@ from shardmill.inspecting.pixels import Features, parse_shape
 from shardmill.inspecting.record import Record, RecordFormat
 from shardmill.model.errors import DataError, EnvironmentFailure
 from shardmill.model.findings import Finding
-from shardmill.records.example import parse_typed_example
+from shardmill.records.example import LARGEST_FOREIGN_RECORD, parse_foreign_example
 from shardmill.records.features import Feature, Schema
 from shardmill.records.framing import OVERHEAD, DamagedRecord, read_records
 
@@ -156,11 +156,11 @@ def _scan(file: RecordFile) -> Iterator[Scanned | Finding]:
     number = 0
     try:
         with open_records(file.location, file.compression) as opened:
-            for offset, serialized in read_records(opened):
+            for offset, serialized in read_records(opened, LARGEST_FOREIGN_RECORD):
                 try:
-                    features = parse_typed_example(serialized)
-                except ValueError:
-                    raise DamagedRecord(offset, "the record is not a tf.train.Example") from None
+                    features = parse_foreign_example(serialized)
+                except ValueError as error:
+                    raise DamagedRecord(offset, str(error)) from None
                 yield Scanned(file, number, offset, len(serialized) + OVERHEAD, features)
                 number += 1
     except DamagedRecord as damage:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from shardmill.model.annotations import Fault, Problem
 from shardmill.model.errors import UsageError
@@ -26,7 +27,7 @@ from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.doubts import Choice, Unsettled, left_out_images
 from shardmill.sources.paths.files import File, split_named
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, are_fractions
+from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, are_fractions, is_class_id
 from shardmill.sources.tables.cells import to_bytes
 from shardmill.storage import Location
 
@@ -99,7 +100,7 @@ def _label_whole_images(
     source.has_labels, source.heeded = any(coco.labels for coco in files), {"multi_label"}
     source.label_type = "class" if source.has_labels else None
     ids = {(name, key) for coco in files for key, name in coco.categories.items()}
-    usable = all(key.isdecimal() and int(key[:9]) < MAX_CLASS_ID for _, key in ids)
+    usable = all(is_class_id(key) for _, key in ids)
     if usable and len(dict(ids)) == len({key for _, key in ids}) == len(ids) > 0:
         source.classes = LabelMap.from_ids({name: int(key) for name, key in ids})
     for coco in files:
@@ -180,7 +181,7 @@ def _number_classes(files: list[CocoFile], source: OpenedSource) -> LabelMap:
         _tell_apart(coco, source)
         everything.update(coco.categories.values())
         for key, name in coco.categories.items():
-            if key.isdecimal() and len(key) < 10 and int(key) < MAX_CLASS_ID:
+            if is_class_id(key):
                 usable &= ids.setdefault(name, int(key)) == int(key)
             else:
                 usable = False
@@ -218,9 +219,11 @@ def _rows(
         for image in part.coco.images:
             folders_of[image.name].add(part.folder)
     for part in parts:
-        names_of = defaultdict(set)
-        for image in part.coco.images:
-            names_of[image.key].add(image.name)
+        # Of the entries with one id, the number of the first with each name, and all their sizes.
+        names_of, sizes_of = defaultdict[str, dict[str, int]](dict), defaultdict(set)
+        for number, image in enumerate(part.coco.images, 1):
+            names_of[image.key].setdefault(image.name, number)
+            sizes_of[image.key].add(image.size if has_boxes else None)
         categories = list(part.coco.used)
         for number, (image, file) in enumerate(zip(part.coco.images, part.files, strict=True), 1):
             shared = len(folders_of[image.name]) > 1
@@ -228,10 +231,17 @@ def _rows(
             if not image.name or not image.key:
                 detail = f"image {number} of {part.name} lacks its 'id' or its 'file_name'"
                 yield Rejection(row_id or f"image {image.key}", number, Reason.BAD_ROW, detail)
-            elif len(names_of[image.key]) > 1:
-                others = listing(sorted(names_of[image.key] - {image.name}), 3)
+            elif len(names := names_of[image.key]) > 1:
+                first = (name for name in islice(names, 4) if name != image.name)
+                others = listing(first, 3, len(names) - 1)
                 detail = f"{others} has the same image id {image.key} in {part.name}"
                 yield Rejection(row_id, number, Reason.BAD_ANNOTATION, detail)
+            elif len(sizes_of[image.key]) > 1:
+                detail = f"{part.name} lists it several times, with different sizes"
+                yield Rejection(row_id, number, Reason.ROW_CONFLICT, detail)
+            elif names[image.name] != number:  # said here, so that its boxes are not made again
+                detail = f"repeats row {names[image.name]}"
+                yield Rejection(row_id, number, Reason.REPEATED_ROW, detail)
             else:
                 row = Row(row_id, number, filename=image.name, split=part.split)
                 row.image = (file.location if file else part.folder / image.name).path

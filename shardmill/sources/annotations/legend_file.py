@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from shardmill.imaging.legend import with_legend
 from shardmill.options.source import SourceOptions
+from shardmill.sources.annotations.legend_table import has_header, table_entries
 from shardmill.sources.annotations.yolo_config import load_yaml
 from shardmill.sources.encoding import read_text
 from shardmill.sources.paths.names import is_image_name, suffix_of, words
@@ -90,6 +91,9 @@ def _entries(file: Location, options: SourceOptions) -> Iterator[_Entry]:
     if suffix in ("yaml", "yml"):
         return _of_structure(load_yaml(file, options, strict=False), whole=bool(options.legend))
     text, stored = read_text(file, options.text_encoding), None
+    if suffix != "json" and has_header(text):
+        found = table_entries(file, options)
+        return (_Entry(class_name(name), n, colour) for name, n, colour in found if (n or 0) >= 0)
     if suffix != "json":
         return _of_lines(text)
     with suppress(ValueError, RecursionError):
@@ -101,8 +105,9 @@ def _of_lines(text: str) -> Iterator[_Entry]:
     """Reads a name on each line, with its id, its colour or both, in any order."""
     lines = filter(None, map(str.strip, text.splitlines()))
     entries = [_entry(line) for line in lines if not line.startswith("#") or _HEX.match(line)]
-    has_header = bool(entries) and entries[0].is_bare and not all(e.is_bare for e in entries)
-    return (entry for entry in entries[has_header:] if entry.name)
+    # Lines without a number above the first that has one are titles.
+    start = next((place for place, entry in enumerate(entries) if not entry.is_bare), 0)
+    return (entry for entry in entries[start:] if entry.name.strip("`"))
 
 
 def _entry(line: str) -> _Entry:

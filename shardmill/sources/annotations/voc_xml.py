@@ -23,6 +23,8 @@ from shardmill.sources.tables.boxes.values import (
 )
 from shardmill.storage import Location
 
+_MOST_TAGS = 2_000_000  # opening and closing ones
+
 
 @dataclass(frozen=True, slots=True)
 class VocFile:
@@ -64,6 +66,8 @@ def _parse(file: Location, encoding: str | None) -> Element:
         text = xml_text(read_annotation(file), file.name, encoding)
     except NotText as error:
         raise Rejected(Reason.BAD_ANNOTATION, str(error)) from None
+    if text.count("<") > _MOST_TAGS:
+        raise Rejected(Reason.BAD_ANNOTATION, f"{file.name} has over {_MOST_TAGS:,} tags")
     try:
         root: Element = ElementTree.fromstring(text)
     except DefusedXmlException:

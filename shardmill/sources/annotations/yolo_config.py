@@ -11,9 +11,10 @@ import yaml
 
 from shardmill.model.errors import UsageError
 from shardmill.model.splits import STANDARD_SPLITS
+from shardmill.model.text import shown
 from shardmill.options.source import SourceOptions
 from shardmill.sources.doubts import Choice, Unsettled
-from shardmill.sources.encoding import NotText, read_lines, read_text
+from shardmill.sources.encoding import read_lines, read_text
 from shardmill.sources.paths.files import (
     IMAGE_FOLDERS,
     endings,
@@ -23,10 +24,11 @@ from shardmill.sources.paths.files import (
 )
 from shardmill.sources.paths.look import FirstLook, Glance
 from shardmill.sources.paths.names import role_of, suffix_of
-from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, class_name
+from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, class_name, is_class_id
 from shardmill.storage import Location
 
 _LARGEST_YAML = 4_000_000
+_LONGEST_PATH = 4096
 _USUAL_YAML = ("data.yaml", "dataset.yaml")
 _NAME_FILES = ("classes.txt", "_darknet.labels", "labels.txt", "_classes.txt")
 
@@ -104,11 +106,35 @@ def load_yaml(file: Location, options: SourceOptions, *, strict: bool) -> Any:
         return None
     try:
         # This loader leaves all as text, so that classes named `no`, `null` or `007` stay so.
-        return yaml.load(read_text(file, options.text_encoding), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, NotText) as error:
+        stored = yaml.load(read_text(file, options.text_encoding), yaml.BaseLoader)
+        _check_expanded_size(stored)
+        return stored
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         if strict:
-            raise UsageError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+            cause = " ".join(str(error).split())
+            if isinstance(error, OverflowError) or cause.startswith("chr()"):
+                cause = "a \\U in it names no character. Put that text in single quotes."
+            raise UsageError(f"{file} is not valid YAML: {cause}") from None
         return None
+
+
+def _check_expanded_size(stored: Any) -> None:
+    left, waiting = _LARGEST_YAML, [stored]
+    while waiting:
+        value = waiting.pop()
+        if (left := left - len(value or "") - 1) < 0:
+            raise ValueError(f"its aliases expand to over {_LARGEST_YAML:,} characters.")
+        if isinstance(value, dict | list):
+            waiting += [*value, *value.values()] if isinstance(value, dict) else value
+
+
+def _path(file: Location, key: str, text: str) -> str:
+    if len(text) > _LONGEST_PATH or "\0" in text:
+        raise UsageError(
+            f"{file}: {key!r} has {shown(text)}, which is no path. Give one of at most "
+            f"{_LONGEST_PATH:,} characters."
+        )
+    return plain_path(text)
 
 
 def _read_yaml(file: Location, options: SourceOptions, *, strict: bool) -> YoloConfig | None:
@@ -121,10 +147,10 @@ def _read_yaml(file: Location, options: SourceOptions, *, strict: bool) -> YoloC
     config.names = _names(file, stored.get("names"), options.text_encoding)
     for key, value in stored.items():
         paths = [p for p in (value if isinstance(value, list) else [value]) if isinstance(p, str)]
-        paths = [plain_path(path) for path in paths if path.lower() not in ("", "null", "~")]
+        paths = [path for path in dict.fromkeys(paths) if path.lower() not in ("", "null", "~")]
         if paths and (split := STANDARD_SPLITS.get(key.lower())):
-            config.splits.setdefault(split, []).extend(paths)
-    stated = plain_path(stored["path"]) if isinstance(stored.get("path"), str) else ""
+            config.splits.setdefault(split, []).extend(_path(file, key, path) for path in paths)
+    stated = _path(file, "path", stored["path"]) if isinstance(stored.get("path"), str) else ""
     config.root = _root(file.parent, stated, [p for paths in config.splits.values() for p in paths])
     return config
 
@@ -166,10 +192,12 @@ def _names(file: Location, stored: Any, encoding: str | None) -> dict[int, str]:
     if isinstance(stored, list):
         stored = {str(index): name for index, name in enumerate(stored)}
     if not isinstance(stored, dict) or not all(
-        key.isdecimal() and int(key[:9]) < MAX_CLASS_ID and isinstance(name, str)
-        for key, name in stored.items()
+        is_class_id(key) and isinstance(name, str) for key, name in stored.items()
     ):
-        raise UsageError(f"{file}: 'names' must be a list of names, or lines such as '0: person'.")
+        raise UsageError(
+            f"{file}: 'names' must be a list of names, or lines such as '0: person' with numbers "
+            f"below {MAX_CLASS_ID:,}."
+        )
     return _distinct({int(key): class_name(name) or key for key, name in stored.items()})
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from shardmill.model.annotations import Box, Fault
+from shardmill.model.annotations import MOST_BOXES, Box, Fault
 from shardmill.model.keypoints import NO_POINT
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.sources.annotations.outlines import polygons
@@ -50,7 +50,7 @@ def read_yolo(
     Raises `Rejected` if it has lines and none is YOLO's, so that it cannot pass for a negative.
     """
     result = YoloFile()
-    for place, line in enumerate(annotation_text(file, encoding).splitlines(), 1):
+    for place, line in enumerate(_lines(file, encoding), 1):
         line = line.strip(" \t\x1a\0")
         if not line or line.startswith("#"):
             continue
@@ -81,7 +81,7 @@ def pose_in(files: Iterable[Location], encoding: str | None, least: int) -> Pose
     lines = []
     for file in files:
         with suppress(Rejected, ValueError):
-            fields = (_fields(line) for line in annotation_text(file, encoding).splitlines())
+            fields = (_fields(line) for line in _lines(file, encoding))
             lines += [list(map(number, own[1:])) for own in fields if len(own) > 6]
     if len({len(values) for values in lines}) != 1:
         return None
@@ -90,6 +90,14 @@ def pose_in(files: Iterable[Location], encoding: str | None, least: int) -> Pose
         return Pose(after // 3, 3)
     inside = len(lines) >= least and all(_holds(values[:4], values[4:]) for values in lines)
     return Pose(after // 2, 2) if inside else None
+
+
+def _lines(file: Location, encoding: str | None) -> list[str]:
+    lines = annotation_text(file, encoding).splitlines()
+    if (filled := len(lines) - lines.count("")) > MOST_BOXES:
+        detail = f"{file.name} has {filled:,} lines; the limit is {MOST_BOXES:,} objects"
+        raise Rejected(Reason.BAD_ANNOTATION, detail)
+    return lines
 
 
 def _points(values: list[float], pose: Pose) -> tuple[float, ...]:

@@ -40,6 +40,7 @@ _LIST_WORDS = {
     "set",
     "eval",
 }
+_TABLE_SUFFIXES = ("json", "jsonl", "xml", "csv", "tsv")  # An empty one is a failed export.
 _BOX_FORMS = ("xyxy", "xywh", "cxcywh")
 _LABEL_NAME = re.compile(r"label|annot|truth|target|solution|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 _LABELS, _SPLITS = "may hold the labels, and is not read", "looks like the splits, and is not read"
@@ -130,6 +131,7 @@ class Accounts:
         is_named = _is_named_like_labels(mention) and not self._is_short(mention)
         is_label = is_named or suffix_of(name) in OPAQUE_SUFFIXES or mention.names_images
         is_label |= any(role_of(folder) in ("labels", "masks") for folder in mention.file.folders)
+        is_label |= suffix_of(name) in _TABLE_SUFFIXES and not file_start(mention.file.location, 1)
         is_rival = is_named and mention.names_images and self._is_tree
         if (
             is_split

@@ -27,6 +27,7 @@ MASK_FOLDERS = frozenset(
     {"masks", "mask", "segmentationclass", "segmentationclassaug", "segmentationobject", "ann_dir"}
 )
 ROLE_FOLDERS = IMAGE_FOLDERS | ANNOTATION_FOLDERS | MASK_FOLDERS
+_DEEPEST = 64  # folders of a path that may lie within a dataset
 _SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+)[_-]?(?:\d{4}|data|set|images|labels|masks)?")
 
 
@@ -141,7 +142,8 @@ def grouped(files: Iterable[File], key: Callable[[File], str]) -> dict[str, list
 def endings(path: str) -> Iterator[str]:
     """Yields `a/b/c`, `b/c` and `c`: what is left of a path from another machine that may fit."""
     parts = [part for part in path.split("/") if part not in ("", ".", "..")]
-    return ("/".join(parts[start:]) for start in range(len(parts)))
+    starts = range(len(parts))
+    return ("/".join(parts[start:]) for start in (*starts[:1], *starts[1:][-_DEEPEST:]))
 
 
 def followed(folder: Location, path: str) -> Location | None:

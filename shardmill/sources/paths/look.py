@@ -95,7 +95,8 @@ class FirstLook:
     @cached_property
     def images(self) -> list[File]:
         """The first images of each folder that was seen."""
-        self._is_whole &= all(len(seen.images) <= _CLASS_ENTRIES for seen in self.everywhere)
+        if any(len(seen.images) > _CLASS_ENTRIES for seen in self.everywhere):
+            self._is_whole = False
         return [f for seen in self.everywhere for f in seen.named(seen.images[:_CLASS_ENTRIES])]
 
     @cached_property

@@ -21,7 +21,7 @@ from shardmill.model.rows import ImageRef, Row
 from shardmill.model.splits import canonical_split
 from shardmill.model.text import printable
 from shardmill.records import features as keys
-from shardmill.records.example import parse_typed_example
+from shardmill.records.example import LARGEST_FOREIGN_RECORD, parse_foreign_example
 from shardmill.records.framing import OVERHEAD, DamagedRecord, read_record
 from shardmill.sources.base import MOST_LABELS, Item, Remarks
 from shardmill.sources.paths.fingerprints import in_place
@@ -86,7 +86,7 @@ class RecordReader:
             for number in count():
                 place, row = f"{file.name}, record {number}", file.before + number + 1
                 try:
-                    if (content := read_record(stream, offset)) is None:
+                    if (content := read_record(stream, offset, LARGEST_FOREIGN_RECORD)) is None:
                         break
                 except DamagedRecord as damage:
                     if damage.length is None:
@@ -127,9 +127,9 @@ class RecordReader:
 
     def _features(self, content: bytes) -> dict[str, list[Any]]:
         try:
-            typed = parse_typed_example(content)
-        except ValueError:
-            raise Rejected(Reason.BAD_ROW, "it is not a tf.train.Example") from None
+            typed = parse_foreign_example(content)
+        except ValueError as error:
+            raise Rejected(Reason.BAD_ROW, str(error)) from None
         for key, (dtype, values) in typed.items():
             if key not in self.dtypes and key in _NEVER_COLUMNS and values:
                 raise UsageError(

@@ -12,6 +12,7 @@ import math
 import posixpath
 import re
 import warnings
+from functools import lru_cache
 from typing import Any
 
 from shardmill.model.rejections import Reason, Rejected
@@ -194,6 +195,7 @@ def path_of(cell: Any) -> str:
     return path
 
 
+@lru_cache(1 << 14)
 def fold(name: str) -> str:
     """Returns a column's name without what people vary: case, spaces and punctuation."""
     return re.sub(r"[\s_./\[\]-]+", "", name.casefold())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,7 +24,7 @@ from shardmill.sources.tables.lines import Span
 from shardmill.sources.tables.roles import NO_SPLIT, Roles
 from shardmill.sources.tables.table import Cells
 
-MOST_COLUMNS = 10_000
+MOST_COLUMNS, _MANY_COLUMNS = 10_000, 200
 _WITHHELD = ("-1",)
 
 
@@ -100,12 +100,16 @@ class RowReader:
         fill, before = self._claim.fill, 0
         for excerpt in excerpts:
             line, before = 0, before if excerpt.before is None else excerpt.before
+            is_counted = excerpt.file.table.once
             for line, record in excerpt.file.table.records(excerpt.span):
                 try:
                     if isinstance(record, Rejected):
                         raise record
                     if not self._known.issuperset(record):
                         record = self.with_new_columns(record)
+                        if len(self._known) > _MANY_COLUMNS and not is_counted:
+                            is_counted = True  # ahead of the rows, each of which would have all
+                            self._check_keys({k for r in self.examples(excerpt) for k in r})
                     row = self._row(record, before + line, excerpt, remarks)
                     problems = list(fill(record, row)) if fill else ()
                 except Rejected as error:
@@ -225,14 +229,17 @@ class RowReader:
         }
         if new := [key for key in record if key not in self._known]:
             self._table.columns += tuple(new)
-            if len(self._table.columns) > MOST_COLUMNS:
-                raise UsageError(
-                    f"{self._table.name} has over {MOST_COLUMNS:,} different keys. "
-                    "Give every row the same keys, with what varies as their values."
-                )
+            self._check_keys(self._table.columns)
             self.roles.detect_by_name()
             self._apply_roles()
         return record
+
+    def _check_keys(self, keys: Sized) -> None:
+        if len(keys) > MOST_COLUMNS:
+            raise UsageError(
+                f"{self._table.name} has over {MOST_COLUMNS:,} different keys. "
+                "Give every row the same keys, with what varies as their values."
+            )
 
     def _rejection(
         self, record: object, error: Rejected, excerpt: Excerpt, line: int, row: int

@@ -178,6 +178,15 @@ def test_one_stray_byte_is_named_and_the_encoding_can_be_given(tmp_path):
     [
         ("label_colors.txt", "0 0 255\tTraffic light\n255 0 0\tcar"),
         ("class_dict.csv", "name,r,g,b\nTraffic light, 0, 0, 255\ncar, 255, 0, 0"),
+        (
+            "class_dict.csv",
+            "sep=;\nClasses of 2024\nb;g;r;name\n255;0;0;Traffic light\n0;0;255;car",
+        ),
+        (
+            "classes.csv",
+            "name,note,r,g,b\nTraffic light,lamp 3,0,0,255\ncar,x,255.0,0,0\nTotal,,255,0,255",
+        ),
+        ("classes.tsv", "color\tid\tlabel\n(255, 0, 0)\t2\tcar\n0000ff\t1\tTraffic light"),
         ("classes.json", {"Traffic light": "#0000FF", "car": [255, 0, 0]}),
         ("palette.txt", "2 car #ff0000\n1 Traffic light #0000ff"),
         (
@@ -194,6 +203,14 @@ def test_legends(tmp_path, name, legend, suffix):
     write(tmp_path, {"images/a.jpg": None, f"masks/a.{suffix}": mask, name: legend})
     found = plan(f"{tmp_path} out")
     assert (found.classes, found.values("a.jpg")) == (["Traffic light", "car"], {0, 2})
+
+
+def test_a_legend_keeps_digits_in_names_and_refuses_what_is_no_colour(tmp_path):
+    mask, legend = Image.new("RGB", (200, 100), "red"), "name,r,g,b\nzone 1,0,0,255\nzone 2,255,0,0"
+    write(tmp_path, {"images/a.jpg": None, "masks/a.png": mask, "classes.csv": legend})
+    assert plan(f"{tmp_path} out").classes == ["zone 1", "zone 2"]
+    write(tmp_path, {"classes.csv": legend + "\nzone 3,NaN,0,0"})
+    assert "classes.csv, line 4: r is 'NaN'" in refusal(f"{tmp_path} out")[0]
 
 
 def test_runs_of_several_rows_and_classes_make_one_mask(tmp_path):

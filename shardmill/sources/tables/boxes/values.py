@@ -56,6 +56,10 @@ def class_name(value: object) -> str:
     return row_id("" if value is None else str(value)).strip("\0").strip()
 
 
+def is_class_id(text: str) -> bool:
+    return text.isdecimal() and len(text) < 100 and int(text) < MAX_CLASS_ID
+
+
 def stated_size(width: object, height: object) -> tuple[int, int] | None:
     """Returns the size that an annotation claims; None for 0x0 or for what is no size."""
     try:

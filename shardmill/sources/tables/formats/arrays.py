@@ -31,6 +31,11 @@ def read_npz(file: Location, options: SourceOptions) -> Table:
         with open_bytes(file) as stream:
             loaded = np.load(stream, allow_pickle=False)
             arrays = {"image": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except MemoryError as error:
+        raise UsageError(
+            f"{file} claims arrays that do not fit in memory ({error}). If it is not damaged, "
+            "save it as several files, and give a glob of them."
+        ) from None
     except (ValueError, zipfile.BadZipFile, zlib.error) as error:
         cause = "it holds Python objects" if "pickle" in str(error) else str(error)
         raise UsageError(

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from shardmill.inspecting.safe_csv import MARK, unescaped
 from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.source import SourceOptions
@@ -15,7 +16,7 @@ from shardmill.sources.tables.formats import vertex
 from shardmill.sources.tables.formats.grid import grid_table, names_image
 from shardmill.sources.tables.formats.path_list import is_list, list_table
 from shardmill.sources.tables.lines import MAX_LINE, Span, TextFile
-from shardmill.sources.tables.table import Table
+from shardmill.sources.tables.table import Cells, Table, mapped
 from shardmill.storage import Location
 
 _DELIMITERS = "\t;,|"  # of two that fit as well, the first is the less likely to be in a value
@@ -40,7 +41,13 @@ def read_delimited(location: Location, options: SourceOptions, may_be_list: bool
     )
     if delimiter not in ",\t":
         table.detected["delimiter"] = repr(delimiter)
+    if MARK in table.columns:  # `inspect --export` wrote it
+        return mapped(table, [unescaped(name) for name in table.columns if name != MARK], _as_typed)
     return table
+
+
+def _as_typed(record: Cells) -> Cells:
+    return {unescaped(name): unescaped(cell) for name, cell in record.items() if name != MARK}
 
 
 def _allow_long_cells() -> None:

@@ -10,12 +10,14 @@ from itertools import islice
 from typing import Any
 
 from shardmill.model.errors import UsageError
+from shardmill.model.text import byte_size
 from shardmill.options.source import SourceOptions
 from shardmill.sources.tables.lines import Span, open_bytes
 from shardmill.sources.tables.table import Numbered, Table, sample_of
 from shardmill.storage import Location
 
-_BATCH_BYTES = 8_000_000
+_BATCH_BYTES, _FEWEST_ROWS = 8_000_000, 64
+_MOST_EXPANSION, _FREE_BYTES, _FREE_FOR_A_ROW = 100, 256_000_000, 100_000
 
 
 @contextmanager
@@ -27,6 +29,10 @@ def _opened(location: Location) -> Iterator[Any]:
         try:
             # With a buffer, a row group is streamed instead of being read whole.
             yield pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        except MemoryError:
+            raise UsageError(
+                f"A few rows of {location} do not fit in memory. Keep large values in files."
+            ) from None
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
             raise UsageError(
                 f"{location} cannot be read as Parquet: {str(error).strip().rstrip('.')}. "
@@ -36,12 +42,27 @@ def _opened(location: Location) -> Iterator[Any]:
 
 def _records(location: Location, span: Span) -> Iterator[Numbered]:
     with _opened(location) as file:
-        groups = range(span.start, file.num_row_groups)
-        size = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
-        rows = min(max(_BATCH_BYTES * file.metadata.num_rows // max(size, 1), 1), 4096)
-        batches = file.iter_batches(rows, groups, use_threads=False)
+        batches = _batches(location, file, span.start)
         records = (record for batch in batches for record in batch.to_pylist())
         yield from enumerate(islice(records, span.length), span.before + 1)
+
+
+def _batches(location: Location, file: Any, start: int) -> Iterator[Any]:
+    """A value that rows share is stored once, so the stored size says little of theirs."""
+    groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+    size = max(sum(group.total_byte_size for group in groups), 1)
+    largest = max([1, *(group.total_byte_size for group in groups)])
+    rows = min(max(_BATCH_BYTES * file.metadata.num_rows // size, 1), 4096)
+    rows = min(rows, max(_FREE_BYTES // largest, _FEWEST_ROWS))
+    left = _FREE_BYTES + _MOST_EXPANSION * size
+    for batch in file.iter_batches(rows, range(start, len(groups)), use_threads=False):
+        if (left := left - batch.nbytes + _FREE_FOR_A_ROW * len(batch)) < 0:
+            raise UsageError(
+                f"The rows of {location} expand to over {_MOST_EXPANSION} times its "
+                f"{byte_size(size)}, because they repeat a large value. Keep that in a file, and "
+                "its name in the column."
+            )
+        yield batch
 
 
 def read_parquet(location: Location, options: SourceOptions) -> Table:

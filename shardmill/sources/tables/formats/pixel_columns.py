@@ -24,6 +24,10 @@ def _shape(values: int) -> tuple[int, ...] | None:
     return None
 
 
+def _place(column: str) -> list[float]:
+    return [float(digits) for digits in re.findall(r"\d+", column)]
+
+
 def with_pixels_as_images(table: Table, options: SourceOptions) -> Table:
     """Returns the table with a column `image` in place of its pixels, or as it is."""
     first = table.sample[0] if table.sample else {}
@@ -31,7 +35,7 @@ def with_pixels_as_images(table: Table, options: SourceOptions) -> Table:
         return table
     if any(isinstance(cell, str) and is_image_name(cell) for cell in first.values()):
         return table
-    columns = [column for column in table.columns if _PIXEL.fullmatch(column)]
+    columns = sorted(filter(_PIXEL.fullmatch, table.columns), key=_place)
     if not table.has_header and not columns:
         columns = list(table.columns) if _shape(len(table.columns)) else _beside_label(table)
     shape = _shape(len(columns))
