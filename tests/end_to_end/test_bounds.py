@@ -20,7 +20,7 @@ OUTCOMES = {
     bounds.padded_class_id: (2, "numbers below 100,000"),
     bounds.long_yaml_path: (2, "at most 4,096 characters"),
     bounds.aliased_yaml_path: (2, "aliases expand to over"),
-    bounds.aliased_yaml_path_within_the_limit: (2, "data.yaml"),
+    bounds.aliased_yaml_path_within_the_limit: (0, "Warning: 'a/a/"),
     bounds.yaml_escape: (2, "names no character"),
     bounds.many_yolo_boxes: (0, "500,000 lines; the limit is 100,000"),
     bounds.nested_xml: (0, "over 2,000,000 tags"),

@@ -38,7 +38,7 @@ def test_an_export_has_no_formula_and_builds_the_same_text(tmp_path):
     cells = {cell for row in manifest_of(export) for item in row.items() for cell in item}
     assert {cell for cell in cells if cell.strip().startswith(tuple("=+-@\uff1d"))} == {"-1"}
     again = build(export.manifest, tmp_path / "b", path_column="path")
-    found = [(r.labels, r.columns["=note"]) for r in shardmill.open(again.path).records()]
+    found = [(r.labels, r.columns["=note"]) for r in shardmill.open(again.path)]
     assert sorted(found) == sorted(([text], f" {text}") for text in texts)
 
 
