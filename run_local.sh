@@ -8,6 +8,7 @@
 #   ./run_local.sh test-consumers            the tests with PyTorch, Grain, datasets and KerasHub
 #   ./run_local.sh lint                      ruff, mypy and the import rules
 #   ./run_local.sh compare-release [CASE...] the same builds with the last release and with this tree
+#   ./run_local.sh fuzz [PARSER...]          ten minutes of atheris on each parser; Linux on x86-64
 #
 # Set PYTHON to choose the interpreter (3.11 or newer).
 set -euo pipefail
@@ -55,9 +56,9 @@ prepare() {
 
 case ${1:-} in
   -h | --help)
-    sed -n '2,12s/^# \{0,1\}//p' "${BASH_SOURCE[0]}"
+    sed -n '2,13s/^# \{0,1\}//p' "${BASH_SOURCE[0]}"
     ;;
-  test | test-cluster | test-consumers | lint | compare-release)
+  test | test-cluster | test-consumers | lint | compare-release | fuzz)
     # SOURCE may well be a folder called test: then an OUTPUT follows that is none of our tests.
     if [ $# -ge 2 ] && [ -d "$1" ] && [[ $2 != -* && $2 != tests* ]]; then
       exec "${BASH_SOURCE[0]}" "./$1" "${@:2}"
@@ -69,6 +70,7 @@ case ${1:-} in
       test-cluster) exec bash tests/cluster/run.sh "${@:2}" ;;
       test-consumers) exec bash tests/consumers/run.sh "${@:2}" ;;
       compare-release) exec "$bin/python" -m tests.released.compare "${@:2}" ;;
+      fuzz) install fuzz && exec "$bin/python" -m tests.fuzz "${@:2}" ;;
       lint) "$bin/ruff" check . && "$bin/ruff" format --check . && "$bin/mypy" && "$bin/lint-imports" ;;
     esac
     ;;

@@ -1,4 +1,4 @@
-"""Makes archives, with the standard library's writers, and files of records."""
+"""Makes archives, with the standard library's writers, workbooks and files of records."""
 
 import io
 import struct
@@ -52,3 +52,37 @@ def write_records(file, examples, compress=bytes):
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(compress(framed))
     return file
+
+
+def workbook(**sheets):
+    """Returns an .xlsx file with inline text."""
+    main = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    links = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+    def cell(value):
+        is_text = isinstance(value, str)
+        return (
+            f'<c t="inlineStr"><is><t>{value}</t></is></c>' if is_text else f"<c><v>{value}</v></c>"
+        )
+
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as book:
+        names = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
+        book.writestr(
+            "xl/workbook.xml",
+            f'<workbook xmlns="{main}" xmlns:r="{links}"><sheets>{names}</sheets></workbook>',
+        )
+        link = '<Relationship Id="{0}" Type="{1}/{2}" Target="{3}"/>'.format
+        targets = "".join(link(n, links, "worksheet", f"worksheets/{n}.xml") for n in sheets)
+        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{targets}</Relationships>")
+        start = link("b", links, "officeDocument", "xl/workbook.xml")
+        book.writestr(
+            "_rels/.rels",
+            f"<Relationships>{start}</Relationships>",
+        )
+        for name, rows in sheets.items():
+            data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            book.writestr(
+                f"xl/worksheets/{name}.xml",
+                f'<worksheet xmlns="{main}"><sheetData>{data}</sheetData></worksheet>',
+            )
+    return file.getvalue()

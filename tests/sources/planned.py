@@ -4,8 +4,6 @@ import argparse
 import io
 import re
 import shlex
-import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 
@@ -41,7 +39,7 @@ class Planned:
     rows: list
     rejected: list
     warnings: str
-    image: object
+    spec: object
 
     def row(self, ending):
         (row,) = [
@@ -71,7 +69,7 @@ class Planned:
         row = self.row(ending)
         data = locate(row.mask).read_bytes() if isinstance(row.mask, str) else row.mask
         with Image.open(row.image) as image:
-            stored = prepare_mask(data, fit_geometry(image.size, None, "pad"), 1, self.image)
+            stored = prepare_mask(data, fit_geometry(image.size, None, "pad"), 1, self.spec.image)
         return np.asarray(Image.open(io.BytesIO(stored)))
 
     def values(self, ending):
@@ -84,13 +82,14 @@ class Planned:
 
 def plan(command):
     """Takes a whole command, as a refusal prints it, or the words after `shardmill build`."""
-    *before, command = command.split(" && ")
-    for step in before:
-        subprocess.run([sys.executable, *shlex.split(step)[1:]], check=True, capture_output=True)
     args = _PARSER.parse_args(shlex.split(command.removeprefix("shardmill build ")))
     options = BuildOptions.from_flat({k: v for k, v in vars(args).items() if k in option_names()})
+    return plan_build(args.source, args.output, options)
+
+
+def plan_build(given, output, options):
     workers, reporter = Workers(), Reporter(quiet=True)
-    source = open_for(args.source, Output(locate(args.output)), options)
+    source = open_for(given, Output(locate(output)), options)
     with tempfile.TemporaryDirectory() as name:
         folder = locate(name)
         survey = read_source(source, options, workers, folder)
@@ -99,8 +98,9 @@ def plan(command):
         report_decisions(source, survey, decided, made.varying_columns, workers, folder, reporter)
         rows = [row for run in made.all_runs for row in to_rows(read_range([run], KeyRange()))]
         rejected = [(line.id, line.reason) for line in made.ledger.rejected_rows()]
+    spec = decided.spec(made.varying_columns)
     classes, warnings = list(decided.classes.label_map.ids), " ".join(reporter.warnings)
-    return Planned(source.task, source.format, classes, rows, rejected, warnings, decided.image)
+    return Planned(source.task, source.format, classes, rows, rejected, warnings, spec)
 
 
 def refusal(command):

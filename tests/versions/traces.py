@@ -1,11 +1,11 @@
 """Searching every byte under an OUTPUT, also where it is compressed or encoded."""
 
 import base64
-import gzip
 import html
 import io
 import json
 import re
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ def unpacked(data):
     """Yields the bytes of a file, and whatever lies packed in them."""
     yield data
     if data[:2] == b"\x1f\x8b":
-        yield gzip.decompress(data)
+        yield zlib.decompressobj(31).decompress(data)  # as much as there is of a cut file
     elif data[:4] == b"PAR1":
         yield repr(pq.read_table(pa.BufferReader(data)).to_pylist()).encode()
     elif data[:15].lower() == b"<!doctype html>" or b"<html" in data[:200]:
