@@ -48,7 +48,7 @@ class PathPattern:
                 after_label &= "/" not in piece
             elif piece in ("{{", "}}", "**/"):
                 parts.append("(?:[^/]+/)*" if piece == "**/" else re.escape(piece[0]))
-            elif field := _FIELD.fullmatch(piece):
+            elif (field := _FIELD.fullmatch(piece)) and (field[1] or "a").isidentifier():
                 name = field[1] or field[2]
                 parts.append(r"(?=\d)" * (numbered and after_label))
                 if name in self.fields:

@@ -75,7 +75,7 @@ def fuzz(parser, seconds):
             pass
         except Exception as error:  # noqa: BLE001  Any other is a finding.
             frames = traceback.extract_tb(error.__traceback__)
-            last = [frame for frame in frames if "/site-packages/" not in frame.filename][-1]
+            last = [frame for frame in frames if frame.filename.startswith(str(HOME.parent))][-1]
             found = (
                 home / f"finding-{Path(last.filename).stem}-{last.lineno}-{type(error).__name__}"
             )

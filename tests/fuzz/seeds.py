@@ -162,12 +162,12 @@ def images():
 def records():
     image = ("image/encoded", "bytes", [picture("PNG")])
     boxes = [(f"image/object/bbox/{c}", "float", [0.5]) for c in ("xmin", "ymin", "xmax", "ymax")]
-    sides = [(side, "int64", [n]) for side, n in (("height", 2), ("width", 2), ("depth", 3))]
+    sides = [(side, "int64", [n]) for side, n in (("height", 8), ("width", 8), ("depth", 1))]
     examples = [
         [image, ("image/class/label", "int64", [1]), ("image/class/text", "bytes", [b"cat"])],
         [image, *boxes, ("image/object/class/label", "int64", [1]), ("kg", "float", [1.5])],
-        [("image_raw", "bytes", [bytes(12)]), *sides, ("label", "int64", [3])],
-        [("image", "float", [0.5] * 12), *sides, ("id", "bytes", [b"a"])],
+        [("image_raw", "bytes", [bytes(64)]), *sides, ("label", "int64", [3])],
+        [("image", "float", [0.5] * 64), *sides, ("id", "bytes", [b"a"])],
     ]
     sound = frame(serialize_example(examples[0]))
     return [

@@ -20,7 +20,7 @@ def unpacked(data):
     yield data
     if data[:2] == b"\x1f\x8b":
         yield zlib.decompressobj(31).decompress(data)  # as much as there is of a cut file
-    elif data[:4] == b"PAR1":
+    elif data[:4] == data[-4:] == b"PAR1":
         yield repr(pq.read_table(pa.BufferReader(data)).to_pylist()).encode()
     elif data[:15].lower() == b"<!doctype html>" or b"<html" in data[:200]:
         yield html.unescape(data.decode()).encode()

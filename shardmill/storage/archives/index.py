@@ -70,7 +70,7 @@ class _Writer:
 
     def add(self, entry: Listed) -> None:
         path = unpacked_name(entry.name)
-        if path.count("/") > _DEEPEST or split_inside(path):
+        if path.count("/") > _DEEPEST or split_inside(path) or "\0" in path:
             raise unusable(self._file, f"has a file at {path[:200]}, where none can be", _UNPACK)
         if path and entry.member.held == Held.FOLDER:
             self._add_folder(path)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import lzma
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -18,6 +20,11 @@ from shardmill.sources.tables.lines import Span, open_bytes
 from shardmill.sources.tables.table import Numbered, Table, sample_of
 from shardmill.storage import Location
 
+# NumPy reads a header with Python's own parser, and passes on whatever that or `zipfile` raises.
+_DAMAGE = (
+    *(ValueError, TypeError, LookupError, OverflowError, SyntaxError, tokenize.TokenError),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError),
+)
 _ROLES = {
     **dict.fromkeys(("x", "images", "imgs", "data", "arr_0"), "image"),
     **dict.fromkeys(("y", "labels", "arr_1"), "label"),
@@ -36,7 +43,7 @@ def read_npz(file: Location, options: SourceOptions) -> Table:
             f"{file} claims arrays that do not fit in memory ({error}). If it is not damaged, "
             "save it as several files, and give a glob of them."
         ) from None
-    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         cause = "it holds Python objects" if "pickle" in str(error) else str(error)
         raise UsageError(
             f"{file} cannot be read as NumPy arrays: {cause}. "

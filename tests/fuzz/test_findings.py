@@ -1,0 +1,26 @@
+"""What the fuzzer has found: a seed, what was put in place of a part of it, and what is said."""
+
+import pytest
+
+from shardmill.model.errors import UsageError
+from tests.fuzz.targets import attempt, seeds_of
+
+REFUSED = [
+    ("tables", "m.npy", b"False, 'shape': (2, 8, 8), }", b" " * 28, "cannot be read as NumPy"),
+    ("jobs", "../job.toml", b"{label}", "{²}".encode(), "is no field"),
+    ("archives", "x.zip", b"cat/", b"c\0t/", "where none can be"),
+]
+
+
+def varied(parser, name, old, new, folder):
+    seeds = enumerate(seeds_of(parser))
+    number, seed = next((n, s) for n, s in seeds if s.name == name and old in s.content)
+    return attempt(parser, folder, number, seed.content.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("parser", "name", "old", "new", "message"), REFUSED, ids=lambda v: ascii(v[:16])
+)
+def test_it_is_refused_clearly(parser, name, old, new, message, tmp_path):
+    with pytest.raises(UsageError, match=message):
+        varied(parser, name, old, new, tmp_path)
