@@ -1,0 +1,80 @@
+"""Steps, purges, several sources, records and shapes, where one meets another."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+import shardmill
+from tests.support import build, class_folders, draw, metadata, records, shard_bytes
+from tests.versions.traces import traces
+
+pytestmark = pytest.mark.slow
+
+
+def halves(example):
+    return [replace(example, image=example.image.crop((x, 0, x + 24, 40))) for x in (0, 24)]
+
+
+@pytest.mark.parametrize("named", ["cat/001.jpg", "cat/001.jpg#2"])
+def test_a_row_and_its_examples_are_purged_together(tmp_path, named):
+    source, output = class_folders(tmp_path / "pets", 3), tmp_path / "out"
+    options = {"step": halves, "encoding": "png", "max_shrink": "100%"}
+    first = build(source, output, **options)
+    images = [r["image/encoded"][0] for id, r in records(first.path).items() if "cat/001" in id]
+    assert len(images) == 2 and traces(output, ["cat/001"], images)
+    shardmill.purge(output, ids=[named], yes=True, quiet=True)
+    assert (traces(output, ["cat/001"], images), len(records(first.path))) == ([], 10)
+    again = build(source, output, **options)
+    assert (again.decoded, again.written, again.excluded) == (0, 10, {"purge": 1})
+    assert traces(output, ["cat/001"], images) == []
+    assert shardmill.validate(output).ok
+
+
+def test_a_step_gets_the_chosen_rows_of_several_sources(tmp_path):
+    sources = [shardmill.Source(class_folders(tmp_path / name, 2)) for name in ("one", "two")]
+    options = {"step": halves, "map_labels": "cat=pet", "drop_labels": "dog", "similar": "off"}
+    result = build(sources, tmp_path / "out", where="'001' not in id", **options)
+    stored = {id: (r["image/class/text"], r["source"]) for id, r in records(result.path).items()}
+    assert stored == {
+        f"{prefix}cat/000.jpg#{n}": ([b"pet"], [name])
+        for prefix, name in (("", b"one"), ("two:", b"two"))
+        for n in (1, 2)
+    }
+    assert result.excluded == {"drop_labels": 4, "where": 2}
+    more = build(sources, tmp_path / "out", **options)
+    assert (more.decoded, more.written) == (4, 8)
+    assert shard_bytes(more.path) == shard_bytes(build(sources, tmp_path / "new", **options).path)
+
+
+def poses(folder, names=("nose", "left_eye", "right_eye")):
+    shapes = {"segmentation": [[5, 5, 30, 5, 30, 25]], "keypoints": [20, 9, 2, 25, 8, 1, 0, 0, 0]}
+    stored = {
+        "images": [{"id": n, "file_name": draw(folder / f"{n}.jpg", n).name} for n in range(3)],
+        "annotations": [
+            shapes | {"image_id": n, "category_id": 1, "bbox": [5, 5, 25, 20]} for n in (0, 0, 1)
+        ],
+        "categories": [{"id": 1, "name": "cat", "keypoints": names}],
+    }
+    (folder / "poses.json").write_text(json.dumps(stored))
+    return folder
+
+
+@pytest.mark.parametrize(("task", "key"), [("instances", "mask"), ("keypoints", "keypoint/x")])
+def test_shapes_carry_over_from_a_version_and_through_a_merge(tmp_path, task, key):
+    key, one, two = f"image/object/{key}", poses(tmp_path / "one"), poses(tmp_path / "two")
+    first = build(one, tmp_path / "first", task=task, size=32)
+    again = build(first.path, tmp_path / "again")
+    assert shard_bytes(again.path) == shard_bytes(first.path)
+    assert metadata(again.path).get("keypoints") == metadata(first.path).get("keypoints")
+    boxes = records(build(first.path, tmp_path / "boxes", task="detect").path)["0.jpg"]
+    assert (key in boxes, len(boxes["image/object/bbox/xmin"])) == (False, 2)
+    both = [shardmill.Source(one), shardmill.Source(two)]
+    merged = records(build(both, tmp_path / "both", task=task, size=32).path)
+    assert merged["0.jpg"][key] == merged["two:0.jpg"][key] == records(first.path)["0.jpg"][key]
+
+
+def test_sources_whose_points_differ_are_not_merged(tmp_path):
+    folders = poses(tmp_path / "one"), poses(tmp_path / "two", ("tail", "paw", "ear"))
+    with pytest.raises(shardmill.UsageError, match="keypoints differ"):
+        build(list(map(shardmill.Source, folders)), tmp_path / "out", task="keypoints")
