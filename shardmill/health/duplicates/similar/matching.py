@@ -22,7 +22,7 @@ from shardmill.processes.workers import report_progress
 
 _BATCH = 2048
 # Only where one of the nearest few may be a match are the other neighbours aligned.
-# Those few are the nearest, and any next ones whose outlines are much nearer than the farthest's.
+# Those few have outlines much nearer than the farthest's, or are the nearest in a picture's region.
 _FIRST, _SHARE_OF_FARTHEST = 3, 0.75
 _NEAR_ENOUGH, _TOO_FAR = 0.1, 0.45  # cosine distances
 _LEAST_SCORE = 0.68
@@ -43,27 +43,28 @@ class Matches(NamedTuple):
     scores: Scores
 
 
-def find_matches(sought: Cells, members: Cells, own: Numbers) -> Iterator[Matches]:
+def find_matches(sought: Cells, members: Cells, own: Numbers, at_home: Flags) -> Iterator[Matches]:
     """Yields pairs of places in `sought` and `members`. `own` has each one's place there, or -1.
 
-    The members are in a random order, which must be the same for the same set.
+    The members are in a random order, which must be the same for the same set. `at_home` says
+    which pictures belong to the members' region.
     """
     clusters = Clusters(outlines(members))
     for start in range(0, len(sought), _BATCH):
         some = slice(start, start + _BATCH)
         near = clusters.nearest(views(sought[some]), own[some])
-        scores = _scores(sought[some], members, near)
+        scores = _scores(sought[some], members, near, at_home[some])
         rows, ranks = np.nonzero(scores)
         yield Matches(start + rows, near.members[rows, ranks], scores[rows, ranks])
         report_progress(len(scores))
 
 
-def _scores(sought: Cells, members: Cells, near: Neighbours) -> Scores:
+def _scores(sought: Cells, members: Cells, near: Neighbours, at_home: Flags) -> Scores:
     """Returns the score of each neighbour that is a match, else 0."""
     scores, busy = np.zeros((2, *near.members.shape))
     away, usual = 1 - near.products / LENGTH**2, np.arange(MOST_NEIGHBOURS) < NEIGHBOURS
     first = away <= np.maximum(_SHARE_OF_FARTHEST * away[:, NEIGHBOURS - 1, None], _NEAR_ENOUGH)
-    first[:, 0], first[:, _FIRST:] = True, False
+    first[at_home, 0], first[:, _FIRST:] = True, False
     first &= away <= _TOO_FAR
 
     def align(wanted: Flags) -> None:

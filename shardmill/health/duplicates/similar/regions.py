@@ -26,7 +26,7 @@ SCORED = np.dtype([("one", "<u8"), ("other", "<u8"), ("score", "<f8")])  # of tw
 _CENTRE = np.dtype([("terms", "<f4", TERMS)])
 # A picture is sought in its own region, and in the next few if its outline is nearly as near them.
 _MOST_VISITS = 3
-_MARGIN = 0.12 * LENGTH**2
+_MARGIN = 0.09 * LENGTH**2
 
 
 class Share(NamedTuple):
@@ -82,7 +82,8 @@ def search_region(
             continue
         one, other = these["sketch"]["number"], those["sketch"]["number"]
         itself = np.where(np.isin(one, other), other.searchsorted(one), -1)
-        for rows, places, scores in find_matches(_cells(these), _cells(those), itself):
+        at_home = np.isin(one, held["sketch"]["number"])
+        for rows, places, scores in find_matches(_cells(these), _cells(those), itself, at_home):
             found.append(np.rec.fromarrays([one[rows], other[places], scores], SCORED))
     pairs, name = np.concatenate(found), f"{share.region.start:016x}-{share.place:05d}"
     return write_run(folder / name, as_table(pairs, pairs["one"].copy()))
