@@ -40,5 +40,7 @@ def require_renames(trial: str) -> None:
         (folder / "file").touch()
         for old in (folder / "file", folder):
             rename(str(old), f"{old}-renamed", os.path.dirname(trial))
+    except FileNotFoundError:
+        return  # The holder of the lock took it for what a killed build had left.
     finally:
         shutil.rmtree(trial, ignore_errors=True)

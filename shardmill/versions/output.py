@@ -83,7 +83,7 @@ class Output:
     def locked(self) -> Iterator[Lease]:
         """Keeps other builds out. Raises `EnvironmentFailure` if one is in already."""
         if self.folder.is_local:
-            require_renames((self.private / f"trial-{uuid.uuid4().hex}").path)
+            require_renames(self.new_scratch().path)
         holder = f"process {os.getpid()} on {socket.gethostname()}, since {now()}"
         with (self.private / "lock").lease(holder) as lease:
             yield lease
