@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from shardmill.model.errors import ShardmillError
+from shardmill.model.splits import TRAIN
 from shardmill.options import BuildOptions, SourceOptions
 from shardmill.options.several import Source, sources_in
 from shardmill.pipelines.source_names import (
@@ -20,6 +21,7 @@ from shardmill.pipelines.source_names import (
 )
 from shardmill.sources import Command, EarlierReading, OpenedSource, open_source
 from shardmill.sources.commands import SourceTable
+from shardmill.sources.paths.names import split_in
 from shardmill.sources.several import NamedSource, SeveralSources, naming
 from shardmill.storage.secrets import without_secrets
 from shardmill.versions.output import Output
@@ -71,6 +73,10 @@ def _open_several(
                 command=SourceTable(_path(path), options=own | source.options),
                 earlier=_earlier(path, options, previous, before),
             )
+        # As in `train.zip test.zip`. A source that an earlier version has keeps its rows' splits.
+        named = split_in(marks.name) if before is None else before.split
+        if marks.split is None and not opened.has_splits and named == split_in(marks.name) != TRAIN:
+            marks = replace(marks, split=named)
         members.append(NamedSource(marks, path_of(path), options, source.map_labels, opened))
     return SeveralSources.of(members)
 

@@ -63,7 +63,7 @@ REMEDIES = {
     Reason.BAD_MASK: "Supply the mask as an image whose pixel values are class ids.",
     Reason.MASK_SIZE: "Export the mask at the size of its image.",
     Reason.DUPLICATE: "Nothing to do: the copy that the detail names was kept.",
-    Reason.EXCLUDED: "Nothing to do: the option that the detail names left it out.",
+    Reason.EXCLUDED: "To keep it, change the option or the step that the detail names.",
 }
 
 

@@ -107,7 +107,7 @@ def checked(name: str, parse: Parser, value: Any) -> Any:
 
 
 def whole(least: int, most: int = LARGEST) -> Parser:
-    bounds = f"from {least} to {float(most) if most == LARGEST else most}"
+    bounds = f"of at least {least}, up to 1e30" if most == LARGEST else f"from {least} to {most}"
 
     def parse(value: Any) -> int:
         digits = str(value).strip()

@@ -29,6 +29,7 @@ from shardmill.processes.workers import Workers
 from shardmill.records.features import LabelKind, make_schema
 from shardmill.records.planned import RecordSpec
 from shardmill.sources.base import OpenedSource
+from shardmill.sources.records.defaults import OWN
 from shardmill.sources.several import members_of
 from shardmill.sources.tables.columns import ColumnTypes
 from shardmill.sources.tables.merged_columns import MergedColumnTypes
@@ -221,5 +222,6 @@ def report_decisions(
         warn("--split divides the source's train split, and this source has none.")
     elif options.splits.split and survey.of_sources and not any(map(is_divided, survey.of_sources)):
         warn("--split divides no source that was given a split. Give one of them none.")
-    if decided.is_grouped and not (options.splits.split or options.choice.goes_by_groups):
+    has_use = options.splits.split or options.choice.goes_by_groups
+    if decided.is_grouped and not (has_use or source.format == OWN):  # which hands it on
         warn("Without --split, --group-by only decides the folds of `load`.")

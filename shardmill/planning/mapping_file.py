@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import json
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from shardmill.model.errors import UsageError
@@ -50,8 +51,9 @@ def _entries(text: str, place: str) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _lines(text: str, place: str) -> Iterator[tuple[str, list[Any]]]:
-    """The separator is the first that cuts every line in two, or else the most lines."""
-    lines = {n: line.strip() for n, line in enumerate(text.splitlines(), 1) if line.strip()}
+    """The separator is that of a header, or else the first that cuts the most lines in two."""
+    lines = {n: line.rstrip(" \t,;") for n, line in enumerate(text.splitlines(), 1)}
+    lines = {n: line for n, line in lines.items() if line and (n, line) != (1, "sep=")}
     try:
         readings = [
             [
@@ -62,7 +64,11 @@ def _lines(text: str, place: str) -> Iterator[tuple[str, list[Any]]]:
         ]
     except csv.Error as error:
         raise UsageError(f"{place} cannot be read: {error}. {_FORMS}") from None
-    rows = max(readings, key=lambda rows: sum(len(cells) == 2 for cells in rows))
-    for at, (number, cells) in enumerate(zip(lines, rows, strict=True)):
-        if at or tuple(cell.strip().lower() for cell in cells) not in _HEADERS:
-            yield f"{place}, line {number:,}", cells
+    places = [f"{place}, line {number:,}" for number in lines]
+    for (first, *rows), names in product(filter(None, readings), _HEADERS):
+        if set(names) <= set(header := [cell.strip().lower() for cell in first]):
+            columns = [header.index(name) for name in names]
+            pairs = ([cells[n] for n in columns if n < len(cells) <= len(header)] for cells in rows)
+            return zip(places[1:], pairs, strict=True)
+    best = max(readings, key=lambda rows: sum(len(cells) == 2 for cells in rows))
+    return zip(places, best, strict=True)

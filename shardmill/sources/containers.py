@@ -22,7 +22,19 @@ _TAR = re.compile(rf".+{TAR_SUFFIX}", re.IGNORECASE | re.DOTALL)
 _RECORDS = re.compile(
     r".*\.(tfrecords?|tfrecs?|tfr|records?)(-\d+(-of-\d+)?)?(\.(gz|gzip|z|zz|zlib))?", re.IGNORECASE
 )
+_NUMBERED = re.compile(r"(.*[-_.])?(?!(19|20)\d\d$)\d{3,6}")  # by what is no year
 _MOST_SNIFFED, _MOST_OFFERED = 8, 4
+
+
+def is_webdataset_shard(path: Location, named: str | None) -> bool:
+    """Whether a tar is one of a WebDataset, and not just a folder that was packed."""
+    if named not in (None, WEBDATASET) or not (_TAR.fullmatch(path.name) and path.is_file()):
+        return False
+    if named or not _NUMBERED.fullmatch(archive_stem(path.name) or ""):
+        return bool(named)
+    from shardmill.sources.webdataset import Shards
+
+    return Shards(path.parent, [path.name]).are_annotated
 
 
 def open_any(

@@ -74,7 +74,9 @@ def detect(
     brings_labels = own.label_column != options.label_column or "label" in fields
     brings_labels |= any(join.table.column(*_LABELS) or join.gives_boxes for join in joins)
     path = source if isinstance(source, str | os.PathLike | Location) else None
-    root = location = archives.enter(path) if path else locate(".")
+    root = location = locate(path or ".")
+    if path and not containers.is_webdataset_shard(location, named):
+        root = location = archives.enter(path)
     look = FirstLook(location, own, exclude, kept)
     is_folder = path is not None and location.is_dir()
     settles = not (named or pattern or joins) and joined is None

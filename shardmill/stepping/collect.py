@@ -83,7 +83,7 @@ def _items(job: CollectJob, keys: KeyRange, collected: Collected) -> Iterator[It
         yield from (Problem(row.id, Fault(code), detail) for code, detail in outcome.problems)
         if not outcome.examples:
             collected.left_out += 1
-            yield Rejection(row.id, row.row, Reason.EXCLUDED, "--step left it out")
+            yield Rejection(row.id, row.row, Reason.EXCLUDED, "--step returned no example for it")
         for made in outcome.examples:
             if made.rejected:
                 yield Rejection(made.id, row.row, Reason(made.rejected[0]), made.rejected[1])

@@ -19,6 +19,8 @@ from shardmill.versions.version import Version
 from shardmill.versions.work_folder import Receipt
 from shardmill.writing.earlier import file_sha256
 
+_COLUMNS = ["offset", "length", "width", "height"]
+
 
 def validate_version(version: Version, reporter: Reporter) -> ValidationResult:
     """Reads every byte of every shard, and returns all that is wrong."""
@@ -66,12 +68,16 @@ def _read_index(version: Version, shard: ShardInfo) -> tuple[Receipt, list[Findi
     """Returns what the index says of the largest record and image, and what is wrong with it."""
     receipt, fault = Receipt(shard), ""
     try:
-        index = read_table(version.index_file(shard)).select(["length", "width", "height"])
-        for length, width, height in zip(*index.to_pydict().values(), strict=True):
+        index = read_table(version.index_file(shard)).select(_COLUMNS)
+        end, has_gaps = 0, False
+        for offset, length, width, height in zip(*index.to_pydict().values(), strict=True):
+            end, has_gaps = offset + length, has_gaps or offset != end
             receipt.longest = max(receipt.longest, length)
             receipt.most_pixels = max(receipt.most_pixels, (width or 0) * (height or 0))
         if len(index) != shard.records:
             fault = f"it lists {len(index):,} of {shard.records:,} records"
+        elif has_gaps or (version.metadata.compression == "none" and end != shard.bytes):
+            fault = "its offsets are not those of the shard's records"
     except DataError:
         fault = "the index file is missing or damaged"
     return receipt, [Finding(layout.index_name(shard.name), None, None, fault)] if fault else []

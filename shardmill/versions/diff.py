@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Self
 
 import pyarrow as pa
@@ -38,7 +38,6 @@ _DIFFERS_IN = {
     "relabelled": ["annotation_hash", "mask_hash"],
     "moved": ["split"],
 }
-_COLUMNS = ["id", "labels", *(name for names in _DIFFERS_IN.values() for name in names)]
 
 
 @dataclass
@@ -109,7 +108,12 @@ def find_changes(
         IndexFile(n, v.index_file(shard), shard.records) for n, (v, shard) in enumerate(shards)
     ]
     seed = new.metadata.options.get("seed", 0)
-    index = sort_index(files, _COLUMNS, seed, workers, folder)
+    differs_in = _DIFFERS_IN
+    if ("sources" in old.metadata.source) != ("sources" in new.metadata.source):
+        # The column that names each row's source comes or goes, and with it every hash changes.
+        differs_in = differs_in | {"relabelled": ["labels", "box_sizes", "mask_hash"]}
+    columns = [*dict.fromkeys(chain(["id", "labels"], *differs_in.values()))]
+    index = sort_index(files, columns, seed, workers, folder)
     if index.faults or old.metadata.remade_index or new.metadata.remade_index:
         files = [file._replace(file=folder / "remade" / str(file.number)) for file in files]
         alike = old.metadata.pixel_recipe == new.metadata.pixel_recipe
@@ -122,12 +126,14 @@ def find_changes(
         if faults:
             causes = [*(fault for fault, *_ in index.faults.values()), min(faults)]
             raise DataError(" ".join(causes[-2:]))
-        index = sort_index(files, _COLUMNS, seed, workers, folder / "again")
+        index = sort_index(files, columns, seed, workers, folder / "again")
     rejected = []
     if rejects:
         function = partial(sort_rejections, seed, folder / "rejected")
         rejected = workers.map("Reading the rejections", function, [new], new.metadata.rejected)
-    compare = partial(compare_rows, index.runs, len(old.metadata.shards), rejected, folder)
+    compare = partial(
+        compare_rows, differs_in, index.runs, len(old.metadata.shards), rejected, folder
+    )
     changes = workers.map("Comparing", compare, ranges_of(index.runs, workers), rows_in(index.runs))
     changes.counts[RENAMED] = count_renamed(changes.gone, changes.come, workers, folder / "renamed")
     return changes
@@ -154,6 +160,7 @@ def sort_rejections(seed: int, folder: Location, version: Version) -> list[Sorte
 
 
 def compare_rows(
+    differs_in: dict[str, list[str]],
     runs: list[SortedRun],
     old_files: int,
     rejected: list[SortedRun],
@@ -165,7 +172,7 @@ def compare_rows(
     is_new = table[FILE].to_numpy() >= old_files
     ids = defaultdict(list)
     old, new = table.filter(~is_new), table.filter(is_new)
-    for kind, row_id in _changed(old, new):
+    for kind, row_id in _changed(old, new, differs_in):
         ids[kind].append(row_id)
     if (failed := read_range(rejected, keys)) is not None:
         ids[NEWLY_REJECTED] = list(set(ids["removed"]).intersection(failed["id"].to_pylist()))
@@ -183,14 +190,16 @@ def _having(table: pa.Table, ids: set[str]) -> pa.Table:
     return table.filter(pc.is_in(table["id"], pa.array(list(ids), table["id"].type)))
 
 
-def _changed(old: pa.Table, new: pa.Table) -> Iterator[tuple[str, str]]:
+def _changed(
+    old: pa.Table, new: pa.Table, differs_in: dict[str, list[str]]
+) -> Iterator[tuple[str, str]]:
     places = {row_id: place for place, row_id in enumerate(old["id"].to_pylist())}
     ids = new["id"].to_pylist()
     before = [places.pop(row_id, None) for row_id in ids]
     yield from (("removed", row_id) for row_id in places)
     yield from (("added", i) for i, place in zip(ids, before, strict=True) if place is None)
     old = old.take(pa.array(before, pa.int64()))
-    for kind, names in _DIFFERS_IN.items():
+    for kind, names in differs_in.items():
         was, now = (zip(*(t[name].to_pylist() for name in names), strict=True) for t in (old, new))
         rows = zip(ids, before, was, now, strict=True)
         yield from ((kind, i) for i, place, a, b in rows if a != b and place is not None)

@@ -54,8 +54,10 @@ def survey_reuse(plan: ShardPlan, job: WriteJob) -> Reuse:
         columns = (values(table, name) for name in (DIGEST, "content_hash", "mask_hash"))
         records = zip(stored.tolist(), *columns, strict=True)
         digest.update(b"".join([a + (b or b"") + c for has, a, b, c in records if has]))
-    same = (job.earlier[n] for n in shards if job.earlier[n].info.digest == digest.hexdigest())
-    return Reuse(shards, None if unmeasured else next(same, None), fresh, size)
+    # An entry from any other shard may be of the same image in a record of another length.
+    only = [job.earlier[n] for n in shards] if len(shards) == 1 and not unmeasured else []
+    same = next((shard for shard in only if shard.info.digest == digest.hexdigest()), None)
+    return Reuse(shards, same, fresh, size)
 
 
 def fresh_rows(plan: ShardPlan) -> Iterator[tuple[int, pa.Table]]:

@@ -2,14 +2,20 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import shardmill
+from tests.sources.planned import plan
 from tests.support import build, class_folders, draw, metadata, records, shard_bytes
 from tests.versions.traces import traces
 
 pytestmark = pytest.mark.slow
+
+SPLITS = ("train", "test")
 
 
 def halves(example):
@@ -78,3 +84,45 @@ def test_sources_whose_points_differ_are_not_merged(tmp_path):
     folders = poses(tmp_path / "one"), poses(tmp_path / "two", ("tail", "paw", "ear"))
     with pytest.raises(shardmill.UsageError, match="keypoints differ"):
         build(list(map(shardmill.Source, folders)), tmp_path / "out", task="keypoints")
+
+
+def test_a_build_after_a_refused_one_indexes_its_records_rightly(tmp_path):
+    def rows(note):
+        listed = sorted(class_folders(tmp_path / "pets", 3).rglob("*.jpg"))
+        return [{"path": str(path), "label": "a", "note": note} for path in listed]
+
+    build(rows("x")[:4], tmp_path / "out")
+    with pytest.raises(shardmill.DataError, match="max-relabelled"):
+        build(rows("longer"), tmp_path / "out", max_relabelled=0)
+    result = build(rows("longer"), tmp_path / "out")
+    dataset = shardmill.open(result.path)
+    assert [dataset[n].columns["note"] for n in range(6)] == ["longer"] * 6
+    assert (result.decoded, shardmill.validate(result.path).findings) == (0, [])
+    (file,) = Path(result.path).glob("index/*")
+    index = pq.read_table(file)
+    lengths = pc.add(index["length"], 1).cast(index["length"].type)
+    pq.write_table(index.set_column(index.column_names.index("length"), "length", lengths), file)
+    assert "offsets are not those" in shardmill.validate(result.path).findings[0].message
+
+
+def test_a_version_is_filtered_sampled_and_split_as_its_source_would_be(tmp_path):
+    rows = [{"path": str(draw(tmp_path / f"{n}.jpg", n)), "score": n / 20} for n in range(80)]
+    options = {"step": halves, "label_column": "none", "sample": "50%", "similar": "off"}
+    first = build(rows, tmp_path / "first", **options).path
+    scores = [round(r["score"][0], 2) for r in records(first).values()]
+    for score in sorted(set(scores))[1:4]:
+        chosen = plan(f"{first} {tmp_path}/plan --where 'score == {score}'")
+        assert len(chosen.rows) == 2
+    assert 0.25 < build(first, tmp_path / "half", sample="50%").written / len(scores) < 0.75
+    split = build(first, tmp_path / "split", split="train=0.5,test=0.5", similar="off").path
+    train, test = ({r["made_from"][0] for r in records(split, s).values()} for s in SPLITS)
+    assert train and test and train.isdisjoint(test)
+
+
+def test_a_second_source_relabels_no_row_and_its_name_may_be_its_split(tmp_path):
+    train, test = (class_folders(tmp_path / name, 3) for name in SPLITS)
+    build(train, tmp_path / "out")
+    both = [shardmill.Source(train), shardmill.Source(test)]
+    result = build(both, tmp_path / "out", max_relabelled=0)
+    assert (result.splits, result.changes["relabelled"]) == ({"train": 6, "test": 6}, 0)
+    assert not build(both, tmp_path / "out").published

@@ -112,6 +112,8 @@ def test_a_label_may_hold_a_comma(tmp_path):
         '\ufeffold,new\n"a, b",cafe\u0301\n1,x',
         "a, b\tcafé\n1\tx\n1\tx",
         "From;To\na, b;café\n1;x\n",
+        'sep=,\nremark,new,old,\n,café,"a, b",\nsure,x,1,\n,,,\n',
+        "a, b;café;\n1;x;\n;;",
         '{"a, b": "café", "1": "x"}',
     ],
 )

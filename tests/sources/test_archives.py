@@ -132,6 +132,8 @@ def test_webdataset_with_labels_captions_and_fields(root, read):
     assert [type(image) for image in found.images] == [Extent] * 3 + [bytes] * 2
     assert list(map(content, found.images[:3])) == list(shard(range(3)).values())
     assert len(read(f"{root}/train-*.tar").rows) == 3
+    for options in ({}, {"source_format": "webdataset"}):
+        assert read(root / "train-000.tar", **options).values == found.values[:3]
     assert set(read(f"{root}/train-*.tar", id_column="w").labels) == {"0", "1", "2"}
 
 

@@ -54,7 +54,7 @@ def test_boxes_cut_out_are_a_classification_set(scenes, tmp_path):
     result = build(scenes, tmp_path, step=step, size=16, fit="stretch", encoding="png")
     assert (result.rows, result.written, result.rejections) == (5, 4, {"excluded": 1})
     assert [(line["id"], line["detail"]) for line in lines(result.path)] == [
-        ("c.png", "--step left it out")
+        ("c.png", "--step returned no example for it")
     ]
     described = metadata(result.path)
     assert (described["task"], described["classes"]) == ("classify", ["blue", "red"])

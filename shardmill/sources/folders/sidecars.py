@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
+from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.folders.completion import completed
@@ -45,6 +46,8 @@ def open_sidecars(tree: Tree, look: FirstLook, *, wanted: bool) -> OpenedSource 
     kinds = {s: fs for s, fs in look.per_image.items() if forced or 2 * len(fs) >= len(look.images)}
     kinds = {s: files for s, files in kinds.items() if not have_boxes(files, options)}
     names = {s: name for s in _TEXTS if s in kinds and (name := _column_for(kinds[s], options))}
+    if "cls" in names:  # Then a word that others repeat is a short caption.
+        names = {s: name if s == "cls" else "caption" for s, name in names.items()}
     if wanted or not (names or (tree.layout.has_classes and not forced)):
         names |= {s: "" for s in _FIELDS if s in kinds and _have_fields(kinds[s], options)}
     if not names:
@@ -64,6 +67,8 @@ def open_sidecars(tree: Tree, look: FirstLook, *, wanted: bool) -> OpenedSource 
     source = manifest_source(files, own, look.exclude, guess_label=guess)
     source.detected["files for each image"] = ", ".join(kinds[s][0].relative for s in names)
     source.detected.pop("path column")
+    if unread := [kinds[suffix][0].relative for suffix in kinds if suffix not in names]:
+        source.notes.append(f"Not read: other files for each image, such as {listing(unread)}.")
     # Beside a caption, a downloader's fields and tables say nothing more.
     shards = {name for seen in look.everywhere for name in seen.folders if name.isdecimal()}
     source.read = {

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from shardmill.model.example import MADE_FROM
 from shardmill.options.declare import names
 from shardmill.sources.archives import Archives
 from shardmill.sources.paths.files import entries
@@ -80,13 +81,16 @@ def _stored(metadata: Metadata, given: Mapping[str, Any], *, alone: bool) -> dic
     if not alone:
         return options
     schema, before = metadata.features, metadata.options
-    # With the seed that chose them, all train rows would fall into the train share again.
-    divides_again = bool(given.get("split") and before.get("split"))
-    options["seed"] = before.get("seed", 0) ^ divides_again
+    # With a seed that chose them once, all rows would fall into the same share again.
+    chooses = any(given.get(name) for name in ("split", "sample", "max_per_class"))
+    options["seed"] = (before.get("seed", 0) + chooses) % 2**63
     if schema.label_kind == "multi" and not given.get("label_column"):
         options["multi_label"] = True
-    if before.get("group_by") in [column.name for column in schema.columns]:
+    columns = [column.name for column in schema.columns]
+    if before.get("group_by") in columns:
         options["group_by"] = before["group_by"]
+    elif MADE_FROM in columns and given.get("split"):
+        options["group_by"] = MADE_FROM
     if renames := _renames(metadata, given):
         options["rename"] = renames
     return options

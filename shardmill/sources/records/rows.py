@@ -13,7 +13,7 @@ import numpy as np
 
 from shardmill.inspecting.foreign.files import open_records
 from shardmill.inspecting.pixels import BadImage, only_bytes
-from shardmill.inspecting.record import CORNERS, Record, RecordFormat
+from shardmill.inspecting.record import CORNERS, Record, RecordFormat, as_written
 from shardmill.model.annotations import Fault, Objects, Problem
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.rejections import Reason, Rejected, Rejection
@@ -212,12 +212,13 @@ class RecordReader:
     def _columns(self, features: dict[str, list[Any]]) -> dict[str, Any]:
         cells: dict[str, Any] = {}
         for column in self.format.schema.columns:
-            values = features.get(column.key, [])
+            values = _as_cells(features.get(column.key, []))
             is_list = column.arity == "list" or len(values) > 1
             cells[column.name] = values if is_list else next(iter(values), None)
         for key in features.keys() - self.dtypes.keys() if self.takes_others else ():
             if features[key] and not (self.boxes and key.startswith((self.boxes.prefix, *CORNERS))):
-                cells[key] = features[key] if len(features[key]) > 1 else features[key][0]
+                values = _as_cells(features[key])
+                cells[key] = values if len(values) > 1 else values[0]
         return cells
 
 
@@ -228,6 +229,11 @@ def _without_classless_boxes(row: Row) -> Iterator[Item]:
     yield row
     for number in lacking:
         yield Problem(row.id, Fault.UNKNOWN_CLASS, f"box {number} has no class, and was dropped")
+
+
+def _as_cells(values: list[Any]) -> list[Any]:
+    """Or a stored 0.1 would be more than 0.1 to `--where` and to a step."""
+    return list(map(as_written, values)) if values and type(values[0]) is float else values
 
 
 def _cell(record: Record, key: str) -> str:

@@ -85,6 +85,11 @@ def _read(file: Location, options: SourceOptions) -> Table:
     start = first_bytes(file, _HEAD)
     by_content = (key for key, kind in FORMATS.items() if start.startswith(kind.starts))
     name = next(by_content, None) or format_named(file.name)
+    if name is None and (start.startswith(b"PK\3\4") or start[257:262] == b"ustar"):
+        raise UsageError(
+            f"{file} is an archive. Give it as a source of its own, and not in a glob, under a "
+            "name that ends in .zip or .tar."
+        )
     if name is None:
         return read_delimited(file, options, may_be_list=True)
     if name in ("jsonl", "cvat"):
