@@ -48,7 +48,7 @@ def run_purge(
         lease, workers = start_work(output, runner, key, reporter, stack, dry_run=not yes)
         was_unfinished = (output.history / layout.PURGING).is_file()
         recall(output, lease, reporter)
-        versions, before = _versions(output), purged_ids(output)
+        versions, before = _versions(output, reporter), purged_ids(output)
         if isinstance(chosen, Condition):
             chosen = matching_ids(chosen, versions, workers, reporter)
             if not (chosen or was_unfinished):
@@ -57,11 +57,11 @@ def run_purge(
         _describe(result, chosen, before, find_rows(chosen, versions, workers), reporter)
         purged = before | PurgedIds.of(chosen)
         is_due = was_unfinished or purged != before
-        is_due |= not all(is_purged(version.folder, purged) for version in versions)
+        is_due |= not all(is_purged(folder, purged) for folder in published_versions(output.folder))
         if is_due:
             folders = [*unlisted_folders(output), *(w.folder for w in output.work_folders())]
             result.removed = list(map(str, folders))
-            _warn_of_what_stays(versions, reporter)
+            _warn_of_what_stays(output, versions, reporter)
         if lease is None:
             return result
         result.status = "ok" if is_due else "unchanged"
@@ -89,9 +89,14 @@ def is_purged(folder: Location, purged: PurgedIds) -> bool:
     return False
 
 
-def _versions(output: Output) -> list[Version]:
-    folders = published_versions(output.folder)
-    return [Version(folder, Metadata.read(folder / layout.METADATA)) for folder in folders]
+def _versions(output: Output, reporter: Reporter) -> list[Version]:
+    versions = []
+    for folder in published_versions(output.folder):
+        try:
+            versions.append(Version(folder, Metadata.read(folder / layout.METADATA)))
+        except DataError:
+            reporter.warn(f"{folder / layout.METADATA} is damaged. Its rows are not counted.")
+    return versions
 
 
 def _with_examples(ids: set[str], versions: list[Version], workers: BeamWorkers) -> set[str]:
@@ -149,7 +154,7 @@ def _describe(
         reporter.warn(f"{fault} Its rows are not counted.")
     if unknown:
         reporter.warn(
-            f"No version has {len(unknown):,} of the {count(len(ids), 'id')}: "
+            f"No version has {count(len(unknown), 'id')} that you gave: "
             f"{listing(map(repr, unknown), 3)}. Spell each as the index does. Once purged, such "
             "an id is still kept out of later builds."
         )
@@ -160,11 +165,14 @@ def _describe(
         )
 
 
-def _warn_of_what_stays(versions: list[Version], reporter: Reporter) -> None:
-    for version in versions:
-        if strangers := strangers_in(version.folder):
+def _warn_of_what_stays(output: Output, versions: list[Version], reporter: Reporter) -> None:
+    names = {child.name for child in output.folder.children()} - {layout.PRIVATE, layout.LATEST}
+    others = {output.folder: sorted(n for n in names if layout.version_number(n) is None)}
+    others |= {version.folder: strangers_in(version.folder) for version in versions}
+    for folder, strangers in others.items():
+        if strangers:
             reporter.warn(
-                f"A purge leaves {listing(strangers, 3)} in {version.folder}, as Shardmill did not "
+                f"A purge leaves {listing(strangers, 3)} in {folder}, as Shardmill did not "
                 "write that. Look through it yourself."
             )
     if fitted := [version.folder.name for version in versions if version.metadata.transform]:

@@ -15,7 +15,7 @@ from shardmill.model.results import BuildResult
 from shardmill.options import BuildOptions
 from shardmill.options.declare import checked, words
 from shardmill.processes.pools import PoolsKey
-from shardmill.storage import locate
+from shardmill.storage import locate, locate_given
 
 if TYPE_CHECKING:
     from shardmill.model.exports import ExportResult
@@ -52,7 +52,7 @@ def build(
     result = BuildResult(warnings=reporter.warnings)
     try:
         with explained_os_errors(), key.own() as pools:
-            folder = locate(output)
+            folder = locate_given(output)
             if folder.is_local and not (folder.is_dir() or parsed.run.dry_run or beam_options):
                 pools.validator().warm_up()  # a small build waits for nothing as long as for this
 
@@ -113,7 +113,9 @@ def export(
 
     with explained_os_errors():
         version, runner = open_version(path), Runner(beam_options)
-        return run_export(version, locate(folder), format, splits, box_format, options, runner)
+        return run_export(
+            version, locate_given(folder), format, splits, box_format, options, runner
+        )
 
 
 def validate(

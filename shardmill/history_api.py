@@ -15,7 +15,7 @@ from shardmill.model.progress import Reporter
 from shardmill.options import BuildOptions
 from shardmill.options.declare import checked, words
 from shardmill.processes.pools import PoolsKey
-from shardmill.storage import locate
+from shardmill.storage import locate, locate_given
 
 if TYPE_CHECKING:
     from shardmill.pipelines.runners.runner import Runner
@@ -123,7 +123,7 @@ def _dataset(output: Path) -> Output:
     from shardmill.versions.history import require_dataset
     from shardmill.versions.output import Output
 
-    require_dataset(dataset := Output(locate(output)))
+    require_dataset(dataset := Output(locate_given(output)))
     return dataset
 
 
@@ -158,7 +158,7 @@ def _ids(given: Path | Iterable[str]) -> set[str]:
     from shardmill.planning.exclusions import ids_in_file
 
     if isinstance(given, str | os.PathLike):
-        ids = list(ids_in_file(locate(given), None, "--ids"))
+        ids = list(ids_in_file(locate_given(given), None, "--ids"))
     else:
         ids = list(given) if isinstance(given, Iterable) else [None]
     if not all(isinstance(row_id, str) and row_id for row_id in ids):

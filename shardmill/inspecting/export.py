@@ -18,7 +18,7 @@ from PIL import ExifTags, Image
 
 from shardmill.inspecting.pixels import open_file
 from shardmill.inspecting.record import Record, RecordFormat, as_written
-from shardmill.inspecting.safe_csv import MARK, writing_csv
+from shardmill.inspecting.safe_csv import MANIFEST, MARK, writing_csv
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.labels import LabelMap
 from shardmill.records import features as keys
@@ -26,7 +26,6 @@ from shardmill.records.features import Feature
 from shardmill.storage import Location
 from shardmill.versions.layout import LABELS
 
-MANIFEST = "manifest.csv"
 FORMATS = ("jpeg", "png")
 
 _QUALITY = 95

@@ -25,7 +25,7 @@ from shardmill.model.findings import Finding
 from shardmill.model.splits import canonical_split, split_order
 from shardmill.model.text import count, listing
 from shardmill.records import features as keys
-from shardmill.storage import Location, locate
+from shardmill.storage import Location, locate_given
 from shardmill.versions.version import Version, find_version
 
 _TILES = 36
@@ -123,8 +123,8 @@ def inspect(
         raise UsageError("--export-format is jpeg or png, and needs --export DIR.")
     paths = as_locations(path)
     version = find_version(paths[0]) if len(paths) == 1 else None
-    sheet_file = None if sheet is None else _outside(locate(sheet), version)
-    folder = None if export is None else _outside(locate(export), version)
+    sheet_file = None if sheet is None else _outside(locate_given(sheet), version)
+    folder = None if export is None else _outside(locate_given(export), version)
     if sheet_file:
         check_sheet_file(sheet_file)
     if folder:

@@ -48,7 +48,13 @@ def explained_os_errors() -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
+    except MemoryError:
+        raise EnvironmentFailure(
+            "Memory ran out. Give the source in smaller files, or use a machine that has more."
+        ) from None
     except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise UsageError(f"{error.filename!s:.200} is too long a name. Shorten it.") from None
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             remedy = "Free some space and run the same command again: finished shards are kept."
         elif error.errno == errno.EACCES and "://" in str(error.filename):

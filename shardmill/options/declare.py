@@ -81,6 +81,7 @@ def path(value: Any) -> str:
         raise ValueError("give a path")
     if "\0" in os.fspath(value):
         raise ValueError("no path has a NUL character")
+    os.fsencode(value)  # raises a ValueError at half a surrogate pair
     return os.path.expanduser(os.fspath(value))
 
 

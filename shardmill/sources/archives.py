@@ -9,7 +9,7 @@ from typing import Any
 from shardmill.options.source import SourceOptions
 from shardmill.processes.workers import Workers
 from shardmill.sources.base import OpenedSource, SourcePart
-from shardmill.storage import Location, locate
+from shardmill.storage import Location, locate, locate_given
 from shardmill.storage.archives.paths import MARK, archive_stem
 
 _PATHS = ("image_root", "masks", "legend")
@@ -23,7 +23,7 @@ class Archives:
 
     def enter(self, path: str | os.PathLike[str] | Location) -> Location:
         """Returns where a path such as `data.zip` or `data.zip/train` leads."""
-        steps = locate(path).path.split("/")
+        steps = locate_given(path).path.split("/")
         for number, step in enumerate(steps):
             if archive_stem(name := step.removesuffix(MARK)):
                 file = locate("/".join([*steps[:number], name]))

@@ -6,15 +6,17 @@ import os
 import re
 
 from shardmill.model.errors import UsageError
+from shardmill.model.text import shown
 from shardmill.storage.archives.paths import MARK, split_inside
 from shardmill.storage.local import LocalLocation
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.secrets import without_secrets
 
-__all__ = ["Child", "FileInfo", "Lease", "Location", "locate"]
+__all__ = ["Child", "FileInfo", "Lease", "Location", "locate", "locate_given"]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
 _UNTIDY = re.compile(rf"/[/.]|{MARK}")
+_IN_NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
 _SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 
 
@@ -51,3 +53,11 @@ def locate(path: str | os.PathLike[str] | Location) -> Location:
     raise UsageError(
         f"Cannot use {without_secrets(text)}: it is no local path, s3:// or gs:// URL. {remedy}"
     )
+
+
+def locate_given(path: str | os.PathLike[str] | Location) -> Location:
+    """Like `locate`, for an argument. A row's path that no file can have is just missing."""
+    location = locate(path)
+    if _IN_NO_PATH.search(location.path):
+        raise UsageError(f"{shown(location.path)} has a character that no path can. Correct it.")
+    return location

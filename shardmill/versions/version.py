@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from shardmill.model.errors import DataError, UsageError
-from shardmill.storage import Location, locate
+from shardmill.storage import Location, locate, locate_given
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata, ShardInfo
 
@@ -65,7 +65,7 @@ def find_version(path: str | os.PathLike[str] | Location) -> Version | None:
 
     The result names the version's own folder, so that a later build does not change what it reads.
     """
-    folder = locate(path)
+    folder = locate_given(path)
     if folder.name == layout.METADATA and folder.is_file():
         folder = folder.parent
     if folder.is_local:

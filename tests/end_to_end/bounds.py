@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -64,17 +65,44 @@ def _voc(inside):
     return _built("voc")
 
 
-def shared_parquet_string():
+def shared_parquet_string(store_schema=False):
     draw("a.jpg", "a")
     notes = pa.DictionaryArray.from_arrays([0] * 4000, ["x" * 2_000_000])
     table = pa.table({"id": range(4000), "path": ["a.jpg"] * 4000, "note": notes})
-    pq.write_table(table, "rows.parquet", store_schema=False, dictionary_pagesize_limit=10**7)
+    pq.write_table(
+        table, "rows.parquet", store_schema=store_schema, dictionary_pagesize_limit=10**7
+    )
     return _built("rows.parquet", "--id-column", "id")
 
 
-def new_key_on_each_line():
+def shared_parquet_string_as_a_dictionary():
+    return shared_parquet_string(store_schema=True)
+
+
+def long_parquet_list():
     draw("a.jpg", "a")
-    lines = (json.dumps({"path": "a.jpg", "label": "cat", f"key{n}": n}) for n in range(12_000))
+    zeros = pa.ListArray.from_arrays([0, 60_000_000], np.zeros(60_000_000, np.int8))
+    pq.write_table(pa.table({"path": ["a.jpg"], "values": zeros}), "rows.parquet")
+    return _built("rows.parquet")
+
+
+def long_idx():
+    with gzip.open("t10k-images-idx3-ubyte.gz", "wb", 1) as file:
+        file.write(b"\0\0\x08\3" + struct.pack(">III", 2, 28, 28) + bytes(50_000_000))
+    return _built(file.name)
+
+
+def rare_keys():
+    return new_key_on_each_line(9000)
+
+
+def long_yaml_list():
+    return _yolo(f"train: images/train\nnames: [a]\nx: [{'a,' * 1_900_000}]")
+
+
+def new_key_on_each_line(count=12_000):
+    draw("a.jpg", "a")
+    lines = (json.dumps({"path": "a.jpg", "label": "cat", f"key{n}": n}) for n in range(count))
     return _built(_write("rows.jsonl", "\n".join(lines)))
 
 

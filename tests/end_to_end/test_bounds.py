@@ -2,10 +2,12 @@
 
 import resource
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+import shardmill
 from shardmill.options.declare import LARGEST
 from tests.end_to_end import bounds
 from tests.support import build, class_folders, run
@@ -16,6 +18,11 @@ pytestmark = pytest.mark.slow
 OUTCOMES = {
     bounds.shared_parquet_string: (2, "expand to over 100 times"),
     bounds.new_key_on_each_line: (2, "over 10,000 different keys"),
+    bounds.shared_parquet_string_as_a_dictionary: (2, "expand to over 100 times"),
+    bounds.long_parquet_list: (2, "over 50,000,000 values"),
+    bounds.long_idx: (2, "more bytes, where its header gives 1,584"),
+    bounds.rare_keys: (2, "over 2,000 different keys"),
+    bounds.long_yaml_list: (2, "120,000 items"),
     bounds.thin_png: (0, "a side has 120,000,000 pixels"),
     bounds.padded_class_id: (2, "numbers below 100,000"),
     bounds.long_yaml_path: (2, "at most 4,096 characters"),
@@ -62,3 +69,12 @@ def test_the_largest_numbers_that_options_take_mean_no_limit(tmp_path, largest):
     assert build(photos, tmp_path / "out", **options).written == 4
     (photos / "cat" / "000.jpg").unlink()
     assert build(photos, tmp_path / "out", **options).written == 3
+
+
+@pytest.mark.parametrize("path", ["a\0", "/a\ud800"])
+def test_a_path_that_cannot_be_is_wrong_usage(path, tmp_path):
+    calls = [shardmill.validate, shardmill.history, shardmill.inspect, shardmill.data_source]
+    calls += [partial(build, output=tmp_path / "out"), partial(build, tmp_path)]
+    for call in [*calls, lambda path: build(tmp_path, tmp_path / "out", exclude=path)]:
+        with pytest.raises(shardmill.UsageError):
+            call(path)

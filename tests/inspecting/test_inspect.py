@@ -34,10 +34,11 @@ def test_an_export_has_no_formula_and_builds_the_same_text(tmp_path):
         {"path": str(draw(tmp_path / f"{n}.png", n)), "label": text, "=note": f" {text}"}
         for n, text in enumerate(texts)
     ]
-    export = shardmill.inspect(build(rows, tmp_path / "a").path, export=tmp_path / "files").export
+    first = build([row | {"id": n} for n, row in enumerate(rows)], tmp_path / "a", id_column="id")
+    export = shardmill.inspect(first.path, export=tmp_path / "files").export
     cells = {cell for row in manifest_of(export) for item in row.items() for cell in item}
     assert {cell for cell in cells if cell.strip().startswith(tuple("=+-@\uff1d"))} == {"-1"}
-    again = build(export.manifest, tmp_path / "b", path_column="path")
+    again = build(tmp_path / "files", tmp_path / "b")
     found = [(r.labels, r.columns["=note"]) for r in shardmill.open(again.path)]
     assert sorted(found) == sorted(([text], f" {text}") for text in texts)
 

@@ -122,6 +122,40 @@ FOLDS = {
             "x.csv",
             "--join data/x.csv",
         ),
+        (CLASSES | {f"{name[:3]}/ann/{name[4:]}.json": {} for name in NAMES}, "cat0", "folders"),
+        (CLASSES | {f"Annotation/{name[:-4]}": voc(CAT) for name in NAMES}, "cat0", "folders"),
+        (CLASSES | {"cat/gt/gt.txt": "1,1,10,10,20,30\n" * 6}, "gt.txt", "folders"),
+        (
+            each("a/cat/{}.jpg")
+            | each("a/dog/{}.jpg")
+            | {"labels.csv": "a/cat/,0\na/dog/,1\n" * 3},
+            "labels.csv",
+            "folders",
+        ),
+        (CLASSES | {name[:-3] + "png": MASK for name in NAMES}, "a mask of", "--masks data"),
+        (each("a/rgb_{}.jpg") | each("b/depth_{}.jpg"), "depth_0.jpg", "folders"),
+        (
+            {f"{s}{d}/0.jpg": None for s in ("train", "test") for d in "AB"},
+            "testA, testB",
+            "{folder}",
+        ),
+        (
+            {
+                k: v
+                for s in ("TR", "TE")
+                for k, v in (
+                    each(f"D-{s}/images/{s}{{}}.jpg") | each(f"D-{s}/masks/{s}{{}}.png", MASK)
+                ).items()
+            },
+            "look like splits",
+            "masks",
+        ),
+        (
+            each("{}.jpg")
+            | {"m.csv": 'file,shape\n0.jpg,"{""x"":1,""y"":2,""width"":3}"\n1.jpg,\n2.jpg,'},
+            "seems to have boxes",
+            "none",
+        ),
         (CLASSES | FOLDS, "several ways", "--join data/test2.txt --join data/train2.txt"),
         (CLASSES | {"train_list.mat": b"MATLAB"}, "looks like the splits", "folders"),
         (each("scans/{}.jpg") | each("veins/{}.png", MASK), "a mask of", "--masks data/veins"),

@@ -131,3 +131,10 @@ def test_pixel_columns_go_by_their_numbers(read, write):
     lines = [[f"pixel{n}" for n in order], *(image.ravel()[order] for image in PIXELS)]
     text = "\n".join(f"{n or 'label'},{','.join(map(str, line))}" for n, line in enumerate(lines))
     assert np.array_equal(read(write("m.csv", text)).images, PIXELS)
+
+
+def test_labels_as_savetxt_writes_them_and_splits_in_longer_words(read, tree, write):
+    tree("a.jpg", "b.jpg")
+    lines = ["file,label,Usage", f"a.jpg,{0:.18e},PublicTest", f"b.jpg,{12:.18e},PrivateTest"]
+    found = read(write("m.csv", "\n".join(lines)))
+    assert found.placed == {"a.jpg": ("publictest", "0"), "b.jpg": ("privatetest", "12")}

@@ -117,7 +117,7 @@ def test_without_yes_it_only_shows(output, tmp_path, capsys):
     shown = capsys.readouterr()
     assert "would purge 1 row" in shown.out
     assert "v0002: 1 record\n" in shown.out
-    assert "No version has 1 of the 2 ids: 'alice-tset.png'" in shown.err
+    assert "No version has 1 id that you gave: 'alice-tset.png'" in shown.err
     assert "also in 1 row that this purge leaves: 'alice-twin.png'" in shown.err
     assert (files_of(output / ".shardmill"), files_of(output / "v0002")) == before
 
@@ -222,3 +222,20 @@ def test_what_the_release_wrote_rolls_back_and_is_purged(name, tmp_path):
     for version in (first, output / "v0003"):
         assert_is_sound(version)
         assert records(version) == {id: record for id, record in had.items() if id != gone}
+
+
+def test_damaged_metadata_keeps_no_other_version_from_being_purged(output):
+    (output / "v0001" / "dataset.json").write_text("{")
+    with pytest.raises(DataError, match="v0001 could not be purged"):
+        purge(output, ids=ALICE)
+    assert traces(output / "v0002", ALICE) == []
+    (output / "v0001").rename(output / "v0001.bak")
+    warnings = purge(output, ids=["other-1.png"]).warnings
+    assert any(warning.startswith("A purge leaves v0001.bak in") for warning in warnings)
+
+
+def test_a_number_in_a_condition_is_not_taken_for_a_purged_id(tmp_path):
+    rows = [{"id": n, "age": n, "label": "a"} for n in range(16, 22)]
+    path = build(rows, tmp_path, no_image=True, id_column="id", where="age >= 18").path
+    assert purge(tmp_path, ids=["18"]).rows == 1
+    assert metadata(path)["options"]["where"] == "age >= 18"

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, Literal, TypeAlias
 from shardmill.model.errors import UsageError
 from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.records.framing import open_shard, starts_a_record
-from shardmill.storage import Location, locate
+from shardmill.storage import Location, locate, locate_given
 from shardmill.versions import layout
 from shardmill.versions.version import published_versions
 
@@ -111,7 +111,7 @@ def as_locations(paths: Paths) -> list[Location]:
     several = [paths] if isinstance(paths, str | os.PathLike | Location) else paths
     if not several:
         raise UsageError("Give at least one path.")
-    return [locate(path) for path in several]
+    return [locate_given(path) for path in several]
 
 
 def missing_shards(files: Sequence[RecordFile]) -> Iterator[str]:

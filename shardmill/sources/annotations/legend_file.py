@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -86,7 +86,7 @@ def read_legend(file: Location, options: SourceOptions) -> Legend:
     return legend
 
 
-def _entries(file: Location, options: SourceOptions) -> Iterator[_Entry]:
+def _entries(file: Location, options: SourceOptions) -> Iterable[_Entry]:
     suffix = suffix_of(file.name)
     if suffix in ("yaml", "yml"):
         return _of_structure(load_yaml(file, options, strict=False), whole=bool(options.legend))
@@ -101,23 +101,32 @@ def _entries(file: Location, options: SourceOptions) -> Iterator[_Entry]:
     return _of_structure(stored, whole=True)
 
 
-def _of_lines(text: str) -> Iterator[_Entry]:
+def _of_lines(text: str) -> list[_Entry]:
     """Reads a name on each line, with its id, its colour or both, in any order."""
-    lines = filter(None, map(str.strip, text.splitlines()))
-    entries = [_entry(line) for line in lines if not line.startswith("#") or _HEX.match(line)]
+    filled = filter(None, map(str.strip, text.splitlines()))
+    lines = [line for line in filled if not line.startswith(("#", "```")) or _HEX.match(line)]
+    readings = [[_entry(line, kept) for line in lines] for kept in (False, True)]
+    # The 2 of `grade 2` belongs to the name, if without it two classes would be one.
+    entries = max(readings, key=lambda entries: len({entry.name for entry in entries}))
     # Lines without a number above the first that has one are titles.
     start = next((place for place, entry in enumerate(entries) if not entry.is_bare), 0)
-    return (entry for entry in entries[start:] if entry.name.strip("`"))
+    return [entry for entry in entries[start:] if entry.name]
 
 
-def _entry(line: str) -> _Entry:
+def _entry(line: str, keeps_number: bool) -> _Entry:
+    """`keeps_number` leaves the name the number that follows it after a single space."""
     if voc := re.fullmatch(r"([^:]*):(?:(\d+),(\d+),(\d+))?:[^:]*:[^:]*", line):
         return _Entry(class_name(voc[1]), None, _colour(voc.groups()[1:]))
     spelt, rest = _HEX.search(line), _HEX.sub(" ", line)
-    numbers = _NUMBER.findall(rest)
+    found = list(_NUMBER.finditer(rest))
+    if len(found) in (2, 5) or (keeps_number and len(found) in (1, 4)):
+        own = [m for m in found if re.search(r"[^\W\d] $", rest[: m.start()])][:1]
+        found = [match for match in found if match not in own]
+    for match in reversed(found):
+        rest = rest[: match.start()] + " " + rest[match.end() :]
+    numbers = [match[0] for match in found]
     colour = int(spelt[1], 16) if spelt else _colour(numbers[-3:])
-    name = class_name(re.sub(rf"[{_BETWEEN}]+", " ", _NUMBER.sub(" ", rest)))
-    name = name or (spelt[0].lower() if spelt else "")
+    name = class_name(re.sub(rf"[{_BETWEEN}]+", " ", rest)) or (spelt[0].lower() if spelt else "")
     return _Entry(name, int(numbers[0]) if len(numbers) in (1, 4) else None, colour)
 
 

@@ -155,11 +155,18 @@ def _look_like_masks(pairs: list[tuple[File, File]]) -> bool:
 
 
 def unnamed_masks(files: Sequence[File], images: Sequence[File] = ()) -> MaskSet | None:
-    """Returns a folder of any name whose files are named like the others, and look like masks."""
-    kinds = defaultdict(list)
+    """Returns the files of one folder or extension that are named like the others, and look like
+    masks.
+    """
+    by_folder, by_suffix = defaultdict(list), defaultdict(list)
     for file in files:
         names = [name for name in file.folders if not split_in(name)]
-        kinds[names[-1] if names else ""].append(file)
+        by_folder[names[-1] if names else ""].append(file)
+        by_suffix[suffix_of(file.name)].append(file)
+    return _among(by_folder, images) or (None if images else _among(by_suffix, ()))
+
+
+def _among(kinds: dict[str, list[File]], images: Sequence[File]) -> MaskSet | None:
     if len(kinds) > _MOST_KINDS:
         return None
     for kind, masks in kinds.items():

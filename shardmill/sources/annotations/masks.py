@@ -12,7 +12,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.splits import TEST, TRAIN
-from shardmill.model.text import count
+from shardmill.model.text import count, listing
 from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.legend_file import Legend
 from shardmill.sources.annotations.mask_classes import legend_for
@@ -29,7 +29,7 @@ from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.doubts import Doubt, left_out_images
 from shardmill.sources.paths.files import IMAGE_FOLDERS, File, plain_path, walk
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.paths.names import role_of, split_in
+from shardmill.sources.paths.names import are_short_splits, role_of, split_in
 from shardmill.sources.paths.partners import masks_for
 from shardmill.sources.tables.files import is_glob, match_glob, split_glob
 from shardmill.storage import locate
@@ -122,6 +122,9 @@ def open_mask_folders(look: FirstLook) -> OpenedSource | None:
     source.label_type, source.heeded = "class" if labels else None, {"legend"}
     source.heeded |= {"group_by"} if look.options.group_by == "folder" else set()
     source.detected["masks"] = f"such as {pairs[0][1].relative}, for {pairs[0][0].relative}"
+    if are_short_splits(names := sorted({name for (name,) in labels.values()})):
+        cause = f"{listing(names)} would be the classes, and look like splits."
+        source.doubts.append(Doubt(f"{cause} Rename them train and test."))
     legend = legend_for(source, look.options, look, [m for _, m in pairs], names_classes=not labels)
     if left := sorted({*images} - {*kept}, key=lambda file: file.relative):
         _explain(left, kept, source, look)

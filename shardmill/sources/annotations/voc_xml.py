@@ -19,6 +19,7 @@ from shardmill.sources.tables.boxes.values import (
     flag,
     number,
     read_annotation,
+    rotated,
     stated_size,
 )
 from shardmill.storage import Location
@@ -94,5 +95,7 @@ def _box(element: Element) -> Box:
         xmin, ymin, xmax, ymax = enclosing(points)
     else:
         raise ValueError("it has no <bndbox>")
+    if angle := element.findtext("attributes/attribute[name='rotation']/value"):  # CVAT's
+        xmin, ymin, xmax, ymax = rotated((xmin, ymin, xmax, ymax), number(angle))
     difficult, truncated = flag(element.findtext("difficult")), flag(element.findtext("truncated"))
     return Box(label, xmin, ymin, xmax, ymax, difficult=difficult, truncated=truncated)

@@ -27,7 +27,7 @@ from shardmill.sources.paths.names import role_of, suffix_of
 from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, class_name, is_class_id
 from shardmill.storage import Location
 
-_LARGEST_YAML = 4_000_000
+_LARGEST_YAML, _MOST_ITEMS = 4_000_000, 120_000
 _LONGEST_PATH = 4096
 _USUAL_YAML = ("data.yaml", "dataset.yaml")
 _NAME_FILES = ("classes.txt", "_darknet.labels", "labels.txt", "_classes.txt")
@@ -102,11 +102,14 @@ def _not_yolo(file: Location, options: SourceOptions) -> Unsettled:
 def load_yaml(file: Location, options: SourceOptions, *, strict: bool) -> Any:
     """`strict` makes an error of what is no YAML."""
     info = file.info()
-    if info is None or info.size > _LARGEST_YAML:
+    if info is None:
         return None
     try:
+        text = read_text(file, options.text_encoding) if info.size <= _LARGEST_YAML else None
+        if text is None or sum(map(text.count, ",\n")) > _MOST_ITEMS:
+            raise ValueError(f"it has over {_LARGEST_YAML:,} bytes or {_MOST_ITEMS:,} items.")
         # This loader leaves all as text, so that classes named `no`, `null` or `007` stay so.
-        stored = yaml.load(read_text(file, options.text_encoding), yaml.BaseLoader)
+        stored = yaml.load(text, yaml.BaseLoader)
         _check_expanded_size(stored)
         return stored
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:

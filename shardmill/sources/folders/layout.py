@@ -11,7 +11,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.splits import STANDARD_SPLITS, TEST, TRAIN, canonical_split
 from shardmill.model.text import count, listing
 from shardmill.sources.doubts import Choice, Unsettled
-from shardmill.sources.paths.names import role_of, row_id, split_in, words
+from shardmill.sources.paths.names import are_short_splits, role_of, row_id, split_in, words
 from shardmill.sources.paths.walk import Walker
 
 FOLDERS = "folders"  # whichever of the layouts it is, and no file but the images
@@ -64,8 +64,23 @@ class Layout:
             return names
         if len(names) > 1 and all(_RENDERINGS.issuperset(words(name) or [""]) for name in names):
             return names
+        if are_short_splits(names):
+            return names
         roles = [name for name in names if role_of(name)]
         return roles if 2 * len(roles) >= len(names) and any(map(_holds_images, roles)) else []
+
+    @property
+    def merged_splits(self) -> list[str]:
+        """Folders without classes that are of one split and differ in words, as trainA does."""
+        bare = [(b.split, f) for f, b in self.branches.items() if b.split and b.classes is None]
+        for split in sorted({split for split, _ in bare}):
+            folders = sorted(row_id(f).rstrip("/") for own, f in bare if own == split)
+            if (
+                len({frozenset(words(f)).difference(_FILLERS, STANDARD_SPLITS) for f in folders})
+                > 1
+            ):
+                return folders
+        return []
 
     @property
     def has_classes(self) -> bool:

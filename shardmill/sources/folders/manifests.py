@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from shardmill.inspecting.safe_csv import MANIFEST, MARK
 from shardmill.model.errors import UsageError
 from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.model.text import listing
@@ -17,6 +18,7 @@ from shardmill.sources.folders.listing import Tree
 from shardmill.sources.folders.mentions import mentions
 from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.paths.names import row_id, split_in, words
+from shardmill.sources.paths.walk import file_start
 from shardmill.sources.tables.cells import fold
 from shardmill.sources.tables.files import ManifestFile, is_part, match_glob, open_parts
 from shardmill.sources.tables.formats import FORMATS, format_named
@@ -70,9 +72,13 @@ def open_manifests(tree: Tree, look: FirstLook, *, wanted: bool) -> OpenedSource
     What is not opened here is found unread later, and then has to be explained.
     """
     root, layout, forced = look.location, tree.layout, look.options.source_format
-    if (layout.has_classes and not wanted) or forced not in (None, *FORMATS):
+    if forced not in (None, *FORMATS):
         return None
     at_top = _tables(look.everywhere[0].others)
+    # The folders of such an export have safe names in place of the labels.
+    is_export = MANIFEST in at_top and MARK.encode() in file_start(root / MANIFEST, 1 << 16)
+    if layout.has_classes and not (wanted or is_export):
+        return None
     if not layout.branches:
         groups = _grouped(at_top or _tables(match_glob(root, "**", look.exclude)))
         if len(groups) > 1:

@@ -17,7 +17,7 @@ from shardmill.sources.folders.rivals import boxes_in
 from shardmill.sources.folders.sidecars import SIDECARS, open_sidecars
 from shardmill.sources.paths.files import File
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.paths.names import row_id, suffix_of
+from shardmill.sources.paths.names import row_id, suffix_of, words
 from shardmill.sources.paths.walk import Walker
 from shardmill.sources.tables.formats import FORMATS
 from shardmill.storage import Location, locate
@@ -27,6 +27,7 @@ FOLDER_FORMATS = (FOLDERS, *LAYOUTS, HUGGING_FACE, SIDECARS)
 
 _TABLE_OPTIONS = ("path_column", "split_column", "id_column", "columns", "column_type", "no_image")
 _MOST_ARCHIVES = 5
+_DEPTHS = frozenset({"depth", "disparity"})
 _GROUPS = (None, "folder")  # what --group-by can be without a table
 
 
@@ -111,6 +112,14 @@ def _doubts(layout: Layout, look: FirstLook) -> list[Doubt]:
     if inner := classes_below(layout, look):
         cause = f"{listing(sorted(layout.classes), 3)} each hold the same folders."
         doubts.append(Doubt(f"{cause} Either may be the classes.", [inner]))
+    if merged := layout.merged_splits:
+        cause = f"{listing(merged, 3)} would be one split, with nothing to tell their images apart."
+        column = Choice("their names as a column", {"pattern": "{folder}/**/{}"})
+        doubts.append(Doubt(cause, [column]))
+    depths = [file for file in look.images if _DEPTHS.intersection(words(file.name))]
+    if len(look.images) < 4 * len(depths) < 3 * len(look.images):
+        cause = f"Files such as {depths[0].relative} would be stored as photos."
+        doubts.append(Doubt(f"{cause} Choose the photos with --pattern."))
     for folder in layout.odd_folders[:3]:
         top = folder[: folder.rfind("/") + 1]
         splits = Choice("the splits alone", {"pattern": f"{top}{{split:standard}}/**/{{}}"})

@@ -22,8 +22,16 @@ from shardmill.sources.folders.offers import offers, pattern_in_names, tables_ab
 from shardmill.sources.folders.rivals import compare_boxes
 from shardmill.sources.folders.sidecars import have_boxes
 from shardmill.sources.join import SPLIT_WORDS, split_of_list
+from shardmill.sources.paths.files import File, plain_path
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.paths.names import OPAQUE_SUFFIXES, role_of, split_in, suffix_of, words
+from shardmill.sources.paths.names import (
+    OPAQUE_SUFFIXES,
+    role_of,
+    split_in,
+    stem_of,
+    suffix_of,
+    words,
+)
 from shardmill.sources.paths.walk import file_start
 from shardmill.sources.tables.cells import fold, is_number
 from shardmill.sources.tables.roles import FILE_FACTS, Roles
@@ -132,7 +140,7 @@ class Accounts:
         is_label = is_named or suffix_of(name) in OPAQUE_SUFFIXES or mention.names_images
         is_label |= any(role_of(folder) in ("labels", "masks") for folder in mention.file.folders)
         is_label |= suffix_of(name) in _TABLE_SUFFIXES and not file_start(mention.file.location, 1)
-        is_rival = is_named and mention.names_images and self._is_tree
+        is_rival = is_named and self._is_tree and self._is_about_images(mention)
         if (
             is_split
             and (mention.names_images or found <= _LIST_WORDS)
@@ -143,6 +151,18 @@ class Accounts:
             self._doubt_labels(mention)
         elif mention.names_images:
             self.idle.append(mention.path)
+
+    def _is_about_images(self, mention: Mention) -> bool:
+        """Whether it names them or their folders, or lies among them, and so lists no classes."""
+        if mention.names_images or self._place(mention.path)[1] in self.layout.classes:
+            return True
+        cells = (
+            str(cell)
+            for row in (mention.table.sample[:2] if mention.table else ())
+            for cell in row.values()
+        )
+        paths = (plain_path(cell).strip("/") for cell in cells if not cell.startswith("/"))
+        return any("/" in p and ".." not in p and (self.look.location / p).is_dir() for p in paths)
 
     def _doubt_labels(self, mention: Mention) -> str:
         failure = self.look.failures.get(mention.path, "").rstrip(".")
@@ -236,7 +256,8 @@ class Accounts:
 
     def _weigh_files_for_each_image(self) -> None:
         source, options = self.source, self.look.options
-        for files in self.look.per_image.values() if source.task == "classify" else ():
+        kinds = [*self.look.per_image.values(), self._without_extension()]
+        for files in kinds if source.task == "classify" else ():
             if not (files := [file for file in files if file.location.path not in source.read]):
                 continue
             first = files[0].relative
@@ -246,7 +267,11 @@ class Accounts:
                     plain = Choice("the images without them", {"task": "classify"})
                     boxes = Choice("the boxes", {"task": "detect"})
                     source.doubts.append(Doubt(cause, [boxes], plain))
-            elif self._is_tree and self._lacks_labels and not self.joins:
+            elif (
+                self._is_tree
+                and not self.joins
+                and (self._lacks_labels or self._are_annotations(files))
+            ):
                 cause = f"Files such as {first} may hold the labels, and are not read."
                 forms = [Choice(f"them as {f} boxes", {"box_format": f}) for f in _BOX_FORMS]
                 fields = Choice("them as fields", {"source_format": "sidecars"})
@@ -255,6 +280,16 @@ class Accounts:
                 source.doubts.append(Doubt(cause, [*forms, fields]))
             else:
                 source.notes.append(f"Not read: the files for each image, such as {first}.")
+
+    def _without_extension(self) -> list[File]:
+        bare = [file for file in self.look.others if "." not in file.name]
+        stems = {stem_of(file.name) for file in self.look.images} if bare else ()
+        return [file for file in bare if file.name in stems]
+
+    def _are_annotations(self, files: list[File]) -> bool:
+        """Whether their folder calls them so, though the images have classes without them."""
+        is_named = "labels" in map(role_of, files[0].folders)
+        return is_named and self.look.options.task != "classify"
 
     def _weigh_splits_without_labels(self) -> None:
         source, look = self.source, self.look

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 from shardmill.model.splits import STANDARD_SPLITS
@@ -133,6 +134,11 @@ def row_id(name: str) -> str:
 def words(name: str) -> list[str]:
     """Returns the words of `trainImages_2` in lower case, without the numbers."""
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def are_short_splits(names: Iterable[str]) -> bool:
+    """Whether the names are a pair such as `DUTS-TR` and `DUTS-TE`."""
+    return {"".join(words(name)[-1:]) for name in names} in ({"tr", "te"}, {"tr", "ts"})
 
 
 def split_in(name: str) -> str | None:

@@ -35,6 +35,7 @@ from shardmill.sources.tables.table import Cells
 UNCERTAIN, ABSENT = "uncertain_labels", "absent_labels"
 _REMEMBERED = 100_000
 _WITH_COMMA = re.compile(r"[+-]?[\d.]+,\d+([eE][+-]?\d+)?")
+_SAVETXT = re.compile(r"-?\d\.\d{18}e[+-]\d\d")  # as `numpy.savetxt` writes any number
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
 
 
@@ -181,6 +182,8 @@ class LabelReader:
             text = self._target(text)
         elif isinstance(item, float) and math.isfinite(item):
             text = as_decimal(item)
+        elif _SAVETXT.fullmatch(text):
+            text = as_decimal(float(text))
         if whole := WHOLE_FLOAT.fullmatch(text):
             self.remarks.has_whole_floats = True
             return whole[1]

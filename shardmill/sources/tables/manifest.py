@@ -88,7 +88,9 @@ class _Manifest:
             cause = f"Column {column!r} of {table.name} seems to have boxes, in no known form."
             stored = Choice("the images without labels", {"label_column": "none"})
             plain = Choice("it as any other column", {"task": "classify"})
-            doubt = Doubt(cause, [], stored if column in roles.labels else plain, True)
+            doubt = Doubt(
+                cause, [], stored if column in roles.labels or roles.one_hot else plain, True
+            )
             self.source.doubts.append(doubt)
         if roles.confidence and not options.multi_label:
             cause = (

@@ -24,7 +24,7 @@ from shardmill.sources.tables.lines import Span
 from shardmill.sources.tables.roles import NO_SPLIT, Roles
 from shardmill.sources.tables.table import Cells
 
-MOST_COLUMNS, _MANY_COLUMNS = 10_000, 200
+MOST_COLUMNS, _MANY_COLUMNS, _KEYS_FOR_A_CELL = 10_000, 200, 100
 _WITHHELD = ("-1",)
 
 
@@ -109,7 +109,7 @@ class RowReader:
                         record = self.with_new_columns(record)
                         if len(self._known) > _MANY_COLUMNS and not is_counted:
                             is_counted = True  # ahead of the rows, each of which would have all
-                            self._check_keys({k for r in self.examples(excerpt) for k in r})
+                            self._count_keys(excerpt)
                     row = self._row(record, before + line, excerpt, remarks)
                     problems = list(fill(record, row)) if fill else ()
                 except Rejected as error:
@@ -234,10 +234,19 @@ class RowReader:
             self._apply_roles()
         return record
 
-    def _check_keys(self, keys: Sized) -> None:
-        if len(keys) > MOST_COLUMNS:
+    def _count_keys(self, excerpt: Excerpt) -> None:
+        """Every record has a feature for every key, so rare keys make them all large."""
+        keys, widest = set[str](), 1
+        for record in self.examples(excerpt):
+            keys.update(record)
+            widest = max(widest, len(record))
+        self._check_keys(keys)
+        self._check_keys(keys, max(_KEYS_FOR_A_CELL * widest, 2000))
+
+    def _check_keys(self, keys: Sized, most: int = MOST_COLUMNS) -> None:
+        if len(keys) > most:
             raise UsageError(
-                f"{self._table.name} has over {MOST_COLUMNS:,} different keys. "
+                f"{self._table.name} has over {most:,} different keys. "
                 "Give every row the same keys, with what varies as their values."
             )
 

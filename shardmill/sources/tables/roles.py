@@ -14,7 +14,13 @@ from shardmill.model.text import listing
 from shardmill.options.declare import names
 from shardmill.options.source import SourceOptions
 from shardmill.sources.doubts import Choice, Unsettled
-from shardmill.sources.paths.names import LABEL_COLUMNS, PATH_COLUMNS, SPLIT_COLUMNS, is_image_name
+from shardmill.sources.paths.names import (
+    LABEL_COLUMNS,
+    PATH_COLUMNS,
+    SPLIT_COLUMNS,
+    is_image_name,
+    split_in,
+)
 from shardmill.sources.tables.cells import HOT, fold, number
 from shardmill.sources.tables.contents import (
     PROSE,
@@ -202,8 +208,8 @@ class Roles:
         for name in SPLIT_COLUMNS:
             column = self.table.column(name)
             if column in self._free:
-                cells = [cell.lower() for cell in cell_texts(self.table, column)]
-                if name == "split" or (cells and 2 * sum(c in known for c in cells) > len(cells)):
+                cells = [c.lower() in known or split_in(c) for c in cell_texts(self.table, column)]
+                if name == "split" or 2 * sum(map(bool, cells)) > len(cells):
                     return column
         if (column := self.table.column("is_valid")) in self._free:
             return column

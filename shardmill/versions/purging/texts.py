@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -31,10 +32,13 @@ def hidden_in_metadata(metadata: Metadata, purged: PurgedIds) -> Metadata:
         text = values.get(key)
         return values | {key: purged.hidden_in(text)} if isinstance(text, str) else values
 
+    # In a condition that is not about ids, the 18 of `age >= 18` is not the row of that id.
+    is_about_ids = re.search(r"\bid\b|['\"]", str(metadata.options.get("where")))
+
     return replace(
         metadata,
         warnings=list(map(purged.hidden_in, metadata.warnings)),
-        options=hidden(metadata.options, "where"),
+        options=hidden(metadata.options, "where") if is_about_ids else metadata.options,
         source=hidden(metadata.source, "reading"),
     )
 

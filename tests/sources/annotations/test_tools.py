@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from shardmill.model.errors import UsageError
-from tests.sources.annotations.exports import CAT, CAT_LINE, DOG, coco, read, write
+from tests.sources.annotations.exports import CAT, CAT_LINE, DOG, coco, read, voc, write
 from tests.sources.planned import plan, refusal
 
 TURNED = ("cat", 30, -10, 50, 70)  # 80 wide and 20 high about (40, 30), turned by a quarter
@@ -230,3 +230,24 @@ def test_runs_under_another_name_need_their_direction(tmp_path):
     _, offered = refusal(f"{tmp_path}/m.csv out")
     assert "--runs-along rows" in offered[1]
     assert plan(offered[1]).mask("a.jpg")[0, :4].tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "legend",
+    [
+        "1 grade 1\n2 grade 2",
+        "0 0 255 grade 1\n255 0 0 grade 2",
+        "grade 1 0 0 255\ngrade 2 255 0 0",
+    ],
+)
+def test_a_number_in_a_legends_name_stays(tmp_path, legend):
+    mask = Image.new("RGB", (200, 100), "red") if "255" in legend else Image.new("L", (200, 100), 2)
+    write(tmp_path, {"images/a.jpg": None, "masks/a.png": mask, "classes.txt": legend})
+    found = plan(f"{tmp_path} out")
+    assert (found.classes, found.values("a.jpg")) == (["grade 1", "grade 2"], {2})
+
+
+def test_cvats_rotation_in_voc(tmp_path):
+    turn = "<attributes><attribute><name>rotation</name><value>90</value></attribute></attributes>"
+    write(tmp_path, {"a.jpg": None, "a.xml": voc(("cat", 0, 20, 80, 40), inside=turn)})
+    assert read(tmp_path).boxes == {"a.jpg": [TURNED]}

@@ -22,7 +22,9 @@ _MASK_COLUMNS = (
     *("annotation", "annotation_path", "label", "label_path", "label_file_name"),
 )
 _BOX_KEY = re.compile(
-    r"'(\w*box(es|2d)?|polygons?|rect\w*|x_?min|x1|all_points_x)': ", re.IGNORECASE
+    r"'(\w*box(es|2d)?|polygons?|rect\w*|x_?min|x1|all_points_x)':"
+    r"|\{(?=[^{}]*'(x|left)':)(?=[^{}]*'(y|top)':)[^{}]*'(w|width)':",
+    re.IGNORECASE,
 )
 
 
@@ -61,8 +63,9 @@ def claim_columns(table: Table, options: SourceOptions) -> Claim | None:
 def unread_boxes(table: Table) -> str | None:
     """Returns a column of objects whose keys speak of boxes or polygons."""
     for column in table.columns:
-        cells = (cell for cell in table.values(column)[:20] if isinstance(cell, list | dict))
-        if any(_BOX_KEY.search(repr(cell)[:2000]) for cell in cells):
+        cells = (c for c in table.values(column)[:20] if isinstance(c, list | dict | str))
+        texts = (str(cell)[:2000].replace('"', "'") for cell in cells)
+        if any(text[:1] in "[{" and _BOX_KEY.search(text) for text in texts):
             return column
     return None
 

@@ -18,6 +18,7 @@ NAME = re.compile(r"[.-]idx[1-4]-u?byte$")
 # The third byte gives the type of the values, and the fourth the number of dimensions.
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 STARTS = tuple(bytes((0, 0, kind, dimensions)) for kind in _TYPES for dimensions in (1, 3, 4))
+_BLOCK = 1 << 20
 
 
 def read(file: Location, options: SourceOptions) -> Table:
@@ -45,13 +46,18 @@ def _array(file: Location) -> Any:
     import numpy as np
 
     with open_bytes(file) as stream:
-        data = stream.read()
-    if not data.startswith(STARTS):
-        raise UsageError(f"{file} does not start as an IDX file does. Download it again.")
-    start, dtype = 4 + 4 * data[3], np.dtype(_TYPES[data[2]])
-    shape = [int.from_bytes(data[at : at + 4]) for at in range(4, start, 4)]
-    if len(data) != (needed := start + math.prod(shape) * dtype.itemsize):
+        if not (head := stream.read(4)).startswith(STARTS):
+            raise UsageError(f"{file} does not start as an IDX file does. Download it again.")
+        shape, dtype = [int.from_bytes(stream.read(4)) for _ in range(head[3])], _TYPES[head[2]]
+        start, data = stream.tell(), bytearray()
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        while len(data) <= size and (block := stream.read(_BLOCK)):
+            data += block
+    if len(data) != size or start != 4 + 4 * len(shape):
+        has = "more" if len(data) > size else f"{start + len(data):,}"
         raise UsageError(
-            f"{file} has {len(data):,} bytes, where its header gives {needed:,}. Download it again."
+            f"{file} has {has} bytes, where its header gives {start + size:,}. Download it again."
         )
-    return np.frombuffer(data, dtype, offset=start).reshape(shape)
+    if not size:
+        raise UsageError(f"{file} holds no values. Download it again.")
+    return np.frombuffer(data, dtype).reshape(shape)

@@ -17,6 +17,7 @@ from shardmill.sources.tables.table import Numbered, Table, sample_of
 from shardmill.storage import Location
 
 _BATCH_BYTES, _FEWEST_ROWS = 8_000_000, 64
+_MOST_VALUES = 50_000_000
 _MOST_EXPANSION, _FREE_BYTES, _FREE_FOR_A_ROW = 100, 256_000_000, 100_000
 
 
@@ -56,13 +57,30 @@ def _batches(location: Location, file: Any, start: int) -> Iterator[Any]:
     rows = min(rows, max(_FREE_BYTES // largest, _FEWEST_ROWS))
     left = _FREE_BYTES + _MOST_EXPANSION * size
     for batch in file.iter_batches(rows, range(start, len(groups)), use_threads=False):
-        if (left := left - batch.nbytes + _FREE_FOR_A_ROW * len(batch)) < 0:
+        leaves = [leaf for column in batch.columns for leaf in _leaves(column)]
+        if sum(map(len, leaves)) > _MOST_VALUES:
+            raise UsageError(
+                f"{location} has over {_MOST_VALUES:,} values in a few rows. Keep such lists in "
+                "files, and images as the bytes of theirs."
+            )
+        if (left := left - sum(a.nbytes for a in leaves) + _FREE_FOR_A_ROW * len(batch)) < 0:
             raise UsageError(
                 f"The rows of {location} expand to over {_MOST_EXPANSION} times its "
                 f"{byte_size(size)}, because they repeat a large value. Keep that in a file, and "
                 "its name in the column."
             )
         yield batch
+
+
+def _leaves(array: Any) -> list[Any]:
+    """Returns the plain arrays within one, with each value as often as rows have it."""
+    from pyarrow import types
+
+    if types.is_dictionary(array.type):
+        return [array.dictionary_decode()]
+    if types.is_struct(array.type):
+        return [leaf for field in array.flatten() for leaf in _leaves(field)]
+    return _leaves(array.values) if types.is_nested(array.type) else [array]
 
 
 def read_parquet(location: Location, options: SourceOptions) -> Table:
