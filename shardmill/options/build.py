@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, get_type_hints
 
 from shardmill.model.errors import UsageError
@@ -178,6 +179,7 @@ class BuildOptions:
     run: RunOptions = field(default_factory=RunOptions)
 
     @classmethod
+    @cache
     def groups(cls) -> dict[str, type[OptionGroup]]:
         return get_type_hints(cls)
 

@@ -4,6 +4,7 @@ import pytest
 
 from shardmill.model.errors import UsageError
 from tests.fuzz.targets import attempt, seeds_of
+from tests.sources.planned import plan
 
 REFUSED = [
     ("tables", "m.npy", b"False, 'shape': (2, 8, 8), }", b" " * 28, "cannot be read as NumPy"),
@@ -24,3 +25,8 @@ def varied(parser, name, old, new, folder):
 def test_it_is_refused_clearly(parser, name, old, new, message, tmp_path):
     with pytest.raises(UsageError, match=message):
         varied(parser, name, old, new, tmp_path)
+
+
+def test_a_legends_infinite_level_is_no_colour(tmp_path):
+    varied("annotations", "classes.json", b"[255", b"[1e999", tmp_path)
+    assert plan(f"{next(tmp_path.iterdir())}/source out").classes == ["sky"]

@@ -131,7 +131,7 @@ def _entry(line: str, keeps_number: bool) -> _Entry:
 
 
 def _colour(values: Sequence[Any]) -> int | None:
-    with suppress(ValueError, TypeError):
+    with suppress(ValueError, TypeError, OverflowError):
         return int.from_bytes(bytes(map(int, values))) if len(values) == 3 else None
     return None
 
@@ -148,8 +148,8 @@ def _of_structure(stored: Any, *, whole: bool) -> Iterator[_Entry]:
         spelt = _HEX.fullmatch(paint) if isinstance(paint, str) else None
         colour = int(spelt[1], 16) if spelt else _colour(paint) if isinstance(paint, list) else None
         if isinstance(value, str) and not spelt and str(key).isdecimal():
-            yield _Entry(class_name(value), int(key) if isinstance(key, str) else None)
+            yield _Entry(class_name(value), int(key[:100]) if isinstance(key, str) else None)
         elif name := fields.get("name", fields.get("title", isinstance(key, str) and key)):
-            number = str(fields.get("id", value))
+            number = str(fields.get("id", value))[:100]
             if colour is not None or number.isdecimal():
                 yield _Entry(class_name(name), int(number) if number.isdecimal() else None, colour)
