@@ -47,7 +47,7 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Member:
+class Pictured:
     id: str
     split: str
     label: str
@@ -62,7 +62,7 @@ class Group:
     size: int
     leaks: bool
     label_conflict: bool
-    members: list[Member]
+    members: list[Pictured]
     score: float = 0
 
 
@@ -123,10 +123,10 @@ def poor_images(version: Version) -> dict[str, list[tuple[str, float]]]:
     return worst
 
 
-def _members(line: dict[str, Any]) -> list[Member]:
+def _members(line: dict[str, Any]) -> list[Pictured]:
     dropped = set(line["dropped"])
     return [
-        Member(id, split, ", ".join(labels), id in dropped)
+        Pictured(id, split, ", ".join(labels), id in dropped)
         for id, split, labels in zip(line["ids"], line["splits"], line["labels"], strict=True)
     ]
 

@@ -14,7 +14,7 @@ from shardmill.imaging.prepare import content_hash
 from shardmill.model.hashes import numeric_id
 from shardmill.model.rejections import Rejected, Rejection
 from shardmill.model.rows import Row
-from shardmill.stepping.given import Given, given_of
+from shardmill.stepping.given import StepInput, given_of
 from shardmill.stepping.job import SavedJob, StepJob
 from shardmill.stepping.outcomes import StepOutcome
 from shardmill.stepping.returned import Returned, Unfit, checked
@@ -73,7 +73,7 @@ def _place(row: Row) -> str:
 
 
 def _examples(
-    job: StepJob, function: Callable[[Any], Any], row: Row, given: Given
+    job: StepJob, function: Callable[[Any], Any], row: Row, given: StepInput
 ) -> Iterator[Returned]:
     def run(action: Callable[..., Any], *arguments: Any) -> Any:
         with Alarm(job.spec.image.decode_timeout), job.code.blamed(lambda _: _place(row)):
@@ -94,7 +94,7 @@ def _examples(
 
 
 def _prepare(
-    returned: Returned, given: Given, source: Content, job: StepJob, called: Called
+    returned: Returned, given: StepInput, source: Content, job: StepJob, called: Called
 ) -> None:
     made, options = returned.made, job.spec.image
     called.outcome.examples.append(made)

@@ -25,7 +25,7 @@ from shardmill.writing.fetch import Contents
 
 
 @dataclass(frozen=True)
-class Given:
+class StepInput:
     """An example, and what is needed of its row once the step has changed it.
 
     Attributes:
@@ -50,7 +50,7 @@ def area_of(box: Box) -> float:
     return (box.xmax - box.xmin) * (box.ymax - box.ymin)
 
 
-def given_of(row: Row, contents: Contents, spec: RecordSpec) -> Given:
+def given_of(row: Row, contents: Contents, spec: RecordSpec) -> StepInput:
     """Decodes the row's image and mask. Raises `Rejected` for a bad one."""
     options = _whole(spec.image)
     source = accept(contents[0], options, contents[1])
@@ -67,7 +67,7 @@ def given_of(row: Row, contents: Contents, spec: RecordSpec) -> Given:
         columns={c.name: _cell(row.columns.get(c.name), c.arity) for c in spec.schema.columns},
     )
     shares = {box.area: box.area / area_of(box) for box in boxes if box.area}
-    return Given(example, pixels, source.picture.format, shares, problems)
+    return StepInput(example, pixels, source.picture.format, shares, problems)
 
 
 @lru_cache(maxsize=1)

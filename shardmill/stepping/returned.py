@@ -15,7 +15,7 @@ from shardmill.imaging.picture import Pixels
 from shardmill.model.annotations import Box
 from shardmill.model.example import Example
 from shardmill.model.rows import Row
-from shardmill.stepping.given import Given, area_of
+from shardmill.stepping.given import StepInput, area_of
 from shardmill.stepping.outcomes import Made
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -34,7 +34,7 @@ class Returned:
     mask: NDArray[Any] | None
 
 
-def checked(example: object, row: Row, given: Given, number: int | None) -> Returned:
+def checked(example: object, row: Row, given: StepInput, number: int | None) -> Returned:
     """Takes one example: the only one, or the `number`-th of a list. Raises `Unfit`."""
     if not isinstance(example, Example):
         raise Unfit(

@@ -34,7 +34,7 @@ _IMPLIED = {
 }  # fmt: skip
 
 
-class NotText(Exception):
+class NotUtf8(Exception):
     """A value that was taken for text is not UTF-8."""
 
 
@@ -96,7 +96,7 @@ class CellMaker:
                 try:
                     values = [value.decode() for value in values]
                 except UnicodeDecodeError:
-                    raise NotText from None
+                    raise NotUtf8 from None
             elif column.kind == "box":
                 values = self._boxes(features)
             elif column.name == "image" and column.kind == "image":

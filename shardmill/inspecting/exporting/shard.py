@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from shardmill.inspecting.exporting.cells import CellMaker, NotText
+from shardmill.inspecting.exporting.cells import CellMaker, NotUtf8
 from shardmill.inspecting.exporting.formats import FORMATS
 from shardmill.model.errors import DataError, EnvironmentFailure
 from shardmill.model.summaries import Summary
@@ -66,7 +66,7 @@ def export_shard(job: ExportJob, shard: ShardInfo) -> ExportedShards:
                 format.write(path, format.items(records(), job.cells, name), job.cells)
                 expected = format.items(with_progress(records()), job.cells, name)
                 _compare(expected, format.read(path), target)
-        except NotText:
+        except NotUtf8:
             found = (job.cells.not_text(parse_example(record)) for record in records())
             return ExportedShards(binary={column for columns in found for column in columns})
     return ExportedShards(shard.records)

@@ -25,7 +25,7 @@ from shardmill.sources.doubts import Choice, Doubt, Unsettled
 from shardmill.sources.paths.files import read_each
 from shardmill.sources.records.boxes import BoxLayout, find_boxes
 from shardmill.sources.records.opening import doubt_several_labels, open_files
-from shardmill.sources.records.rows import RecordReader, SourceFile
+from shardmill.sources.records.rows import RowsOfRecords, SourceFile
 from shardmill.storage import Location
 from shardmill.versions import layout
 
@@ -125,7 +125,7 @@ def _with_mask(format: RecordFormat, key: str) -> RecordFormat:
     return replace(format, schema=Schema(tuple(features)))
 
 
-def _described(files: list[RecordFile], reader: RecordReader) -> dict[str, str]:
+def _described(files: list[RecordFile], reader: RowsOfRecords) -> dict[str, str]:
     schema = reader.format.schema
     roles = {"image": keys.ENCODED, "label": keys.LABEL, "mask": keys.MASK}
     described = {f"{role} feature": schema[n].key for role, n in roles.items() if n in schema}
@@ -135,7 +135,7 @@ def _described(files: list[RecordFile], reader: RecordReader) -> dict[str, str]:
 def _tell(
     source: OpenedSource,
     records: ForeignRecords,
-    reader: RecordReader,
+    reader: RowsOfRecords,
     format: RecordFormat,
     boxes: BoxLayout | None,
     pictures: list[str],
@@ -158,7 +158,7 @@ def _tell(
 
 
 def _doubt(
-    source: OpenedSource, reader: RecordReader, sample: list[Scanned], options: SourceOptions
+    source: OpenedSource, reader: RowsOfRecords, sample: list[Scanned], options: SourceOptions
 ) -> None:
     schema = reader.format.schema
 

@@ -18,7 +18,7 @@ from shardmill.sources.base import PART_ROWS, OpenedSource, SourcePart, batched
 from shardmill.sources.doubts import Choice, Doubt
 from shardmill.sources.records.boxes import BoxLayout
 from shardmill.sources.records.defaults import OWN
-from shardmill.sources.records.rows import RecordReader, SourceFile
+from shardmill.sources.records.rows import RowsOfRecords, SourceFile
 from shardmill.storage import Location
 from shardmill.versions.version import Version
 
@@ -62,7 +62,7 @@ def open_files(
     format: RecordFormat,
     boxes: BoxLayout | None,
     options: SourceOptions,
-) -> tuple[OpenedSource, RecordReader]:
+) -> tuple[OpenedSource, RowsOfRecords]:
     """Takes each file with its size, and about how many `rows` they have together."""
     for option in ("path_column", "image_root"):
         if getattr(options, option):
@@ -91,7 +91,7 @@ def open_files(
 
 
 def _parts(
-    reader: RecordReader,
+    reader: RowsOfRecords,
     files: list[tuple[SourceFile, int]],
     rows: int,
     workers: Workers,
@@ -124,7 +124,7 @@ def _key_of(schema: Schema, option: str, name: str | None) -> str | None:
 
 def _reader(
     format: RecordFormat, boxes: BoxLayout | None, options: SourceOptions, *, is_own: bool
-) -> RecordReader:
+) -> RowsOfRecords:
     schema, task = format.schema, options.task
     label, split, id, group = (
         _key_of(schema, option, getattr(options, option))
@@ -161,7 +161,7 @@ def _reader(
     read = Schema(tuple(filter(None, map(as_read, schema))))
     image = None if options.no_image else format.image
     points = format.keypoints if keys.POINT_X in read else None
-    return RecordReader(
+    return RowsOfRecords(
         replace(format, schema=read, image=image, keypoints=points),
         is_own,
         read_boxes,

@@ -48,7 +48,7 @@ class SourceFile(NamedTuple):
 
 
 @dataclass
-class RecordReader:
+class RowsOfRecords:
     """Makes a row of each record. It can be pickled.
 
     Attributes:

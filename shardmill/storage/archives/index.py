@@ -47,14 +47,14 @@ def unpacked_name(name: str) -> str:
 def write_index(path: str, file: Location, entries: Iterable[Listed]) -> None:
     with temporary_space(), closing(sqlite3.connect(path)) as database:
         database.executescript(_TABLES)
-        writer = _Writer(database, file)
+        writer = _IndexWriter(database, file)
         for entry in entries:
             writer.add(entry)
         writer.finish()
         database.commit()
 
 
-class _Writer:
+class _IndexWriter:
     def __init__(self, database: sqlite3.Connection, file: Location) -> None:
         self._run, self._file = database.execute, file
         self._add_folder = lru_cache(maxsize=1024)(self._new_folder)

@@ -7,8 +7,9 @@ import pytest
 
 from shardmill.options import BuildOptions
 from shardmill.options.declare import flag
+from tests.manual.options_page import PAGE, options_page
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -28,6 +29,10 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_option_is_in_the_manual_and_every_page_in_the_readme():
-    manual = "".join(page.read_text() for page in PAGES)
+    manual = "".join(page.read_text() for page in PAGES if page != PAGE)
     assert [name for name in BuildOptions.declarations() if flag(name) not in manual] == []
     assert [page.name for page in PAGES[1:] if page.name not in PAGES[0].read_text()] == []
+
+
+def test_the_page_of_options_is_what_their_declarations_say():
+    assert PAGE.read_text() == options_page(), "Run python -m tests.manual.options_page"
