@@ -109,9 +109,7 @@ def _recounted(old: Metadata, done: Rewritten, recount: Recount) -> Metadata:
 
 def _read_back(amended: Amended, shards: list[ShardInfo], workers: BeamWorkers) -> None:
     metadata, rows = amended.metadata, sum(shard.records for shard in shards)
-    expected = Expectations(
-        metadata.features, metadata.image, len(metadata.classes), metadata.compression
-    )
+    expected = Expectations.of(metadata)
     with workers.reporter.progress(rows) as progress:
         for shard in shards:
             file, advance = amended.shard_file(shard.name), partial(progress, VALIDATING)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from shardmill.model.findings import Finding
 from shardmill.model.keypoints import Keypoints
 from shardmill.records.features import Schema
-from shardmill.versions.metadata import StoredImage
+from shardmill.versions.metadata import Metadata, StoredImage
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,13 @@ class Expectations:
     class_count: int
     compression: str
     keypoints: Keypoints | None = None
+
+    @staticmethod
+    def of(stored: Metadata) -> Expectations:
+        classes = len(stored.classes)
+        return Expectations(
+            stored.features, stored.image, classes, stored.compression, stored.keypoints
+        )
 
 
 @dataclass(frozen=True)

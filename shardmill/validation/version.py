@@ -25,13 +25,7 @@ _COLUMNS = ["offset", "length", "width", "height"]
 def validate_version(version: Version, reporter: Reporter) -> ValidationResult:
     """Reads every byte of every shard, and returns all that is wrong."""
     metadata = version.metadata
-    expected = Expectations(
-        metadata.features,
-        metadata.image,
-        len(metadata.classes),
-        metadata.compression,
-        metadata.keypoints,
-    )
+    expected = Expectations.of(metadata)
     present = {child.name for child in version.folder.children()}
     strays = sorted(filter(layout.looks_like_shard, present - {s.name for s in metadata.shards}))
     stray = (

@@ -14,6 +14,7 @@ import pytest
 import shardmill
 from shardmill.model.errors import DataError, EnvironmentFailure
 from shardmill.processes.workers import Workers
+from shardmill.storage import locate
 from tests.cluster.builds import (
     BIN,
     FLAGS,
@@ -26,6 +27,8 @@ from tests.cluster.builds import (
 )
 from tests.cluster.servers import Server, free_ports, wait_for
 from tests.jupyter import kernel
+from tests.sources.packing import pack
+from tests.support import class_folders
 
 pytestmark = pytest.mark.cluster
 
@@ -119,6 +122,31 @@ def test_both_workers_read_plan_and_search(cluster, manifest, capsys, tmp_path):
         assert re.search(rf"{stage}: \d+ parts on 2 workers", shown), shown
     local = shardmill.build(manifest, tmp_path / "local", **options)
     assert shard_hashes(result.path) == shard_hashes(local.path)
+
+
+def test_archives_in_a_store_are_merged_chosen_stepped_and_purged(
+    cluster, s3_server, monkeypatch, tmp_path
+):
+    for name, value in s3_server.environment().items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(Workers, "fewest_rows", 10)
+    root, sources = locate("s3://data/packed"), []
+    for name in ("one.zip", "two.tar.gz"):
+        folder = class_folders(tmp_path / name[:3], 15, ("cat", name[:3]))
+        locate(pack(tmp_path / name, folder)).copy_to(root / name)
+        sources.append(shardmill.Source((root / name).path))
+    (step := tmp_path / "steps.py").write_text("def twice(example):\n    return [example] * 2\n")
+    options = {"step": f"{step}:twice", "where": "'007' not in id", "max_per_class": 12}
+    options |= {"shards": 2, "similar": "off", "quiet": True}
+    output, flags = (root / "out").path, cluster.flags
+    result = shardmill.build(sources, output, beam_options=flags, **options)
+    assert (result.written, result.excluded) == (72, {"max_per_class": 20, "where": 4})
+    local = shardmill.build(sources, tmp_path / "local", **options)
+    assert shard_hashes(result.path) == shard_hashes(local.path)
+    for dataset, own in ((output, flags), (tmp_path / "local", ())):
+        shardmill.purge(dataset, where="label == 'two'", yes=True, beam_options=own)
+    assert shard_hashes(result.path) == shard_hashes(local.path)
+    assert shardmill.validate(output).records == 48
 
 
 def test_a_manifest_that_only_the_driver_sees_is_read_there(manifest, capsys, tmp_path):

@@ -78,6 +78,8 @@ def test_shapes_carry_over_from_a_version_and_through_a_merge(tmp_path, task, ke
     both = [shardmill.Source(one), shardmill.Source(two)]
     merged = records(build(both, tmp_path / "both", task=task, size=32).path)
     assert merged["0.jpg"][key] == merged["two:0.jpg"][key] == records(first.path)["0.jpg"][key]
+    shardmill.purge(tmp_path / "both", ids=["0.jpg"], yes=True, quiet=True)
+    assert shardmill.validate(tmp_path / "both").records == 5
 
 
 def test_sources_whose_points_differ_are_not_merged(tmp_path):
