@@ -95,6 +95,8 @@ def _open(data: bytes, options: ImageOptions) -> Opened:
         orientation = _applied_orientation(image)
         check_size(image.size, options)
         image.load()
+        if image.mode == "P" and image.palette is None:
+            raise ValueError("it has no palette")
         turn = 1 if orientation else _orientation(image)
         levels = stated_levels(image, data, inverted=inverted is not None)
     if name == "png" and "transparency" in image.info:

@@ -137,7 +137,7 @@ def annotations():
     ]
 
 
-def _with_png_checksums(data):
+def with_png_checksums(data):
     mended, at = data[:8], 8
     while at + 12 <= len(data):
         end = at + 8 + int.from_bytes(data[at : at + 4])
@@ -155,7 +155,7 @@ def images():
     pngs = [picture("PNG", mode, exif=exif) for mode in ("RGB", "LA", "I;16")]
     pngs += [picture("PNG", "L"), picture("PNG", "P", transparency=3)]
     return [Seed("a", data) for data in files + pngs] + [
-        Seed("a", data, mend=_with_png_checksums) for data in pngs
+        Seed("a", data, mend=with_png_checksums) for data in pngs
     ]
 
 

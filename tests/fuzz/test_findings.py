@@ -2,7 +2,11 @@
 
 import pytest
 
+from shardmill.imaging.prepare import accept
 from shardmill.model.errors import UsageError
+from shardmill.model.rejections import Rejected
+from shardmill.options import ImageOptions
+from tests.fuzz.seeds import picture, with_png_checksums
 from tests.fuzz.targets import attempt, seeds_of
 from tests.sources.planned import plan
 
@@ -30,3 +34,9 @@ def test_it_is_refused_clearly(parser, name, old, new, message, tmp_path):
 def test_a_legends_infinite_level_is_no_colour(tmp_path):
     varied("annotations", "classes.json", b"[255", b"[1e999", tmp_path)
     assert plan(f"{next(tmp_path.iterdir())}/source out").classes == ["sky"]
+
+
+def test_a_png_without_its_palette_is_rejected():
+    data = with_png_checksums(picture("PNG", "P").replace(b"PLTE", b"null"))
+    with pytest.raises(Rejected, match="no palette"):
+        accept(data, ImageOptions().resolved())
