@@ -14,12 +14,17 @@ ABSENT = "(absent)"
 _PLACED = ("shard", "offset")
 # What has been added since the release, which has nothing to compare it with.
 _NEW_COLUMNS = ("brightness", "darkest", "lightest", "sharpness")
+# Keys that the release lacks, with the value that they must have in a build that it can make.
+_NEW_KEYS = {"excluded": {}, "keypoints": None}
+# A local file's inode and change time, which follow the size and the time that the release kept.
+_IDENTITY = re.compile(r"@[0-9a-f]+\.[0-9a-f]+")
 _WORK_FOLDER = re.compile(r"\.shardmill/\S+(?=/)")
 
 
 def of_build(result, options):
     """Returns the result of a build and every file of its version, by name."""
-    found = {"result": _without(result, "seconds", "path", "quality", "duplicates")}
+    kept = _without(result, "seconds", "path", "quality", "duplicates")
+    found = {"result": _without_new_keys(kept)}
     if result["error"]:
         found["result"]["error"] = _WORK_FOLDER.sub("WORK_FOLDER", result["error"]).splitlines()
     if result["status"] == "ok":
@@ -52,7 +57,7 @@ def of_version(version, *, placed=True):
 
 def _leave_out_additions(found):
     found.pop("quality.jsonl", None)
-    found["dataset.json"].pop("quality", None)
+    found["dataset.json"] = _without_new_keys(_without(found["dataset.json"], "quality"))
     found["dataset.json"]["source"].pop("reading", None)
     similar = [line for line in found["duplicates.jsonl"] if json.loads(line)["kind"] == "similar"]
     found["duplicates.jsonl"] = [line for line in found["duplicates.jsonl"] if line not in similar]
@@ -71,6 +76,12 @@ def _leave_out_the_recipe(metadata):
 
 def _without(mapping, *keys):
     return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def _without_new_keys(mapping):
+    if changes := mapping.get("changes"):  # a new count, of rows that it holds as added too
+        mapping["changes"] = _without(changes, "renamed_and_relabelled", "(order)")
+    return {key: value for key, value in mapping.items() if (key, value) not in _NEW_KEYS.items()}
 
 
 def _hash(data):
@@ -113,6 +124,8 @@ def _parquet(table):
         for row in table.to_pylist()
     ]
     for row in rows:
+        if row.get("fingerprint"):
+            row["fingerprint"] = _IDENTITY.sub("", row["fingerprint"])
         # A JPEG that is stored as it is was decoded more coarsely for its hash.
         if row.get("source_format") == "jpeg" and row["sha256"] == row["content_hash"]:
             del row["perceptual_hash"]

@@ -56,6 +56,8 @@ def with_keys(**values):
         ("rejects.jsonl", turn_round, ["in another order"]),
         ("assignments.parquet", os.unlink, ['"(absent)" now']),
         ("dataset.json", with_keys(warnings=[]), ["warnings: only in the release: "]),
+        ("dataset.json", with_keys(excluded={"where": 1}), ["excluded: "]),
+        ("dataset.json", with_keys(excluded={}, keypoints=None), []),
         ("dataset.json", with_keys(created="", libraries={}, plan_digest=""), []),
     ],
 )
