@@ -79,8 +79,8 @@ def _without(mapping, *keys):
 
 
 def _without_new_keys(mapping):
-    if changes := mapping.get("changes"):  # a new count, of rows that it holds as added too
-        mapping["changes"] = _without(changes, "renamed_and_relabelled", "(order)")
+    if changes := mapping.get("changes"):  # a new count, of rows that are among the added
+        mapping["changes"] = _without(changes, "renamed_and_relabelled")
     return {key: value for key, value in mapping.items() if (key, value) not in _NEW_KEYS.items()}
 
 
