@@ -18,6 +18,7 @@ from shardmill.model.summaries import Summary
 from shardmill.model.text import listing
 from shardmill.records.features import LabelKind
 from shardmill.sources.base import OpenedSource
+from shardmill.sources.tables.cells import NOT_AVAILABLE
 from shardmill.versions.metadata import Metadata
 
 MAX_NUMBERED = 100_000
@@ -146,6 +147,7 @@ def choose_classes(
     else:
         numbered = previous.numbered_classes if previous and ids else _all_numbered(seen)
         wanted = _own_values(seen, ids, detection=detection) if numbered else {}
+        _warn_of_no_values(seen, ids, reporter)
     taken = set(ids.values())
     for name, number in wanted.items():
         if name not in ids and number not in taken:
@@ -238,3 +240,17 @@ def _warn_of_lookalikes(names: Iterable[str], classes: Collection[str], reporter
         f"{listing((' and '.join(map(repr, group)) for group in groups), 5)}. If they are the "
         f"same, pass --map-labels {shlex.quote(','.join(pairs[:_MOST_PAIRS]))}{more}"
     )
+
+
+def _warn_of_no_values(
+    names: Collection[str], classes: Collection[str], reporter: Reporter
+) -> None:
+    """Among words, `NA` or `none` is as good a class as any."""
+    empty = {name for name in names if name.lower() in NOT_AVAILABLE}
+    new, others = sorted(empty.difference(classes)), set(names) - empty
+    if new and others and all(map(is_number, others)):
+        reporter.warn(
+            f"The labels are numbers apart from {listing(map(repr, new))}, which is taken as a "
+            "class. If it means no label, empty those cells, or leave the rows out with "
+            f"--drop-labels={shlex.quote(','.join(new))}"
+        )

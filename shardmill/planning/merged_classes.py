@@ -70,9 +70,8 @@ def shared_ids(sources: list[OwnLabels]) -> LabelMap | None:
     """Returns the sources' own ids, if all have some and no two disagree."""
     pairs = {pair for own in sources for pair in (own.ids or {}).items()}
     ids = dict(pairs)
-    if any(own.ids is None for own in sources) or not len(pairs) == len(ids) == len(
-        {*ids.values()}
-    ):
+    is_one_to_one = len(pairs) == len(ids) == len({*ids.values()})
+    if not is_one_to_one or any(own.ids is None for own in sources):
         return None
     return LabelMap.from_ids(ids, detection=all(own.from_one for own in sources))
 

@@ -147,8 +147,10 @@ def with_pattern(
 
     source.parts, source.finish = lambda *given: matched(cut(*given)), further
     source.detected["pattern"] = pattern.text
-    source.has_splits |= (options.split_column or "split") in pattern.fields
-    source.heeded |= {"split_names", "label_separator", "column_type", "decimal_mark"}
+    source.heeded |= {"label_separator", "column_type", "decimal_mark"}
+    if (options.split_column or "split") in pattern.fields:
+        source.has_splits = True
+        source.heeded.add("split_names")
     if (label := options.label_column or "label") in pattern.fields:
         if source.has_boxes:
             raise UsageError(f"The source has boxes, so an image has no {{{label}}}. Rename it.")

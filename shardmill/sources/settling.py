@@ -182,10 +182,8 @@ class Settlement:
 
 
 def _is_settled(options: SourceOptions, doubts: list[Doubt]) -> bool:
-    given = any(getattr(options, name) for name in SETTLING) or options.task not in (
-        None,
-        "classify",
-    )
+    has_task = options.task not in (None, "classify")
+    given = has_task or any(getattr(options, name) for name in SETTLING)
     return all(given and not doubt.is_about_cells for doubt in doubts)
 
 

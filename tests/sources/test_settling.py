@@ -225,6 +225,31 @@ def test_a_flag_that_does_nothing_says_so(lay):
 
 
 @pytest.mark.parametrize(
+    ("command", "is_idle"),
+    [
+        ("data/plain.csv out", True),
+        ("data/parts.csv out", False),
+        ("data out --pattern '{label}/{}'", True),
+        ("data out --pattern '{split}/{}'", False),
+    ],
+)
+def test_split_names_without_a_split_column_say_so(lay, command, is_idle):
+    tables = {"plain.csv": "file,label", "parts.csv": "file,split"}
+    lay(CLASSES | {file: rows(top, lambda n, name: name[:3]) for file, top in tables.items()})
+    found = plan(f"{command} --split-names cat=train,dog=test")
+    assert ("--split-names changes nothing" in found.warnings) == is_idle
+    assert found.splits == ((6, 0, 0) if is_idle else (3, 0, 3))
+
+
+@pytest.mark.parametrize(("first", "is_odd"), [("0", True), ("cat", False)])
+def test_a_no_value_among_numbered_classes_gets_a_warning(lay, first, is_odd):
+    lay(CLASSES | {"m.csv": rows("file,label", lambda n, name: (first, "1", "NaN")[n % 3])})
+    assert ("--drop-labels=NaN" in plan("data/m.csv out").warnings) == is_odd
+    found = plan("data/m.csv out --drop-labels=NaN")
+    assert (found.classes, found.warnings) == (sorted([first, "1"]), "")
+
+
+@pytest.mark.parametrize(
     ("files", "before", "placed", "warning"),
     [
         (each("img/{}.jpg") | each("gt/{}.png", MASK), "class-folders", (None, "gt"), "as masks"),

@@ -75,10 +75,8 @@ class Layout:
         bare = [(b.split, f) for f, b in self.branches.items() if b.split and b.classes is None]
         for split in sorted({split for split, _ in bare}):
             folders = sorted(row_id(f).rstrip("/") for own, f in bare if own == split)
-            if (
-                len({frozenset(words(f)).difference(_FILLERS, STANDARD_SPLITS) for f in folders})
-                > 1
-            ):
+            kinds = {frozenset(words(f)).difference(_FILLERS, STANDARD_SPLITS) for f in folders}
+            if len(kinds) > 1:
                 return folders
         return []
 
