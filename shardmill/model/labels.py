@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 
 BACKGROUND = "__background__"
 _PLACEHOLDER = re.compile(r"__unused_\d+__")
+
+
+def is_one_to_one(pairs: Set[tuple[Hashable, Hashable]]) -> bool:
+    """Whether, of these pairs of a name and an id or the like, no two share either."""
+    return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
 
 
 @dataclass(frozen=True)

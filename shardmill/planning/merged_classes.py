@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from shardmill.model.errors import UsageError
-from shardmill.model.labels import LabelMap
+from shardmill.model.labels import LabelMap, is_one_to_one
 from shardmill.model.text import listing
 from shardmill.planning.classes import SeenLabels, is_fraction, is_number
 from shardmill.planning.read import Survey
@@ -69,11 +69,9 @@ def _of(name: str, source: OpenedSource, seen: SeenLabels) -> OwnLabels:
 def shared_ids(sources: list[OwnLabels]) -> LabelMap | None:
     """Returns the sources' own ids, if all have some and no two disagree."""
     pairs = {pair for own in sources for pair in (own.ids or {}).items()}
-    ids = dict(pairs)
-    is_one_to_one = len(pairs) == len(ids) == len({*ids.values()})
-    if not is_one_to_one or any(own.ids is None for own in sources):
+    if not is_one_to_one(pairs) or any(own.ids is None for own in sources):
         return None
-    return LabelMap.from_ids(ids, detection=all(own.from_one for own in sources))
+    return LabelMap.from_ids(dict(pairs), detection=all(own.from_one for own in sources))
 
 
 def check_agreement(

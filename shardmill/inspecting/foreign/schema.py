@@ -10,6 +10,7 @@ from typing import Any
 from shardmill.inspecting.foreign.image import size_keys
 from shardmill.inspecting.pixels import Features, ImageStorage
 from shardmill.inspecting.record import CORNERS
+from shardmill.model.labels import is_one_to_one
 from shardmill.model.text import printable
 from shardmill.records import features as keys
 from shardmill.records.example import Values
@@ -200,7 +201,7 @@ def _is_share(value: Any) -> bool:
 def _name_each_other(ids: Sequence[Sequence[Any]], texts: Sequence[Sequence[Any]]) -> bool:
     """Whether each id always comes with one text, and each text with one id."""
     pairs = {pair for both in zip(ids, texts, strict=True) for pair in zip(*both, strict=False)}
-    return len(pairs) == len(dict(pairs)) == len({text for _, text in pairs})
+    return is_one_to_one(pairs)
 
 
 def _are_id_sets(lists: Sequence[Sequence[Any]]) -> bool:

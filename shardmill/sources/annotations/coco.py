@@ -9,7 +9,7 @@ from itertools import islice
 
 from shardmill.model.annotations import Fault, Problem
 from shardmill.model.errors import UsageError
-from shardmill.model.labels import LabelMap
+from shardmill.model.labels import LabelMap, is_one_to_one
 from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.text import count, listing
@@ -101,7 +101,7 @@ def _label_whole_images(
     source.label_type = "class" if source.has_labels else None
     ids = {(name, key) for coco in files for key, name in coco.categories.items()}
     usable = all(is_class_id(key) for _, key in ids)
-    if usable and len(dict(ids)) == len({key for _, key in ids}) == len(ids) > 0:
+    if usable and ids and is_one_to_one(ids):
         source.classes = LabelMap.from_ids({name: int(key) for name, key in ids})
     for coco in files:
         if not options.multi_label and any(len({*keys}) > 1 for keys in coco.labels.values()):

@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from shardmill.model.errors import UsageError
+from shardmill.model.labels import is_one_to_one
 from shardmill.model.splits import STANDARD_SPLITS, TEST, TRAIN, VALIDATION, canonical_split
 from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
@@ -202,7 +203,7 @@ class Accounts:
         def agrees(column: str) -> bool:
             pairs = {(name, str(record.get(column, "")).strip()) for name, record in known}
             swapped = any(not v or (v in self.layout.classes and v != name) for name, v in pairs)
-            return len(pairs) == len(dict(pairs)) == len({v for _, v in pairs}) and not swapped
+            return is_one_to_one(pairs) and not swapped
 
         if roles.labels:
             return None if agrees(roles.labels[0]) else "gives other labels than the folders do"

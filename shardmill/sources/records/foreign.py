@@ -14,7 +14,7 @@ from shardmill.inspecting.foreign.files import RecordFile, find_files, missing_s
 from shardmill.inspecting.pixels import BadImage, open_file
 from shardmill.inspecting.record import RecordFormat
 from shardmill.model.errors import UsageError
-from shardmill.model.labels import LabelMap
+from shardmill.model.labels import LabelMap, is_one_to_one
 from shardmill.model.splits import canonical_split
 from shardmill.model.text import count, listing
 from shardmill.options.source import SourceOptions
@@ -185,9 +185,7 @@ def _doubt(
 def _label_map(pairs: set[tuple[str, int]], *, detection: bool) -> LabelMap | None:
     """Returns None unless each name has one id of its own."""
     ids = dict(pairs)
-    if len(pairs) != len(ids) or len(ids) != len({*ids.values()}):
-        return None
-    if not all(0 <= number < MOST_LABELS for number in ids.values()):
+    if not (is_one_to_one(pairs) and all(0 <= number < MOST_LABELS for number in ids.values())):
         return None
     shift = detection and 0 in ids.values()  # Boxes count from 1.
     return LabelMap.from_ids({name: n + shift for name, n in ids.items()}, detection=detection)

@@ -75,7 +75,8 @@ class _Manifest:
             heeded={*TABLE_OPTIONS, *claim.heeded},
             notes=table.notes,
         )
-        if not (roles.split or table.open_ended):  # where a later record may bring the column
+        # In an open-ended table, a record after the sample may bring the split.
+        if not (roles.split or table.open_ended):
             self.source.heeded.remove("split_names")
         if self.source.arrays and all(map(pixels.is_grey, images)):
             self.source.notes.append(
