@@ -18,6 +18,7 @@ from PIL import Image, UnidentifiedImageError
 from shardmill.imaging import png
 from shardmill.imaging.levels import Levels, stated_levels, with_black_as_zero
 from shardmill.imaging.recipe import check_size, driver_decodes_heif, too_many_pixels
+from shardmill.imaging.tiles import check_tiles
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
 
@@ -94,6 +95,7 @@ def _open(data: bytes, options: ImageOptions) -> Opened:
         name = "jpeg" if image.format == "MPO" else str(image.format).lower()
         orientation = _applied_orientation(image)
         check_size(image.size, options)
+        check_tiles(image, data)
         image.load()
         if image.mode == "P" and image.palette is None:
             raise ValueError("it has no palette")

@@ -172,7 +172,8 @@ def _class_ids(values: NDArray[Any]) -> Pixels:
         # Pillow's booleans are bytes of 0 and 255.
         return np.minimum(values.view(np.uint8), 1)
     if values.dtype != np.uint8:
-        wrong = values[~((values >= 0) & (values <= 255) & (values == np.floor(values)))]
+        with np.errstate(invalid="ignore"):  # at a signalling NaN
+            wrong = values[~((values >= 0) & (values <= 255) & (values == np.floor(values)))]
         if wrong.size:
             detail = f"the mask holds {wrong[0]}, but class ids are whole numbers from 0 to 255"
             raise Rejected(Reason.BAD_MASK, detail)

@@ -1,5 +1,6 @@
 """What the fuzzer has found: a seed, what was put in place of a part of it, and what is said."""
 
+import numpy as np
 import pytest
 
 from shardmill.imaging.prepare import accept
@@ -40,3 +41,10 @@ def test_a_png_without_its_palette_is_rejected():
     data = with_png_checksums(picture("PNG", "P").replace(b"PLTE", b"null"))
     with pytest.raises(Rejected, match="no palette"):
         accept(data, ImageOptions().resolved())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_in_a_mask_is_rejected_in_silence():
+    mask = np.full((9, 12), 0x7F800001, np.uint32).view(np.float32)
+    with pytest.raises(Rejected, match="holds nan"):
+        accept(picture("PNG"), ImageOptions().resolved(), mask)
