@@ -50,7 +50,8 @@ def mutate(seeds, data, most, number):
 
 def fuzz(parser, seconds):
     """Runs in a process of its own, which atheris ends."""
-    with atheris.instrument_imports(include=["shardmill"]):
+    # Atheris never frees the result of a comparison that it traces, and those of masks are arrays.
+    with atheris.instrument_imports(include=["shardmill"], exclude=["shardmill.imaging.masks"]):
         from shardmill.model.errors import ShardmillError
         from tests.fuzz.targets import attempt, seeds_of
 
