@@ -116,12 +116,14 @@ def test_an_option_that_the_job_server_lacks_is_refused(network, photos, tmp_pat
 
 def test_a_build_survives_the_loss_of_a_task_manager(cluster, shared, output, reference):
     wait_for_slots(2)
+    lost = HOSTS["two"]
     held, go_on = hold_an_image(
-        shared, lambda request: request.sender == HOSTS["two"] and shard_writers(shared) == WORKERS
+        shared, lambda request: request.sender == lost and lost in shard_writers(shared)
     )
     command = ("build", shared.photos, output, *FLAGS, *CLUSTER)
     build = start(*command)
     assert held.wait(120)
+    wait_for(lambda: shard_writers(shared) == WORKERS, "a shard from each worker")
     cluster[1].kill()
     go_on.set()
     code, result, messages = finish(build)
