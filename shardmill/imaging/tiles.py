@@ -29,10 +29,10 @@ def check_tiles(image: ImageFile.ImageFile, data: bytes) -> None:
 
 
 def _check_tiff(image: ImageFile.ImageFile) -> None:
-    width, height = (image.getexif().get(tag, 0) for tag in _TILE_SIDES)
+    width, height = (image.getexif().get(tag) for tag in _TILE_SIDES)
     pixels = image.width * image.height
-    is_tiled = isinstance(width, int) and isinstance(height, int)
-    if is_tiled and width * height > max(_USUAL_TILE, 4 * pixels):
+    most = max(_USUAL_TILE, 4 * pixels)
+    if isinstance(width, int) and isinstance(height, int) and width * height > most:
         detail = f"the TIFF states tiles of {width}x{height}, far larger than its picture"
         raise Rejected(Reason.UNDECODABLE, detail)
     # Where nothing is compressed, Pillow would leave a missing strip or tile black.
