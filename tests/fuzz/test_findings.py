@@ -15,6 +15,17 @@ REFUSED = [
     ("tables", "m.npy", b"False, 'shape': (2, 8, 8), }", b" " * 28, "cannot be read as NumPy"),
     ("jobs", "../job.toml", b"{label}", "{²}".encode(), "is no field"),
     ("archives", "x.zip", b"cat/", b"c\0t/", "where none can be"),
+    *(
+        ("archives", "x.tar", b"00000000470\0", size.to_bytes(12, signed=True), "header claims -")
+        for size in (-1, -(2**80))
+    ),
+    (
+        "archives",
+        "x.tar",
+        b"119 path=d\xc3\xb6g/" + b"b" * 21,
+        b"9" * 24 + b" path=dog/b",
+        "damaged",
+    ),
 ]
 
 

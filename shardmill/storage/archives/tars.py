@@ -112,13 +112,15 @@ class TarStream:
             yield
         except UsageError:
             raise
-        except (tarfile.TarError, ValueError, RecursionError) as error:
+        except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
             raise damaged(self._file, error) from None
 
     def __iter__(self) -> Iterator[tarfile.TarInfo]:
         with self._explained():
             while (header := self._tar.next()) is not None:
                 self._tar.members.clear()  # It would keep them all.
+                if header.size < 0:
+                    raise damaged(self._file, f"a header claims {header.size:,} bytes")
                 self._unpacked += header.size  # which for a sparse file is more than it takes
                 check_expansion(self._file, self._size, self._unpacked)
                 yield header
