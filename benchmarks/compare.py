@@ -22,7 +22,7 @@ from benchmarks.measure import CommandFailed, measure
 from benchmarks.peers.job import Job
 from benchmarks.results import Run, plot, read_runs, table, write_runs
 from benchmarks.tools import SHARDMILL, TOOLS, Tool, can_isolate
-from benchmarks.workloads import TINY_SIDE, WORK, make_workload
+from benchmarks.workloads import TINY_SIDE, WORK, Kind, make_workload
 from shardmill.inspecting.foreign import Scanned, infer_records
 
 
@@ -33,14 +33,14 @@ class Workload:
     title: str
     counts: tuple[int, ...]
     size: int = 224
-    camera: bool = False
+    kind: Kind = "web"
     peers: bool = True
 
 
 WORKLOADS = {
     "web": Workload("web photos", (40_000,)),
-    "camera": Workload("camera photos", (1_000,), camera=True),
-    "tiny": Workload("images of 32x32", (200_000,), size=0),
+    "camera": Workload("camera photos", (1_000,), kind="camera"),
+    "tiny": Workload("images of 32x32", (200_000,), size=0, kind="tiny"),
     "small": Workload("web photos", (341,)),
     "growth": Workload("web photos", (10_000, 100_000), peers=False),
 }
@@ -80,8 +80,8 @@ def _compare(
         return
     versions = {tool.name: tool.install(args.work) for tool in tools if tool in turns}
     print(f"Preparing {count:,} {workload.title}", file=sys.stderr)
-    photos = args.camera_photos if workload.camera else args.photos
-    source = make_workload(photos, count, tiny=not workload.size, work=args.work)
+    photos = args.camera_photos if workload.kind == "camera" else args.photos
+    source = make_workload(photos, count, workload.kind, work=args.work)
     job = Job(str(source), str(args.work / "output"), workload.size, _cores())
     for tool in () if args.prepare else turns:
         _settle(job)
@@ -183,8 +183,8 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     args = parser.parse_args(argv)
     args.work = args.work.resolve()
     if args.workloads is None:
-        args.workloads = [w for w in WORKLOADS.values() if args.camera_photos or not w.camera]
-    if any(workload.camera for workload in args.workloads) and not args.camera_photos:
+        args.workloads = [w for w in WORKLOADS.values() if args.camera_photos or w.kind != "camera"]
+    if any(w.kind == "camera" for w in args.workloads) and not args.camera_photos:
         parser.error("the camera workload needs --camera-photos")
     if args.runs and any(TOOLS[name].listens for name in args.tools) and not can_isolate():
         parser.error(

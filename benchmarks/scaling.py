@@ -92,7 +92,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--tiny", action="store_true", help="PNGs of 32x32, not resized")
     args = parser.parse_args()
-    source = make_workload(args.photos, args.count, tiny=args.tiny)
+    source = make_workload(args.photos, args.count, "tiny" if args.tiny else "web")
     for photo in source.glob("*/*"):
         photo.read_bytes()  # into the cache
     with tempfile.TemporaryDirectory() as work:

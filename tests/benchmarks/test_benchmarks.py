@@ -1,4 +1,5 @@
 import sys
+from collections import Counter
 
 import pytest
 from PIL import Image
@@ -6,6 +7,7 @@ from PIL import Image
 from benchmarks.measure import CommandFailed, measure
 from benchmarks.results import Run, read_runs, table, write_runs
 from benchmarks.workloads import make_workload
+from shardmill.imaging.colour import srgb_transform
 
 HOLDS_MEMORY = "import time; held = b'x' * 60_000_000; time.sleep(1.5)"
 
@@ -26,18 +28,33 @@ def test_a_failure_is_no_measurement():
         measure([sys.executable, "-c", "raise SystemExit('no luck')"])
 
 
-@pytest.mark.parametrize(("tiny", "size"), [(False, (48, 64)), (True, (32, 32))])
-def test_even_copies_of_flat_pictures_have_distinct_bytes(tmp_path, tiny, size):
+@pytest.mark.parametrize(("kind", "size"), [("camera", (48, 64)), ("tiny", (32, 32))])
+def test_even_copies_of_flat_pictures_have_distinct_bytes(tmp_path, kind, size):
     for name in ("cat", "dog"):
         (tmp_path / "photos" / name).mkdir(parents=True)
         Image.new("RGB", (48, 64), "grey").save(tmp_path / "photos" / name / "a.jpg")
-    folder = make_workload(tmp_path / "photos", 21, tiny=tiny, work=tmp_path)
+    folder = make_workload(tmp_path / "photos", 21, kind, work=tmp_path)
     files = list(folder.glob("*/*"))
     assert len({file.read_bytes() for file in files}) == len(files) == 21
     assert {(file.parent.name, Image.open(file).size) for file in files} == {
         ("cat", size),
         ("dog", size),
     }
+
+
+def test_web_photos_have_the_profiles_and_sizes_of_imagenet(tmp_path):
+    (tmp_path / "photos").mkdir()
+    Image.new("RGB", (48, 64), "grey").save(tmp_path / "photos" / "a.jpg")
+    kinds = Counter()
+    for file in make_workload(tmp_path / "photos", 1000, work=tmp_path).glob("*/*"):
+        with Image.open(file) as photo:
+            profile = photo.info.get("icc_profile")
+            kinds["profile"] += bool(profile)
+            kinds["converted"] += bool(profile and srgb_transform(profile, "RGB"))
+            kinds["large"] += photo.width * photo.height > 1_000_000
+    assert kinds["profile"] == pytest.approx(290, abs=30)
+    assert kinds["converted"] == pytest.approx(90, abs=20)
+    assert kinds["large"] == pytest.approx(10, abs=6)
 
 
 def test_the_table_gives_ratios_of_medians(tmp_path):
