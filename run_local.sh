@@ -29,10 +29,10 @@ find_python() {
   return 2
 }
 
-# Installs requirements/$1.txt, unless these very pins are installed already.
+# Installs requirements/$1.txt, unless these very pins and this extension are installed already.
 install() {
   local pins=$root/requirements/$1.txt stamp=$root/.venv/installed-$1 wanted python index
-  wanted=$(cat "$pins" "$root/pyproject.toml" | cksum)
+  wanted=$(cat "$pins" "$root"/{pyproject.toml,setup.py,shardmill/imaging/native/*.[ch]} | cksum)
   if [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$wanted" ]; then return; fi
   echo "Installing into $root/.venv; the first time takes a minute or two." >&2
   if [ ! -x "$bin/pip" ]; then
@@ -44,7 +44,7 @@ install() {
   index=${PIP_INDEX_URL:-$("$bin/python" -m pip config get global.index-url 2>/dev/null || true)}
   if [ -n "$index" ]; then export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$index}; fi
   "$bin/uv" pip install --quiet --python "$bin/python" --compile-bytecode --no-deps \
-    --requirements "$pins" --editable "$root"
+    --requirements "$pins" --editable "$root" --reinstall-package shardmill
   echo "$wanted" > "$stamp"
 }
 

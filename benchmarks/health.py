@@ -10,31 +10,31 @@ import random
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from benchmarks.command import build_command, parser_for
 from benchmarks.measure import measure, new_processes
 from benchmarks.workloads import make_workload
 from shardmill.health.duplicates import Scope, find_copies
+from shardmill.health.pixels import mean_and_std
 from shardmill.health.quality import find_poor_images
 from shardmill.health.statistics import summarize
 from shardmill.imaging.decode import decode
-from shardmill.imaging.measures import add_measures, take_lines
-from shardmill.imaging.perceptual import is_blank, perceptual_hashes
-from shardmill.imaging.prepare import accept, content_hash, prepare_images
+from shardmill.imaging.measures import measure as measure_lines
+from shardmill.imaging.measures import take_lines
+from shardmill.imaging.perceptual import is_blank, perceptual_hashes, small_picture
+from shardmill.imaging.prepare import content_hash
 from shardmill.imaging.resample import resample
+from shardmill.imaging.sums import pixel_sums
 from shardmill.options import ImageOptions
 from shardmill.processes.allocation import tune_allocation
 from shardmill.processes.workers import Workers
 from shardmill.report import write_report
 from shardmill.storage import locate
-from shardmill.validation.expectations import Expectations
-from shardmill.validation.shard import validate_shard
-from shardmill.versions.version import Version, open_version
+from shardmill.versions.version import open_version
 
 _SAMPLE = 2000
-_BATCH = 70  # about as many web photos as a decoder is given
+_BATCH = 32  # as many as wait for their hashes and measures
 _SPLIT = "--split=train=0.8,validation=0.1,test=0.1"
 
 
@@ -48,37 +48,22 @@ def sample_of(source: Path, count: int) -> list[Path]:
     return random.Random(0).sample(sorted(source.glob("*/*.jpg")), min(_SAMPLE, count))
 
 
-def hashing(source: Path, count: int) -> float:
-    options, seconds = ImageOptions(size=224).resolved(), 0.0
-    sample = sample_of(source, count)
-    for photo in sample:
-        data = photo.read_bytes()
-        picture = decode(data, options)
-        resample(picture)  # which makes the copy that the resizer needs anyway
-        seconds += cpu(content_hash, data)
-        seconds += cpu(lambda p: is_blank(p, *perceptual_hashes([p])), picture)
-    return seconds * count / len(sample)
-
-
-def measuring(source: Path, count: int) -> float:
-    options, seconds, lines = ImageOptions(size=224).resolved(), 0.0, []
-    for photo in sample_of(source, count):
-        accepted = accept(photo.read_bytes(), options)
-        (image,) = prepare_images([accepted], options)
-        start = time.process_time()
-        lines.append((image.facts, take_lines(accepted.picture.pixels)))
-        seconds += time.process_time() - start
-    batches = (lines[start : start + _BATCH] for start in range(0, len(lines), _BATCH))
-    return (seconds + sum(cpu(add_measures, batch) for batch in batches)) * count / len(lines)
-
-
-def pixel_sums(version: Version) -> float:
-    """Validation of the first shard with the sums, less without, scaled to all records."""
-    metadata, shard = version.metadata, version.metadata.shards[0]
-    expected = Expectations(metadata.features, metadata.image, len(metadata.classes), "none")
-    validate = partial(validate_shard, version.shard_file(shard.name).path, shard, expected)
-    _, _, without, with_sums = (cpu(partial(validate, measure=on)) for on in (False, True) * 2)
-    return (with_sums - without) * metadata.written / shard.records
+def while_decoding(source: Path, count: int) -> dict[str, float]:
+    """Times what a decoder does for health, in its order, and scales that up to all photos."""
+    options, sample = ImageOptions(size=224).resolved(), sample_of(source, count)
+    hashes = measures = sums = 0.0
+    for start in range(0, len(sample), _BATCH):
+        small, lines = [], []
+        for photo in sample[start : start + _BATCH]:
+            picture = decode(data := photo.read_bytes(), options)
+            hashes += cpu(small.extend, map(small_picture, [picture]))
+            measures += cpu(lines.extend, take_lines([picture]))
+            sums += cpu(pixel_sums, resample(picture))
+            hashes += cpu(content_hash, data) + cpu(is_blank, picture, small[-1])
+        hashes += cpu(perceptual_hashes, small, [1] * len(small))
+        measures += cpu(measure_lines, lines)
+    seconds = {"hashes": hashes, "measures of quality": measures, "sums of pixels": sums}
+    return {name: own * count / len(sample) for name, own in seconds.items()}
 
 
 def time_parts(source: Path, count: int, output: str) -> dict[str, float]:
@@ -87,14 +72,12 @@ def time_parts(source: Path, count: int, output: str) -> dict[str, float]:
     index = [(version.index_file(shard), shard.records) for shard in version.metadata.shards]
     workers, runs = Workers(), locate(output) / "runs"
     scope = Scope.of("leaks", version.metadata.splits)
-    return {
-        "hashes": hashing(source, count),
+    return while_decoding(source, count) | {
         "search for copies": cpu(find_copies, index, "off", 0, workers, runs, runs / "l", scope),
-        "measures of quality": measuring(source, count),
         "list of poor images": cpu(find_poor_images, version, workers, runs / "poor"),
         "statistics": cpu(summarize, version, workers),
+        "pixel mean and std": cpu(mean_and_std, version, workers),
         "report": cpu(write_report, version, output, workers),
-        "pixel mean and std": pixel_sums(version),
     }
 
 

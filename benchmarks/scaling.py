@@ -25,7 +25,10 @@ _MODULES = {"shardmill.writing.chunk": "decoders", "shardmill.validation.shard":
 _STEPS = {
     "read_ahead": "reading",
     "accept": "decoding",
-    "perceptual_hashes": "perceptual hash",
+    "small_picture": "hash and measures",
+    "take_lines": "hash and measures",
+    "finish": "hash and measures",
+    "in_srgb": "colour profiles",
     "resample": "resizing",
     "encode": "encoding",
     "_described": "SHA-256 and facts",
@@ -79,7 +82,7 @@ def decoder_samples(command: list[str], *flags: str) -> Counter[str]:
         # Its exit code says nothing: it may fail to reap a process that has ended.
         spied = subprocess.run(spy, capture_output=True, text=True)
         for stack, count in re.findall(r"(?m)^(.*) (\d+)$", stacks.read()):
-            functions = reversed(re.findall(r";(\w+) \(shardmill/", stack))
+            functions = reversed(re.findall(r"[;.](\w+) \(shardmill/", stack))
             step = next((_STEPS[name] for name in functions if name in _STEPS), None)
             if step and "make_chunk" in stack:
                 samples[step] += int(count)
@@ -103,7 +106,7 @@ def main() -> None:
         running, holding = decoder_samples(sampled), decoder_samples(locked, "--gil")
     for name, seconds in parts.items():
         print(f"{name:<26}{seconds:7.1f} s{seconds / args.count * 1e6:9,.0f} µs an image")
-    for step in _STEPS.values():
+    for step in dict.fromkeys(_STEPS.values()):
         print(f"  {step:<24}{running[step] / running.total():7.0%} of the decoders' time")
     print(f"The decoders hold their own GIL for {holding.total() / running.total():.0%} of it.")
     writer = parts["driver, while decoding"]

@@ -5,8 +5,8 @@
 A copy is its photo mirrored, shifted with wrap-around, and with its colours exchanged. That moves
 the picture without resampling it. Copy number N is the same file whatever the count.
 
-web     Saved as most of ImageNet is: at quality 96, without subsampling. 29% have a colour profile,
-        9% one that needs converting, and 1% are enlarged to two megapixels.
+web     Saved as most of ImageNet is: at quality 96 or 97, without subsampling. 29% have a colour
+        profile, 9% one that needs converting, and 1% are enlarged to two megapixels.
 camera  Saved with the photo's own JPEG tables, so a copy costs as much to decode as the photo does.
 tiny    PNGs of 32x32.
 """
@@ -132,7 +132,7 @@ def _like_imagenet(picture: Image.Image, chance: random.Random) -> tuple[Image.I
     picture = ImageChops.offset(picture, *_OFF_THE_BLOCKS)
     if chance.random() < 0.01:
         picture = ImageOps.scale(picture, (_LARGE_PIXELS / picture.width / picture.height) ** 0.5)
-    settings: dict[str, Any] = {"quality": 96, "subsampling": 0}
+    settings: dict[str, Any] = {"quality": chance.choice((96, 96, 96, 97)), "subsampling": 0}
     if (share := chance.random()) < 0.29:
         settings["icc_profile"] = _profile(chance.randint(1, _PROFILES) if share < 0.09 else 0)
     return picture, settings

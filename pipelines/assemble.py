@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from shardmill.health.pixels import mean_and_std
 from shardmill.health.quality import find_poor_images
 from shardmill.health.statistics import summarize
 from shardmill.imaging.recipe import library_versions
@@ -21,7 +22,6 @@ from shardmill.pipelines.context import Context
 from shardmill.pipelines.write import Finished
 from shardmill.processes.shuffle import ranges_of
 from shardmill.report import write_report
-from shardmill.validation.expectations import mean_and_std
 from shardmill.versions import layout
 from shardmill.versions.dali import write_dali_index
 from shardmill.versions.diff import Changes, as_stored, find_changes
@@ -49,7 +49,6 @@ def assemble(done: Finished) -> tuple[Version, Changes | DataError | None]:
         raise RuntimeError(
             f"{rows} rows, but {splits.total()} written and {ledger.rejected} rejected"
         )
-    mean, std = mean_and_std(written.validations) or (None, None)
     for shard in shards:
         if not splits[shard.split]:
             work.shard_file(shard.name).delete()
@@ -66,18 +65,17 @@ def assemble(done: Finished) -> tuple[Version, Changes | DataError | None]:
         excluded=context.plan.choices.by_cause(ledger),
         annotation_problems=most_common(ledger.problems),
         duplicates=done.copies.counts,
-        pixel_mean=mean,
-        pixel_std=std,
         version=next_version_name(context.output),
         created=now(),
         libraries=_libraries(),
     )
     staged = Version(work.version_folder, metadata, staged=True)
     statistics, height, width = summarize(staged, context.workers)
+    mean, std = mean_and_std(staged, context.workers)
     image = metadata.image and replace(metadata.image, height=height, width=width)
     quality = find_poor_images(staged, context.workers, context.workers.scratch / "poor")
     metadata = replace(metadata, image=image, statistics=statistics, quality=quality)
-    staged = replace(staged, metadata=metadata)
+    staged = replace(staged, metadata=replace(metadata, pixel_mean=mean, pixel_std=std))
     staged, changes = _with_changes(context, staged)
     warn_of_surprises(context, staged)
     warn_of_new_labels(context, changes)

@@ -6,7 +6,7 @@ import glob
 from contextlib import ExitStack
 from dataclasses import replace
 
-from shardmill.imaging.recipe import is_same_recipe, library_versions
+from shardmill.imaging.recipe import pixel_recipe
 from shardmill.model.errors import NotShared, UsageError
 from shardmill.model.progress import Reporter
 from shardmill.model.results import BuildResult
@@ -140,11 +140,6 @@ def _build(context: Context, lease: Lease) -> None:
         _count(result, previous)
         gates.check_unchanged(context, previous)
         version, result.status = previous, "unchanged"
-        if previous.metadata.image and not previous.metadata.quality:
-            context.reporter.say(
-                f"{previous.folder.name} was not checked for poor images. The next version will "
-                "be, and --full makes one now."
-            )
         result.reused = previous.metadata.written if previous.metadata.image else 0
     else:
         from shardmill.pipelines.assemble import assemble, finish
@@ -219,13 +214,13 @@ def _earlier_work(
             earlier.add_version(previous)
         else:
             workers.reporter.say(
-                f"Image options or libraries differ from those of {previous.metadata.version}, so "
-                "every image is decoded again."
+                f"Image options or libraries differ from those of {previous.metadata.version}, or "
+                "Shardmill's own pixels do, so every image is decoded again."
             )
     for work in works:
         if (
             (format := work.format())
-            and is_same_recipe(format.pixel_recipe, image, library_versions())
+            and format.pixel_recipe == pixel_recipe(image)
             and (format.full or not full)
         ):
             earlier.add_work(work, format)

@@ -28,9 +28,6 @@ from shardmill.versions.version import Version
 if TYPE_CHECKING:
     from shardmill.pipelines.step import Stepped
 
-# Marks a plan's digest as made of sums, which parts can add up. Release 0.1 hashed rows in order.
-SUMMED = "sum:"
-
 
 @dataclass(frozen=True)
 class Context:
@@ -90,28 +87,23 @@ class Context:
             options=self.options.to_flat(),
             numbered_classes=classes.numbered,
             pixel_recipe=self.format.pixel_recipe,
-            plan_digest=SUMMED + self.digest(self.summed_rows),
+            plan_digest=self._digest(),
         )
 
-    @property
-    def summed_rows(self) -> str:
-        ledger = self.plan.ledger
-        return f"{self.plan.digest:x} {ledger.rejections_digest + ledger.problems_digest:x}"
-
-    def digest(self, rows: str, recipe: str | None = None) -> str:
+    def _digest(self) -> str:
         """Stands for everything that shapes the version, apart from the images' content."""
-        options, sizes = self.options, self.plan.sizes.items()
+        options, sizes, ledger = self.options, self.plan.sizes.items(), self.plan.ledger
         # By the estimate alone: real sizes follow from the images, and only a rebuild knows them.
         estimated = {
             split: shard_count(replace(size, stored_bytes=0), self.spec.image, options.shards)
             for split, size in sizes
         }
         settings = (
-            rows,
+            (self.plan.digest, ledger.rejections_digest + ledger.problems_digest),
             self.spec.schema.to_json(),
             self.decided.classes.label_map.names,
             estimated,
-            self.format.pixel_recipe if recipe is None else recipe,
+            self.format.pixel_recipe,
             (options.splits.seed, options.splits.stratify, options.gates.dedupe),
             (options.shards.compression, options.shards.sharding, options.shards.dali_index),
             self.preprocessing,

@@ -11,7 +11,6 @@ from shardmill.health.statistics import summarize
 from shardmill.model.errors import DataError
 from shardmill.model.findings import listed
 from shardmill.model.rejections import PURGE, Reason
-from shardmill.pipelines.context import SUMMED
 from shardmill.pipelines.workers import BeamWorkers
 from shardmill.report import write_report
 from shardmill.stepping.outcomes import outcome_files
@@ -101,7 +100,7 @@ def _recounted(old: Metadata, done: Rewritten, recount: Recount) -> Metadata:
         annotation_problems=most_common(+Counter(counts("annotation_problems"))),
         duplicates=counts("duplicates"),
         quality=counts("quality"),
-        plan_digest=f"{SUMMED}purged" if +recount.rejections else old.plan_digest,
+        plan_digest="purged" if +recount.rejections else old.plan_digest,
         purged={"rows": (old.purged or {}).get("rows", 0) + records, "at": now()},
         remade_index=old.remade_index or bool(done.remade),
     )
@@ -114,7 +113,7 @@ def _read_back(amended: Amended, shards: list[ShardInfo], workers: BeamWorkers) 
         for shard in shards:
             file, advance = amended.shard_file(shard.name), partial(progress, VALIDATING)
             pool = workers.pools.validator()
-            future = start_validation(pool, file, Receipt(shard), expected, advance, measure=False)
+            future = start_validation(pool, file, Receipt(shard), expected, advance)
             if findings := await_validation(future, shard).findings:
                 raise DataError(f"Its new shards failed validation:{listed(findings)}")
 

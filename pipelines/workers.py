@@ -19,6 +19,7 @@ from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.runners.submission import Submission
 from shardmill.processes.pool import Pool
 from shardmill.processes.pools import Pools, PoolsKey
+from shardmill.processes.shuffle import PART_ROWS
 from shardmill.processes.workers import Part, S, Workers, on_progress, summary_type
 from shardmill.storage import Location
 
@@ -78,7 +79,16 @@ class BeamWorkers(Workers):
             return self.here(title, function, parts, rows)
         if self.in_driver:
             self.pools.warm_up_general()
+            if rows and rows > PART_ROWS:  # its large parts can use TensorFlow's memory
+                self.pools.end_validator()
         return self.run(title, partial(_mapped, function), parts, rows, summary_type(function))
+
+    def map_light(
+        self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int
+    ) -> S:
+        # Another process would first have to import much that this one has.
+        is_light = rows < PART_ROWS and self.runner.is_embedded
+        return (self.here if is_light else self.map)(title, function, parts, rows)
 
     def run(
         self,

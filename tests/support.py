@@ -12,7 +12,7 @@ from pathlib import Path
 from PIL import Image
 
 import shardmill
-from shardmill.records.example import ExampleForm, parse_example
+from shardmill.records.example import parse_example, serialize_examples
 from shardmill.records.framing import open_shard, read_records
 from shardmill.storage import locate
 
@@ -78,8 +78,7 @@ def leftovers(output):
 
 def serialize_example(features):
     """Returns the Example of (key, dtype, values)."""
-    keys, dtypes, values = zip(*features, strict=True)
-    return ExampleForm(zip(keys, dtypes, strict=True)).serialize(list(values))
+    return serialize_examples((key, dtype, [values]) for key, dtype, values in features)[0]
 
 
 def with_startup_code(folder, code):

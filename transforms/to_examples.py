@@ -36,4 +36,4 @@ def to_example(element: Any) -> Iterator[bytes]:
     boxes, problems = spec.boxes(element.row, image.facts if image else None)
     for problem in problems:
         _LOG.warning("In %r, %s: %r", problem.id, problem.problem, problem.detail)
-    yield spec.form().serialize(spec.values(element.row, image, boxes))
+    yield from spec.serialize([element.row], [image] if image else [], [boxes])

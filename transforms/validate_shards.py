@@ -13,7 +13,6 @@ import apache_beam as beam
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.findings import listed
 from shardmill.model.rejections import Rejection
-from shardmill.model.splits import TRAIN
 from shardmill.storage import locate
 from shardmill.transforms.stage import PooledDoFn, Stage
 from shardmill.transforms.write_shards import WrittenShard
@@ -69,7 +68,6 @@ class _Validate(PooledDoFn):
             element.receipt,
             element.expected,
             partial(self.pools.progress, VALIDATING),
-            measure=element.split == TRAIN and not self._strict,
         )
 
     def outputs(self, element: Any, future: Future[Any]) -> Iterator[Any]:

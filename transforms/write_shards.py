@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import threading
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import apache_beam as beam
@@ -108,13 +108,15 @@ def _opened(sink: Any, path: str) -> Iterator[Append]:
     handle = sink.open(path)
 
     def append(records: Iterable[bytes]) -> None:
+        framed: list[bytes] = []
+        collector = SimpleNamespace(write=framed.append)
+        for record in records:
+            sink.write_encoded_record(collector, record)
         # A file gets one write, since each has to win the interpreter's lock back. A compressor
         # gets each record alone, since its output may depend on how its input is cut.
-        target = io.BytesIO() if sink.compression_type == CompressionTypes.UNCOMPRESSED else handle
-        for record in records:
-            sink.write_encoded_record(target, record)
-        if target is not handle:
-            handle.write(target.getvalue())
+        is_plain = sink.compression_type == CompressionTypes.UNCOMPRESSED
+        for piece in [b"".join(framed)] if is_plain else framed:
+            handle.write(piece)
 
     try:
         yield append

@@ -112,6 +112,7 @@ def run() -> NoReturn:
     logging.getLogger("shardmill.storage").addHandler(warnings)
     # NumPy's threads would spin on the cores that the worker processes need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what it frees
     tune_allocation()
     # Or a decoder would wait for its next batch while a thread that writes holds Python's lock.
     sys.setswitchinterval(0.0005)

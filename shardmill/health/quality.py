@@ -13,7 +13,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardmill.health.parts import file_parts
-from shardmill.processes.shuffle import PART_ROWS
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
 from shardmill.storage.scratch_database import externally_sorted
@@ -51,8 +50,7 @@ def find_poor_images(version: Version, workers: Workers, folder: Location) -> di
         return {}
     files = [(version.index_file(shard), shard.records) for shard in version.metadata.shards]
     rows, parts, title = version.metadata.written, file_parts(files, workers), "Finding poor images"
-    # Six small columns of so few rows take less time than starting a pipeline.
-    run = workers.here if rows < PART_ROWS and version.folder.is_local else workers.map
+    run = workers.map_light
     counts = run(title, count_measures, parts, rows)
     limits = {issue: limit_of(counts[issue], ISSUES[issue]) for issue in counts}
     found = run(title, partial(list_poor, limits, folder), list(enumerate(parts)), rows)

@@ -78,10 +78,11 @@ def summarize(version: Version, workers: Workers) -> Described:
     columns = [] if regression else ["labels"]
     columns += [*_AS_THEY_ARE, "source_format"] if image else []
     columns += ["box_sizes"] if detect else []
-    counts = workers.map(title, partial(count_entries, columns), file_parts(files, workers), rows)
+    run = workers.map_light
+    counts = run(title, partial(count_entries, columns), file_parts(files, workers), rows)
     found: dict[str, Any] = {}
     if regression:
-        found |= workers.map(title, describe_targets, whole, rows)
+        found |= run(title, describe_targets, whole, rows)
     else:
         ids = metadata.label_map.ids
         splits = sorted({shard.split for shard in metadata.shards}, key=split_order)
@@ -92,7 +93,7 @@ def summarize(version: Version, workers: Workers) -> Described:
         }
         found["unlabelled"] = {split: counts.unlabelled[split] for split in splits}
     if counts.formats:
-        found |= _sources(counts, counts.sizes or workers.map(title, common_sizes, whole, rows))
+        found |= _sources(counts, counts.sizes or run(title, common_sizes, whole, rows))
     if detect:
         found["boxes"] = {
             "count": sum(sizes.total() for sizes in counts.boxes.values()),

@@ -68,7 +68,7 @@ def _eight_bits(image: Image.Image, stated: Levels) -> tuple[Image.Image, Image.
     return Image.fromarray(255 - grey if stated.inverted else grey), alpha
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=256)
 def srgb_transform(profile: bytes, mode: str) -> ImageCmsTransform | None:
     """Returns the conversion of `mode` pixels to sRGB, or None where they are shown as they are.
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from PIL import Image
 
-from shardmill.imaging.colour import flatten
+from shardmill.imaging.colour import flatten, srgb_transform
 from shardmill.imaging.formats import open_image
 from shardmill.imaging.geometry import turned
 from shardmill.imaging.jpeg import JPEG_START, decode_jpeg
@@ -25,30 +27,42 @@ _CHANNELS = ((), (1,), (2,), (3,), (4,))
 def decode(data: bytes | Pixels, options: ImageOptions) -> Picture:
     """Returns the picture, grey if the source is or `options` ask for it. Raises `Rejected`."""
     if isinstance(data, np.ndarray):
-        picture = _from_array(data, "array", options)
+        picture = _from_pixels(_checked(data), "array", options)
     elif data.startswith(PNG_START) and (plain := decode_plain(data, options, _LARGE)) is not None:
-        picture = _from_array(plain, "png", options)
+        picture = _from_pixels(plain, "png", options)
         if isinstance(data, StoredFile) and options.encoding == "png":
             channels = plain.shape[2] if plain.ndim == 3 else 1
             picture.storable = picture.geometry.unchanged and channels == options.channels
     else:
         fast = decode_jpeg(data, options) if data.startswith(JPEG_START) else None
         picture = fast or _from_file(data, options)
+    if picture.to_srgb and (options.channels == 1 or not _shrinks(picture)):
+        picture.pixels, picture.to_srgb = picture.in_srgb(picture.pixels), None
     if options.channels == 1 and picture.pixels.ndim == 3:
         picture.pixels = to_pixels(Image.fromarray(picture.pixels).convert("L"))
     return picture
 
 
+def _shrinks(picture: Picture) -> bool:
+    return math.prod(picture.geometry.content) < math.prod(picture.pixels.shape[:2])
+
+
 def _from_file(data: bytes, options: ImageOptions) -> Picture:
     opened = open_image(data, options)
-    image = flatten(opened.image, options.alpha_colour, opened.levels)
+    image, to_srgb = opened.image, None
+    if image.mode == "RGB" and not image.has_transparency_data:
+        profile = image.info.get("icc_profile")
+        to_srgb = srgb_transform(profile, "RGB") if isinstance(profile, bytes) else None
+    else:
+        image = flatten(image, options.alpha_colour, opened.levels)
     geometry = check_size(turned(image.size, opened.turn), options)
     reduction = reduction_for(geometry) if image.width * image.height > _LARGE else 1
     pixels = to_pixels(image.reduce(reduction) if reduction > 1 else image)
-    return Picture(pixels, geometry, opened.format, opened.orientation, opened.turn, reduction)
+    turns = opened.orientation, opened.turn
+    return Picture(pixels, geometry, opened.format, *turns, reduction, to_srgb=to_srgb)
 
 
-def _from_array(array: Pixels, format: str, options: ImageOptions) -> Picture:
+def _checked(array: Pixels) -> Pixels:
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in _CHANNELS:
         raise Rejected(
             Reason.UNDECODABLE,
@@ -57,9 +71,12 @@ def _from_array(array: Pixels, format: str, options: ImageOptions) -> Picture:
         )
     if not array.size:
         raise Rejected(Reason.EMPTY, f"an array of shape {array.shape} has no pixels")
-    geometry = check_size((array.shape[1], array.shape[0]), options)
-    if array.shape[2:] == (1,):
-        array = array[:, :, 0]
-    elif array.shape[2:] in ((2,), (4,)):
-        array = to_pixels(flatten(Image.fromarray(array), options.alpha_colour))
-    return Picture(array, geometry, format)
+    return array[:, :, 0] if array.shape[2:] == (1,) else array
+
+
+def _from_pixels(pixels: Pixels, format: str, options: ImageOptions) -> Picture:
+    height, width, *channels = pixels.shape
+    geometry = check_size((width, height), options)
+    if channels and channels != [3]:
+        pixels = to_pixels(flatten(Image.fromarray(pixels), options.alpha_colour))
+    return Picture(pixels, geometry, format)

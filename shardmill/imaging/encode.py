@@ -28,18 +28,22 @@ def pad(pixels: Pixels, geometry: Geometry, colour: bytes) -> Pixels:
     return canvas
 
 
-def encode(pixels: Pixels, geometry: Geometry, options: ImageOptions) -> bytes:
-    """Returns the stored bytes of the resized pixels."""
+def filled_out(pixels: Pixels, geometry: Geometry, options: ImageOptions) -> Pixels:
+    """Returns the resized pixels with all the channels and the padding that are stored."""
     if options.channels == 3 and pixels.ndim == 2:
         pixels = np.stack((pixels, pixels, pixels), axis=2)
     if geometry.content != geometry.size:
         colour = Image.new("RGB", (1, 1), tuple(options.pad_colour))
         pixels = pad(pixels, geometry, colour.convert("L" if pixels.ndim == 2 else "RGB").tobytes())
+    return pixels
+
+
+def encode(pixels: Pixels, options: ImageOptions) -> bytes:
     if options.encoding == "raw":
         return pixels.tobytes()
     if options.encoding == "png":
         return encode_png(pixels)
-    rows = np.ascontiguousarray(pixels).reshape(*pixels.shape[:2], -1)
+    rows = np.ascontiguousarray(pixels if pixels.ndim == 3 else pixels[:, :, None])
     colours, subsampling = _JPEG_LAYOUTS[rows.shape[2]]
     jpeg: bytes = simplejpeg.encode_jpeg(rows, options.quality, colours, subsampling, fastdct=False)
     return jpeg

@@ -157,7 +157,9 @@ def _guarded(data: bytes, options: ImageOptions) -> Iterator[None]:
         try:
             yield
         except Image.DecompressionBombError as error:
-            raise too_many_pixels(int(re.findall(r"\d+", str(error))[0]), options) from None
+            raise too_many_pixels(
+                int(re.findall(r"\d+", str(error))[0]), options.max_pixels
+            ) from None
         except UnidentifiedImageError:
             raise _unidentified(data) from None
         except MemoryError:

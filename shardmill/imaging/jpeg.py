@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import simplejpeg
-from PIL import Image
 
+from shardmill.imaging import native
 from shardmill.imaging.colour import srgb_transform
 from shardmill.imaging.geometry import Size, turned
-from shardmill.imaging.picture import RESIZES_FOUR_CHANNELS, Picture, Pixels, to_pixels
+from shardmill.imaging.picture import RESIZES_FOUR_CHANNELS, Picture, Pixels
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
 from shardmill.model.rejections import Reason, Rejected
@@ -27,8 +27,6 @@ _COMMON_FRAMES = frozenset((0xC0, 0xC1, _PROGRESSIVE))
 _FRAME = struct.Struct(">BHHB")
 _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
 _ORIENTATION_TAG = 0x0112
-# Enough for a perceptual hash and to see blur, when nothing else needs the pixels.
-_HASHED_SIDE = 160
 # Up to so many pixels, a fourth channel costs less than the copies that it saves.
 _CACHED_PIXELS = 500_000
 
@@ -76,13 +74,13 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
         and header.components == options.channels
         and not (orientation != 1 or transform or header.more_pictures or header.strays)
     )
-    reduction = _hashing_reduction(size) if storable else reduction_for(geometry)
+    reduction = reduction_for(geometry)
     if grey or (options.channels == 1 and not transform):
         colours = "GRAY"
-    elif transform or options.encoding != "jpeg" or options.fit == "pad":
+    elif options.encoding != "jpeg" or options.fit == "pad":
         colours = "RGB"
     else:
-        cached = math.prod(size) <= _CACHED_PIXELS * reduction**2
+        cached = storable or math.prod(size) <= _CACHED_PIXELS * reduction**2
         colours = "RGBA" if cached and RESIZES_FOUR_CHANNELS else "RGB"
     try:
         pixels = _decode(data, colours, header.size, reduction)
@@ -90,27 +88,24 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
         if rejected.reason != Reason.TRUNCATED or header.progressive:
             raise
         # Some cameras leave out the end marker alone. If more is missing, this fails too.
-        storable, reduction = False, reduction_for(geometry)
+        storable = False
         if (pixels := _decode(data + _END, colours, header.size, reduction)) is None:
             raise
     if pixels is None:
         return None
-    if transform:
-        pixels = to_pixels(transform.apply(Image.fromarray(pixels)))
-    return Picture(pixels, geometry, "jpeg", orientation, orientation, reduction, storable)
-
-
-def _hashing_reduction(size: Size) -> int:
-    room = min(size) // _HASHED_SIDE
-    return 8 if room >= 8 else 4 if room >= 4 else 2 if room >= 2 else 1
+    turn = orientation
+    return Picture(pixels, geometry, "jpeg", orientation, turn, reduction, storable, transform)
 
 
 def _decode(data: bytes, colours: str, size: Size, reduction: int) -> Pixels | None:
     """Reads every coefficient. Returns None for a harmless flaw or an unusual kind of JPEG."""
     width, height = -(-size[0] // reduction), -(-size[1] // reduction)
+    shape = height, width, 1 if colours == "GRAY" else len(colours)
     least = {"min_width": width, "min_height": height} if reduction > 1 else {}
     # libjpeg-turbo writes a row past the processor's caches if it starts at a multiple of 32 bytes.
-    buffer = np.empty(4 + width * height * (1 if colours == "GRAY" else len(colours)), np.uint8)[4:]
+    buffer = np.empty(4 + math.prod(shape), np.uint8)[4:]
+    if _suits_extension(data) and native.compiled.decode_jpeg(data, reduction, buffer, shape):
+        return buffer.reshape(shape[:2] if colours == "GRAY" else shape)
     try:
         pixels: Pixels = simplejpeg.decode_jpeg(data, colours, buffer=buffer, **least)
     except ValueError as error:
@@ -123,6 +118,14 @@ def _decode(data: bytes, colours: str, size: Size, reduction: int) -> Pixels | N
     if pixels.shape[:2] != (height, width):
         return None
     return pixels[:, :, 0] if colours == "GRAY" else pixels
+
+
+def _suits_extension(data: bytes) -> bool:
+    """libjpeg judges the segments, and says whether the components are luma and chroma."""
+    try:
+        return native.IS_COMPILED and simplejpeg.decode_jpeg_header(data)[2] in ("Gray", "YCbCr")
+    except (ValueError, KeyError):  # the second for a subsampling that it has no name for
+        return False
 
 
 def _read_header(data: bytes) -> _Header | None:

@@ -1,50 +1,52 @@
-"""Brightness and sharpness, from a few rows and columns of a picture.
-
-Those are taken while its pixels are in hand, and measured for many pictures at once, which costs a
-fraction of doing so for each.
-"""
+"""Brightness and sharpness, from a few rows and columns of a picture."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.imaging.picture import Pixels
-from shardmill.imaging.prepared import ImageFacts
+from shardmill.imaging import native
+from shardmill.imaging.picture import Picture, Pixels, reduced, stacks
 
-Lines = NDArray[np.uint8]  # rows and columns x lines x pixels x channels
-Levels = NDArray[np.float32]
+Lines = NDArray[np.uint8]  # pictures x rows and columns x lines x pixels x channels
 
 _LINES = 8  # of each direction
 _SIDE = 224  # sharpness is judged at about so many pixels along the shorter side, as a model would
 _LONGEST_LINE = 224
+_REDUCED_SIDE = 160  # enough to see blur
 _GREY = np.array([77, 150, 29, 0], np.float32) / 256  # with which every level is exact
 _ROUNDING = 2  # what rounding to whole levels may add to the square of a bend
 _PLAIN = 0.02  # with smaller steps than this there is no edge, so none that is blurred
-_AT_ONCE = 1 << 16  # levels, which then stay in the processor's cache
 
 
-def take_lines(pixels: Pixels) -> Lines:
-    height, width = pixels.shape[:2]
-    lines: Lines = pixels.reshape(height * width, -1).take(_places(height, width), axis=0)
-    return lines
+def take_lines(pictures: Sequence[Picture]) -> Iterator[Lines]:
+    """Yields the lines of all the pictures in order, those of like ones together."""
+    for places, stack in stacks(list(map(_measured, pictures)), [p.to_srgb for p in pictures]):
+        count, height, width, channels = stack.shape
+        lines = stack.reshape(count, height * width, channels).take(_places(height, width), axis=1)
+        if (first := pictures[places.start]).to_srgb:
+            rows = lines.reshape(count * 2 * _LINES, -1, *first.pixels.shape[2:])
+            lines = first.in_srgb(rows).reshape(*lines.shape[:-1], 3)
+        yield lines
 
 
-def add_measures(measured: Sequence[tuple[ImageFacts, Lines]]) -> None:
-    """Fills in the brightness and sharpness of each image. None depends on the others."""
-    by_shape = defaultdict(list)
-    for one in measured:
-        by_shape[one[1].shape].append(one)
-    for shape, same in by_shape.items():
-        count = _AT_ONCE // (2 * _LINES * shape[2])
-        for some in (same[start : start + count] for start in range(0, len(same), count)):
-            found = _measures(np.array([lines for _, lines in some]))
-            for (facts, _), values in zip(some, found, strict=True):
-                facts.brightness, facts.darkest, facts.lightest, facts.sharpness = values
+def measure(taken: Iterable[Lines]) -> list[list[int]]:
+    """Returns each picture's brightness, darkest and lightest level, and sharpness."""
+    found: list[list[int]] = []
+    for length, same in groupby(taken, lambda lines: lines.shape[3]):
+        found += _measures(np.concatenate(list(map(_line_sums, same))), length)
+    return found
+
+
+def _measured(picture: Picture) -> Pixels:
+    # Far apart, single pixels would show noise and not edges. Others are reduced by their decoder.
+    if picture.storable and (room := min(picture.pixels.shape[:2]) // _REDUCED_SIDE) > 1:
+        return reduced(picture.pixels, 8 if room >= 8 else 4 if room >= 4 else 2)
+    return picture.pixels
 
 
 @lru_cache(maxsize=256)
@@ -63,24 +65,33 @@ def _places(height: int, width: int) -> NDArray[np.intp]:
     return np.array([row * width + across, down * width + column])
 
 
-def _measures(lines: Lines) -> list[list[int]]:
-    count, channels = len(lines), lines.shape[-1]
+def _line_sums(lines: Lines) -> NDArray[np.float64]:
+    """Returns the sum of each picture's levels, its darkest and lightest, and four more sums.
+
+    Those are, for rows and for columns, of the steps between pixels and then of how those change.
+    """
+    count, _, _, length, channels = lines.shape
+    if native.IS_COMPILED:
+        native.compiled.line_sums(lines, length, channels, sums := np.empty((count, 7)))
+        return sums
     pixels = lines.reshape(-1, channels).astype(np.float32)
-    levels: Levels = np.asarray(pixels @ _GREY[:channels] if channels > 1 else pixels)
-    levels = levels.reshape(*lines.shape[:-1])
-    # A shaken camera blurs one direction only.
-    sharpness = 100 * _abruptness(levels).min(axis=1) ** 0.25
-    levels = np.sort(levels.reshape(count, -1), axis=1)
-    few = levels.shape[1] // 100
-    measures = np.column_stack([levels.mean(axis=1), levels[:, few], levels[:, ~few], sharpness])
-    found: list[list[int]] = (measures + 0.5).astype(int).tolist()
-    return found
-
-
-def _abruptness(levels: Levels) -> Levels:
-    """Compares, for each direction, how much the steps between pixels change with their size."""
-    steps = np.diff(levels)
-    steps, bends = (np.square(own).reshape(len(levels), 2, -1) for own in (steps, np.diff(steps)))
-    bends, plain = np.maximum(bends - _ROUNDING, 0), _PLAIN * steps.shape[2] + 1
+    levels = np.asarray(pixels @ _GREY[:channels] if channels > 1 else pixels)
+    changes = np.diff(levels.reshape(count, 2, _LINES, length))
+    steps, bends = (
+        np.square(own, dtype=float).reshape(count, 2, -1) for own in (changes, np.diff(changes))
+    )
+    bends = np.maximum(bends - _ROUNDING, 0)
+    ordered, few = np.sort(levels.reshape(count, -1), axis=1), 2 * _LINES * length // 100
+    ends = np.floor(ordered[:, [few, ~few]] + 0.5)
     # Fourth powers, so that the strongest edges decide and not the plain areas between them.
-    return np.asarray((np.vecdot(bends, bends) / 2 + plain) / (np.vecdot(steps, steps) + plain))
+    powers = np.vecdot(steps, steps), np.vecdot(bends, bends)
+    return np.column_stack([ordered.sum(axis=1, dtype=float), ends, *powers])
+
+
+def _measures(sums: NDArray[np.float64], length: int) -> list[list[int]]:
+    plain = _PLAIN * _LINES * (length - 1) + 1
+    # How much the steps change, for their size. A shaken camera blurs one direction only.
+    abruptness = ((sums[:, 5:] / 2 + plain) / (sums[:, 3:5] + plain)).min(axis=1)
+    sums[:, 0], sums[:, 3] = sums[:, 0] / (2 * _LINES * length), 100 * abruptness**0.25
+    found: list[list[int]] = (sums[:, :4] + 0.5).astype(int).tolist()
+    return found

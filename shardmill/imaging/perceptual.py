@@ -8,18 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill.imaging import native
 from shardmill.imaging.geometry import TURNS
-from shardmill.imaging.picture import Picture, Pixels
+from shardmill.imaging.picture import Picture, Pixels, stacks
 
 SIDE = 16
 HASH_LENGTH = SIDE * SIDE + 4 * 3
 # A picture is blank if no channel spans more than this many levels.
 _BLANK_RANGE = 12
+_LOOKED_AT = 13  # first, one in so many of the small picture's pixels
 # Up to this side, two matrix products cost less than a call of the resizer.
 _SMALL = 3 * SIDE
 _GREY = np.array([19595, 38470, 7471]) / 2**16  # ITU-R 601, as Pillow has it
@@ -28,26 +29,38 @@ _GREY = np.array([19595, 38470, 7471]) / 2**16  # ITU-R 601, as Pillow has it
 _STEP = 2.0**-11
 
 
-def perceptual_hashes(pictures: Sequence[Picture]) -> list[bytes]:
-    """Returns `HASH_LENGTH` bytes for each, which hardly depend on the scale of its decoding."""
-    hashes = []
-    small = ((_small(picture), picture.turn) for picture in pictures)
-    for (shape, turn), run in groupby(small, lambda one: (one[0].shape, one[1])):
-        stack = np.array([pixels for pixels, _ in run], np.float32)
-        rows = _down(shape[0]) @ stack.reshape(len(stack), shape[0], -1)
-        across = _across(shape[1], len(shape) == 3)
-        cells = (rows.reshape(-1, len(across)).astype(np.float64) @ across).reshape(len(stack), -1)
-        hashes += [own.tobytes() for own in (cells.take(_places(turn), 1) + 0.5).astype(np.uint8)]
+def perceptual_hashes(small: Sequence[Pixels], turns: Sequence[int]) -> list[bytes]:
+    """Returns `HASH_LENGTH` bytes for each `small_picture`, given the turn that it still needs."""
+    hashes: list[bytes] = []
+    for places, stack in stacks(small, turns):
+        upright = _cells(stack).take(_places(turns[places.start]), 1)
+        hashes += upright.view(f"V{HASH_LENGTH}").ravel().tolist()
     return hashes
 
 
-def _small(picture: Picture) -> Pixels:
+def _cells(stack: Pixels) -> Pixels:
+    """Returns the hash of each small picture as it lies, which may not be upright."""
+    count, height, width, channels = stack.shape
+    if native.IS_COMPILED:
+        hashes, whole = np.empty((count, HASH_LENGTH), np.uint8), np.ascontiguousarray(stack)
+        native.compiled.hash_cells(whole, stack.shape, _down(height), _down(width), hashes)
+        return hashes
+    rows = _down(height) @ stack.reshape(count, height, -1).astype(np.float32)
+    cells = rows.reshape(-1, width * channels).astype(np.float64) @ _across(width, channels == 3)
+    levels = (cells + 0.5).astype(np.uint8).reshape(count, SIDE + 2, -1)
+    parts = levels[:, :SIDE, :SIDE], levels[:, SIDE:, SIDE:]
+    return np.hstack([part.reshape(count, -1) for part in parts])
+
+
+def small_picture(picture: Picture) -> Pixels:
+    """Returns all that the hash needs, which hardly depends on the scale of the decoding."""
     # After a reduction the last row and column may stand for less, which the resizer allows for.
-    if picture.reduction == 1 and max(picture.pixels.shape[:2]) <= _SMALL:
-        pixels = picture.pixels
-    else:
-        pixels = picture.resized((0, 0, *picture.geometry.source), (SIDE, SIDE), smooth=True)
-    return pixels if pixels.ndim == 2 else pixels[:, :, :3]
+    pixels = picture.pixels
+    if picture.reduction > 1 or len(pixels) > _SMALL or pixels.shape[1] > _SMALL:
+        side = _SMALL if picture.to_srgb else SIDE  # colours are converted before most are mixed
+        pixels = picture.resized((0, 0, *picture.geometry.source), (side, side), smooth=True)
+    pixels = picture.in_srgb(pixels) if picture.to_srgb else pixels
+    return pixels[:, :, :3] if pixels.shape[2:] == (4,) else pixels
 
 
 @cache
@@ -72,19 +85,21 @@ def _across(length: int, colour: bool) -> NDArray[np.float64]:
 
 @cache
 def _places(turn: int) -> NDArray[np.intp]:
-    """Returns where each byte of the upright hash lies in the product of `_down` and `_across`."""
+    """Returns where each byte of the upright hash lies in that of a picture with this turn."""
     swap, mirror_x, mirror_y = TURNS[turn]
-    places = np.arange((SIDE + 2) * (SIDE + 6)).reshape(SIDE + 2, SIDE + 6)
+    cells, quarters = np.split(np.arange(HASH_LENGTH), [SIDE * SIDE])
     parts = []
-    for part in (places[:SIDE, :SIDE], places[SIDE:, SIDE:].reshape(2, 2, 3)):
+    for part in (cells.reshape(SIDE, SIDE), quarters.reshape(2, 2, 3)):
         swapped = part.swapaxes(0, 1) if swap else part
         parts.append(swapped[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1].ravel())
     return np.concatenate(parts)
 
 
-def is_blank(picture: Picture, hashed: bytes) -> bool:
-    """Returns whether the picture is one flat colour. Its hash spares most pictures the look."""
-    levels = hashed[: SIDE * SIDE : 7]
+def is_blank(picture: Picture, small: Pixels) -> bool:
+    """Returns whether the picture is one flat colour. Its small one spares most the look."""
+    levels = small.tobytes()[:: 3 * _LOOKED_AT]  # all of one channel
+    if abs(levels[0] - levels[len(levels) // 2]) > _BLANK_RANGE:
+        return False
     if max(levels) - min(levels) > _BLANK_RANGE:
         return False
     pixels = picture.pixels

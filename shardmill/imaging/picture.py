@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from shardmill.imaging.geometry import Geometry, Rectangle, Size, clip, from_upright
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
 
 try:
     import cykooz_resizer as simd
@@ -21,6 +26,8 @@ except ImportError:  # It has no wheels for Linux on Arm. Pillow has the same fi
 # to a JPEG, sRGB has a fourth channel of 255, since only such pixels are resized without a copy.
 Pixels = NDArray[np.uint8]
 RESIZES_FOUR_CHANNELS = simd is not None  # Pillow would take the fourth for alpha, and be slower
+
+_KEPT_PIXELS = 1 << 16  # up to which copying a target costs less than making one
 
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -46,6 +53,7 @@ class Picture:
         turn: The orientation that `pixels` still need. Turning is cheaper after resizing.
         reduction: A whole number.
         storable: Whether the source's own bytes are a JPEG that can be stored as it is.
+        to_srgb: The conversion that `pixels` still need, which is cheaper after resizing too.
     """
 
     pixels: Pixels
@@ -55,10 +63,18 @@ class Picture:
     turn: int = 1
     reduction: int = 1
     storable: bool = False
+    to_srgb: ImageCmsTransform | None = None
     _source: Any = None  # `pixels` in the resizer's own form, made once for all resizes
 
+    def in_srgb(self, pixels: Pixels) -> Pixels:
+        """Returns pixels that were made from this picture's, in sRGB."""
+        if self.to_srgb is None:
+            return pixels
+        image = Image.fromarray(pixels)
+        return to_pixels(self.to_srgb.apply(image.convert("RGB") if pixels.ndim == 3 else image))
+
     def resized(self, window: Rectangle, size: Size, *, smooth: bool = False) -> Pixels:
-        """Returns a window of the upright source at `size`, still turned as `pixels` are.
+        """Returns a window of the upright source at `size`, turned and coloured as `pixels` are.
 
         The window's ends may lie between pixels. The filter is bicubic, or a triangle if `smooth`.
         """
@@ -85,14 +101,23 @@ def _shared(pixels: Pixels) -> Image.Image:
 
 
 def _resized_shared(source: Image.Image, size: Size, options: Any) -> Pixels:
-    pixels = np.empty((size[1], size[0], 4), np.uint8)
+    is_small = size[0] * size[1] <= _KEPT_PIXELS
+    pixels, target = _kept_target(size) if is_small else _target(size)
     pixels[-1, -1, 3] = 0
-    target = _shared(pixels)
-    target.readonly = 0
     _resizer().resize_pil(source, target, options)
     if not pixels[-1, -1, 3]:
         raise RuntimeError("the resizer wrote to a copy of its target")
-    return pixels
+    return pixels.copy() if is_small else pixels
+
+
+def _target(size: Size) -> tuple[Pixels, Image.Image]:
+    pixels = np.empty((size[1], size[0], 4), np.uint8)
+    target = _shared(pixels)
+    target.readonly = 0
+    return pixels, target
+
+
+_kept_target = lru_cache(maxsize=4)(_target)
 
 
 @cache
@@ -113,10 +138,29 @@ def _options(window: Rectangle, smooth: bool) -> Any:
 
 
 def to_pixels(image: Image.Image) -> Pixels:
-    """Returns an `L`, `RGB` or `RGBA` image as a read-only array."""
+    """Returns an image of one byte for each channel as a read-only array."""
     width, height = image.size
     shape = (height, width) if image.mode == "L" else (height, width, len(image.mode))
     return np.ndarray(shape, np.uint8, image.tobytes())
+
+
+def stacks(pixels: Sequence[Pixels], kinds: Sequence[object]) -> Iterator[tuple[slice, Pixels]]:
+    """Yields each run of arrays of one shape and kind: where it lies, and the run as one array.
+
+    That is pictures x height x width x channels, for grey too.
+    """
+    start = 0
+    for _, run in groupby(zip([one.shape for one in pixels], kinds, strict=True)):
+        places = slice(start, start := start + len(list(run)))
+        own = pixels[places]
+        stack = own[0][None] if len(own) == 1 else np.array(own)
+        yield places, stack if stack.ndim == 4 else stack[..., None]
+
+
+def reduced(pixels: Pixels, by: int) -> Pixels:
+    """Returns the mean of each square of pixels."""
+    image = _shared(pixels) if pixels.shape[2:] == (4,) else Image.fromarray(pixels)
+    return to_pixels(image.reduce(by))
 
 
 def upright(image: Image.Image, orientation: int) -> Image.Image:

@@ -5,15 +5,20 @@ from __future__ import annotations
 import struct
 import zlib
 from contextlib import suppress
-from itertools import pairwise
+from functools import lru_cache
 
+import numpy as np
 import pyspng
 from PIL import Image
 
+from shardmill.imaging import native
 from shardmill.imaging.picture import Pixels
 from shardmill.imaging.recipe import check_size
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
+
+if native.IS_COMPILED:
+    import deflate
 
 PNG_START = b"\x89PNG\r\n\x1a\n"
 # Where a PNG states its bits for each sample. Its colour type follows.
@@ -23,7 +28,9 @@ PNG_DEPTH = 24
 Chunk = tuple[bytes, memoryview]
 
 _CHUNK_START = struct.Struct(">I4s")
-_HEADER = struct.Struct(">8xII5s4x")
+_HEADER = struct.Struct(">I4sII5sI")
+_AFTER_HEADER = len(PNG_START) + _HEADER.size
+_CHECKSUM_OF_IDAT = zlib.crc32(b"IDAT")
 # By the header's depth, colour type, compression, filter and interlacing.
 _PLAIN_LAYOUTS = frozenset(bytes([8, colour_type, 0, 0, 0]) for colour_type in (0, 2, 4, 6))
 _END = b"\0\0\0\0IEND\xaeB`\x82"
@@ -73,7 +80,7 @@ def joined(chunks: list[Chunk]) -> bytes:
     return b"".join([PNG_START, *(chunk for _, chunk in chunks)])
 
 
-def is_idle(kind: bytes, chunk: memoryview) -> bool:
+def is_idle(kind: bytes, chunk: bytes | memoryview) -> bool:
     """Whether a chunk is best left out. Pillow would obey a text named `transparency`."""
     if kind in _TEXTS:
         return not bytes(chunk[8:40]).startswith(_ORIENTATION_TEXTS)
@@ -81,26 +88,52 @@ def is_idle(kind: bytes, chunk: memoryview) -> bool:
 
 
 def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Pixels | None:
-    """Returns an 8-bit image that has nothing but pixels, or None to leave the file to Pillow."""
-    chunks = sound_chunks(data)
-    kind, header = chunks[0]
-    if kind != b"IHDR" or len(header) != _HEADER.size:
+    """Returns a sound 8-bit image that has nothing but pixels, or None to leave it to Pillow."""
+    shape = _plain_shape(data[:_AFTER_HEADER])
+    if shape is None or shape[0] * shape[1] > most_pixels or not data.endswith(_END):
         return None
-    width, height, layout = _HEADER.unpack(header)
-    if layout not in _PLAIN_LAYOUTS or not 0 < width * height <= most_pixels:
-        return None
-    parts: list[memoryview] = []
-    for (before, _), (kind, chunk) in pairwise(chunks):
-        if kind == b"IDAT" and (before == b"IDAT" or not parts):
-            parts.append(chunk)
-        elif kind != b"IEND" and not is_idle(kind, chunk):
+    at, last, parts, after = _AFTER_HEADER, len(data) - len(_END), [], 0
+    while at < last:
+        length, kind = _CHUNK_START.unpack_from(data, at)
+        if not (kind == b"IDAT" and after in (0, at)) and not is_idle(kind, data[at : at + 40]):
             return None
-    check_size((width, height), options)
+        start, at = at, at + 12 + length
+        if kind == b"IDAT":
+            parts.append(part := data[start + 8 : at - 4])
+            if zlib.crc32(part, _CHECKSUM_OF_IDAT).to_bytes(4) != data[at - 4 : at]:
+                return None
+            after = at
+    if at != last:
+        return None
+    check_size((shape[1], shape[0]), options)
+    if native.IS_COMPILED:
+        return _unpacked(b"".join(parts), shape)
+    first = after - sum(12 + len(part) for part in parts)
     try:
-        pixels: Pixels = pyspng.load(b"".join([PNG_START, header, *parts, _END]))
+        pixels: Pixels = pyspng.load(data[:_AFTER_HEADER] + data[first:after] + _END)
     except RuntimeError:
         return None
     return pixels
+
+
+def _unpacked(stream: bytes, shape: tuple[int, int, int]) -> Pixels | None:
+    pixels = np.empty(shape if shape[2] > 1 else shape[:2], np.uint8)
+    try:
+        rows = deflate.zlib_decompress(stream, pixels.size + shape[0])
+    except deflate.DeflateError:
+        return None
+    return pixels if native.compiled.unfilter_png(rows, pixels, shape) else None
+
+
+@lru_cache(maxsize=256)
+def _plain_shape(start: bytes) -> tuple[int, int, int] | None:
+    """Returns the height, width and channels that a file's header states, if it is a plain one."""
+    if len(start) < _AFTER_HEADER:
+        return None
+    size, kind, width, height, layout, checksum = _HEADER.unpack_from(start, len(PNG_START))
+    is_sound = (size, kind) == (13, b"IHDR") and zlib.crc32(start[12:-4]) == checksum
+    is_plain = is_sound and layout in _PLAIN_LAYOUTS and width and height
+    return (height, width, _SAMPLES[layout[1]]) if is_plain else None
 
 
 def check_rows(chunks: list[Chunk], image: Image.Image) -> None:

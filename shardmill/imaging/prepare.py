@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.imaging.decode import decode
-from shardmill.imaging.encode import encode
+from shardmill.imaging.encode import encode, filled_out
 from shardmill.imaging.masks import prepare_mask
-from shardmill.imaging.perceptual import is_blank, perceptual_hashes
-from shardmill.imaging.picture import Picture
+from shardmill.imaging.measures import Lines, measure, take_lines
+from shardmill.imaging.perceptual import is_blank, perceptual_hashes, small_picture
+from shardmill.imaging.picture import Picture, Pixels
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
 from shardmill.imaging.resample import resample
+from shardmill.imaging.sums import pixel_sums
 from shardmill.options.image import ImageOptions
+
+_MOST_WAITING = 32
 
 
 def content_hash(data: bytes | NDArray[Any]) -> bytes:
@@ -46,35 +50,70 @@ def accept(
     return Accepted(data, picture, mask)
 
 
-def prepare_images(sources: Sequence[Accepted], options: ImageOptions) -> list[PreparedImage]:
-    """Returns the images as they are stored: upright, in sRGB, fitted and encoded.
+class Preparation:
+    """Makes images as they are stored: upright, in sRGB, fitted and encoded.
 
     Each depends on nothing but its source, the resolved `options` and `pixel_recipe`, and
-    TensorFlow can decode it. Every step is taken for all before the next, which keeps its code in
-    the processor's caches: small images take a quarter less time so.
+    TensorFlow can decode it. Every step is taken for many before the next, which keeps its code in
+    the processor's caches. So hashes and measures wait until enough small copies are at hand.
     """
-    hashes = perceptual_hashes([source.picture for source in sources])
-    stored = [_stored(source, options) for source in sources]
-    return list(map(_described, sources, hashes, stored))
+
+    def __init__(self, options: ImageOptions) -> None:
+        self._options = options
+        self._waiting: list[ImageFacts] = []
+        self._small: list[Pixels] = []
+        self._turns: list[int] = []
+        self._lines: list[Lines] = []
+
+    def add(self, sources: Sequence[Accepted]) -> list[PreparedImage]:
+        """Returns the images, whose facts are complete only after `finish`."""
+        options, pictures = self._options, [source.picture for source in sources]
+        small = list(map(small_picture, pictures))
+        self._lines += take_lines(pictures)
+        pixels = [
+            one.pixels if one.storable else filled_out(resample(one), one.geometry, options)
+            for one in pictures
+        ]
+        stored = [
+            cast(bytes, source.data) if source.picture.storable else encode(own, options)
+            for source, own in zip(sources, pixels, strict=True)
+        ]
+        images = list(map(_described, sources, small, stored, map(pixel_sums, pixels)))
+        self._waiting += [image.facts for image in images]
+        self._small += small
+        self._turns += [picture.turn for picture in pictures]
+        if len(self._waiting) >= _MOST_WAITING:
+            self.finish()
+        return images
+
+    def finish(self) -> None:
+        hashes, measures = perceptual_hashes(self._small, self._turns), measure(self._lines)
+        for facts, hashed, measured in zip(self._waiting, hashes, measures, strict=True):
+            facts.perceptual_hash = hashed
+            facts.brightness, facts.darkest, facts.lightest, facts.sharpness = measured
+        self._waiting, self._small, self._turns, self._lines = [], [], [], []
 
 
-def _stored(source: Accepted, options: ImageOptions) -> bytes:
-    picture = source.picture
-    if picture.storable and isinstance(source.data, bytes):
-        return source.data
-    return encode(resample(picture), picture.geometry, options)
+def prepare_images(sources: Sequence[Accepted], options: ImageOptions) -> list[PreparedImage]:
+    images = (preparation := Preparation(options)).add(sources)
+    preparation.finish()
+    return images
 
 
-def _described(source: Accepted, hashed: bytes, stored: bytes) -> PreparedImage:
-    picture, source_hash = source.picture, content_hash(source.data)
+def _described(source: Accepted, small: Pixels, stored: bytes, sums: bytes) -> PreparedImage:
+    picture, content = source.picture, content_hash(source.data)
+    (width, height), (source_width, source_height) = picture.geometry.size, picture.geometry.source
     facts = ImageFacts(
-        *picture.geometry.size,
-        source_hash if stored is source.data else sha256(stored).digest(),
-        *picture.geometry.source,
+        width,
+        height,
+        content if picture.storable else sha256(stored).digest(),
+        source_width,
+        source_height,
         picture.orientation,
         picture.format,
-        source_hash,
-        hashed,
-        is_blank(picture, hashed),
+        content,
+        b"",
+        is_blank(picture, small),
+        sums,
     )
     return PreparedImage(stored, facts, source.mask)

@@ -22,8 +22,9 @@ class ImageFacts:
         content_hash: `content_hash` of the source.
         perceptual_hash: Of the whole upright picture, before any crop or pad.
         blank: Whether the picture is one flat colour, or nearly.
-        brightness: The mean grey level. This and the rest are None until `add_measures` has filled
-            them in, and in an entry that release 0.1 wrote.
+        pixel_sums: Of the stored image, before it was encoded. This and the rest are None in an
+            entry that release 0.1 wrote.
+        brightness: The mean grey level.
         darkest: The level that 1% of the picture lies below.
         lightest: The level that 1% lies above.
         sharpness: About 100 where the strong edges take one pixel, and 50 where they take five.
@@ -39,6 +40,7 @@ class ImageFacts:
     content_hash: bytes
     perceptual_hash: bytes
     blank: bool
+    pixel_sums: bytes | None = None
     brightness: int | None = None
     darkest: int | None = None
     lightest: int | None = None

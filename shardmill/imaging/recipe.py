@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 
 from shardmill.imaging.geometry import Geometry, Size, fit_geometry
 from shardmill.model.annotations import LONGEST_SIDE
@@ -18,7 +18,7 @@ from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
 
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
-REVISION = 7
+REVISION = 8
 
 # libspng is not among them: a PNG has the same pixels whatever decodes it.
 _LIBRARIES = ("cykooz-resizer", "numpy", "pi-heif", "pillow", "simplejpeg")
@@ -48,28 +48,29 @@ def library_versions() -> dict[str, str]:
     return dict(_installed())
 
 
-def _without_heif() -> dict[str, str]:
-    return {name: version for name, version in _installed() if name != _HEIF}
-
-
 def pixel_recipe(options: ImageOptions) -> str:
     """Returns a digest that is equal only where the same source gives the same `PreparedImage`.
 
     It leaves out the HEIC decoder, which counts only where there is such an image.
     """
-    return _digest(options, _without_heif())
+    fit = options.fit if options.target else None
+    recipe = {
+        "revision": REVISION,
+        "libraries": {name: version for name, version in _installed() if name != _HEIF},
+        "target": options.target,
+        "fit": fit,
+        "encoding": options.encoding,
+        "quality": options.quality if options.encoding == "jpeg" else None,
+        "channels": options.channels,
+        "behind alpha": options.alpha_colour.hex(),
+        "padding": (options.pad_colour.hex(), options.mask_ignore) if fit == "pad" else None,
+    }
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def is_same_recipe(
-    stored: str, options: ImageOptions, libraries: Mapping[str, str], *, has_heif: bool = False
-) -> bool:
-    """Whether images that `libraries` made by the `stored` recipe are what this machine makes."""
-    heif = libraries.get(_HEIF)
-    if has_heif and heif != library_versions().get(_HEIF):
-        return False
-    # Release 0.1 hashed the HEIC decoder too, wherever it was installed.
-    released = _without_heif() | ({_HEIF: heif} if heif else {})
-    return stored in (pixel_recipe(options), _digest(options, released))
+def has_same_heif(libraries: Mapping[str, str]) -> bool:
+    """Whether `libraries` hold the HEIC decoder that this machine has."""
+    return libraries.get(_HEIF) == library_versions().get(_HEIF)
 
 
 def heif_setting() -> dict[str, str]:
@@ -89,43 +90,41 @@ def driver_decodes_heif() -> bool:
     return wanted != ""
 
 
-def _digest(options: ImageOptions, libraries: dict[str, str]) -> str:
-    fit = options.fit if options.target else None
-    recipe = {
-        "revision": REVISION,
-        "libraries": libraries,
-        "target": options.target,
-        "fit": fit,
-        "encoding": options.encoding,
-        "quality": options.quality if options.encoding == "jpeg" else None,
-        "channels": options.channels,
-        "behind alpha": options.alpha_colour.hex(),
-        "padding": (options.pad_colour.hex(), options.mask_ignore) if fit == "pad" else None,
-    }
-    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def too_many_pixels(pixels: int, options: ImageOptions) -> Rejected:
-    detail = f"the image has {pixels:,} pixels; the limit is {options.max_pixels:,}"
+def too_many_pixels(pixels: int, limit: int) -> Rejected:
+    detail = f"the image has {pixels:,} pixels; the limit is {limit:,}"
     return Rejected(Reason.TOO_MANY_PIXELS, detail)
 
 
 def check_size(size: Size, options: ImageOptions) -> Geometry:
     """Returns how an image of this upright size is stored. Raises `Rejected` beyond the limits."""
-    if size[0] * size[1] > options.max_pixels:
-        raise too_many_pixels(size[0] * size[1], options)
+    limits = options.max_pixels, options.min_size, options.encoding, options.channels
+    return _checked(size, options.target, options.fit, *limits)
+
+
+@lru_cache(maxsize=4096)
+def _checked(
+    size: Size,
+    target: Size | None,
+    fit: str | None,
+    max_pixels: int,
+    min_size: int,
+    encoding: str | None,
+    channels: int,
+) -> Geometry:
+    if size[0] * size[1] > max_pixels:
+        raise too_many_pixels(size[0] * size[1], max_pixels)
     if max(size) > LONGEST_SIDE:
         detail = f"a side has {max(size):,} pixels; the limit is {LONGEST_SIDE:,}"
         raise Rejected(Reason.TOO_MANY_PIXELS, detail)
-    if min(size) < options.min_size:
-        detail = f"its shorter side has {min(size)} pixels; the least is {options.min_size}"
+    if min(size) < min_size:
+        detail = f"its shorter side has {min(size)} pixels; the least is {min_size}"
         raise Rejected(Reason.TOO_SMALL, detail)
-    geometry = fit_geometry(size, options.target, options.fit)
-    if options.encoding is None:  # it is decoded for a step, and not stored
+    geometry = fit_geometry(size, target, fit)
+    if encoding is None:  # it is decoded for a step, and not stored
         return geometry
     width, height = geometry.size
-    longest = _LONGEST_SIDE.get(options.encoding, _TOO_MANY_BYTES)
-    if width * height * options.channels >= _TOO_MANY_BYTES or width > longest or height > longest:
+    longest = _LONGEST_SIDE.get(encoding, _TOO_MANY_BYTES)
+    if width * height * channels >= _TOO_MANY_BYTES or width > longest or height > longest:
         raise Rejected(
             Reason.TOO_MANY_PIXELS,
             f"it would be stored at {width}x{height}, which is more than TensorFlow decodes; "

@@ -17,8 +17,9 @@ def reduction_for(geometry: Geometry) -> int:
 
 
 def resample(picture: Picture) -> Pixels:
-    """Returns the `window` of the picture's geometry, upright and at the size of its `content`."""
+    """Returns the `window` of its geometry, upright, in sRGB and at the size of its `content`."""
     pixels, geometry, turn = picture.pixels, picture.geometry, picture.turn
     if not geometry.unchanged:
         pixels = picture.resized(geometry.window, turned(geometry.content, turn))
+    pixels = picture.in_srgb(pixels) if picture.to_srgb else pixels
     return pixels if turn == 1 else to_pixels(upright(Image.fromarray(pixels), turn))

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from hashlib import blake2b
 
 _RANGE = 2**64
 
 
+@lru_cache(maxsize=16)
+def _started(purpose: bytes, seed: int) -> blake2b:
+    return blake2b(digest_size=8, salt=seed.to_bytes(8, "big"), person=purpose)
+
+
 def _hash(purpose: bytes, text: str, seed: int) -> bytes:
-    salt = seed.to_bytes(8, "big")
-    return blake2b(text.encode(), digest_size=8, salt=salt, person=purpose).digest()
+    hashed = _started(purpose, seed).copy()  # in half the time of starting one
+    hashed.update(text.encode())
+    return hashed.digest()
 
 
 def order_key(row_id: str, seed: int) -> bytes:

@@ -86,4 +86,4 @@ class Row:
     def is_remote(self) -> bool:
         """Whether its image lies in an object store."""
         file = self.image.file if isinstance(self.image, Extent) else self.image
-        return isinstance(file, str) and not file.startswith("/")
+        return isinstance(file, str) and file[:1] != "/"

@@ -130,7 +130,7 @@ def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
     for groups in rows_by_id(job.runs, keys):
         by_split: dict[str, list[tuple[int, Row]]] = defaultdict(list)
         for key, rows in groups:
-            if rows[0].id in purged:
+            if purged.hashes and rows[0].id in purged:
                 ledger.add(purged.rejection(rows[0].id, min(row.row for row in rows)))
                 continue
             if rows[0].id in excluded:
@@ -175,5 +175,6 @@ def _count(plan: Plan, split: str, rows: list[Row], table: pa.Table, published: 
     size.stored += int((lengths > 0).sum())
     size.stored_bytes += int(lengths[lengths > 0].sum())
     name = split.encode()
-    for digest in table[DIGEST].to_pylist():
-        plan.digest += int.from_bytes(hashlib.blake2b(name + digest, digest_size=16).digest())
+    hashes = [hashlib.blake2b(name + digest).digest() for digest in table[DIGEST].to_pylist()]
+    words = np.frombuffer(b"".join(hashes), "<u4").reshape(len(hashes), -1)[:, :4]
+    plan.digest += sum(total << 32 * n for n, total in enumerate(words.sum(axis=0).tolist()))

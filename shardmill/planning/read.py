@@ -24,7 +24,7 @@ from shardmill.processes.shuffle import RunWriter, narrowed, ranges_of, rows_in
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.records.columns import to_rows, to_table
 from shardmill.sources.base import OpenedSource, Remarks, SourcePart
-from shardmill.sources.paths.fingerprints import Fingerprints, revision_of
+from shardmill.sources.paths.fingerprints import Fingerprints
 from shardmill.sources.several import SeveralSources, naming
 from shardmill.sources.tables.columns import ColumnSurvey
 from shardmill.sources.tables.identity import numbered
@@ -150,10 +150,10 @@ def read_rows(job: ReadJob, numbered_part: tuple[int, SourcePart]) -> Survey:
                 elif item.objects and (excess := item.objects.excess):
                     ledger.add(Rejection(item.id, item.row, Reason.BAD_ANNOTATION, excess))
                 else:
-                    _observe(item, survey, job)
                     _find_files(item, fingerprints, survey)
                     rows.append(item)
             if rows:
+                _observe(rows, survey, job)
                 writer.add(table := keyed_table(rows, job.options.splits.seed))
                 at_once = min(
                     4 * at_once, _ROWS_AT_ONCE, 1 + len(rows) * _BYTES_AT_ONCE // table.nbytes
@@ -170,30 +170,31 @@ def keyed_table(rows: list[Row], seed: int) -> pa.Table:
     return to_table(rows).append_column(KEY, keys)
 
 
-def _observe(row: Row, survey: Survey, job: ReadJob) -> None:
-    survey.splits.add(row.split or "")
-    if labels := row.named:
-        survey.labelled_splits.add(row.split or "")
-        survey.labels.add(labels, job.label_type)
-    survey.keeps_repeats |= row.keeps_repeats
-    survey.columns.observe(row, job.options.source)
+def _observe(rows: list[Row], survey: Survey, job: ReadJob) -> None:
+    named = ((row.split, row.labels if row.objects is None else (*row.named,)) for row in rows)
+    for split, labels in dict.fromkeys(named):
+        survey.splits.add(split or "")
+        if labels:
+            survey.labelled_splits.add(split or "")
+            survey.labels.add(labels, job.label_type)
+    survey.keeps_repeats |= any(row.keeps_repeats for row in rows)
+    for row in rows:
+        survey.columns.observe(row, job.options.source)
 
 
 def _find_files(row: Row, fingerprints: Fingerprints, survey: Survey) -> None:
-    known, row.fingerprint = row.fingerprint, ""
-    for file, given in ((row.image, known), (row.mask, None)):
-        if file is None:
-            continue
-        try:
-            size, fingerprint = fingerprints.info(file, given)
-        except Rejected as why:
-            row.missing = why.detail
-            if len(survey.missing) < 2:
-                survey.missing.append(str(file))
-            return
-        row.size += size
-        fingerprint += revision_of(file, is_mask=file is row.mask)
-        row.fingerprint += f" {fingerprint}" if file is row.mask else fingerprint
+    file, known, row.fingerprint = row.image, row.fingerprint, ""
+    try:
+        if file is not None:
+            size, row.fingerprint = fingerprints.info(file, known)
+            row.size += size
+        if (file := row.mask) is not None:
+            size, fingerprint = fingerprints.info(file)
+            row.size, row.fingerprint = row.size + size, f"{row.fingerprint} {fingerprint}"
+    except Rejected as why:
+        row.missing = why.detail
+        if len(survey.missing) < 2:
+            survey.missing.append(str(file))
 
 
 def number_repeats(
@@ -227,11 +228,12 @@ def _groups(runs: list[SortedRun], keys: KeyRange) -> Iterator[list[tuple[int, l
     while start < len(table):
         stop = int(ordered.searchsorted(ordered[: start + _ROWS_AT_ONCE][-1], "right"))
         rows = to_rows(table[start:stop])
-        places = [
-            (key, r.id, r.row) for key, r in zip(ordered[start:stop].tolist(), rows, strict=True)
-        ]
-        order = sorted(range(len(rows)), key=places.__getitem__)
-        by_id = groupby(order, lambda n, places=places: places[n][:2])  # type: ignore[misc]
-        yield [(key, [rows[n] for n in same]) for (key, _), same in by_id]
+        own = ordered[start:stop].tolist()
+        if len(set(own)) == len(own):  # as nearly always
+            yield list(zip(own, ([row] for row in rows), strict=True))
+        else:
+            keyed = sorted(zip(own, rows, strict=True), key=lambda k: (k[0], k[1].id, k[1].row))
+            by_id = groupby(keyed, lambda k: (k[0], k[1].id))
+            yield [(key, [row for _, row in same]) for (key, _), same in by_id]
         report_progress(stop - start)
         start = stop

@@ -65,6 +65,8 @@ def validator() -> Iterator[Pool]:
     # It must not take the memory of a GPU on which somebody is training. Batches are validated side
     # by side, so sharing one operation among threads would only cost time.
     environment = {"CUDA_VISIBLE_DEVICES": "-1", "TF_NUM_INTRAOP_THREADS": "1", **_ONE_THREAD}
+    # TensorFlow imports Keras, which is not used here and so need not load a framework.
+    environment["KERAS_BACKEND"] = "numpy"
     with _validators.use("", lambda: Pool(1, "shardmill.validation.shard", environment)) as pool:
         yield pool
 

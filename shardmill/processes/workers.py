@@ -72,6 +72,12 @@ class Workers:
         """
         return self.here(title, function, parts, rows)
 
+    def map_light(
+        self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int
+    ) -> S:
+        """Like `map`, for a few microseconds' work on each entry of an index."""
+        return self.map(title, function, parts, rows)
+
     def here(
         self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int | None
     ) -> S:

@@ -12,6 +12,8 @@ from google.protobuf.message import DecodeError
 from shardmill.records.features import DType
 
 Values = list[int] | list[float] | list[bytes]
+# A feature's values in each of some records, or as a tuple those that all of them have.
+Column = Iterable[Sequence[Any]] | tuple[Any, ...]
 
 LARGEST_FOREIGN_RECORD = 400_000_000
 _MOST_VALUES = 30_000_000
@@ -50,27 +52,25 @@ def _example_class(*, shallow: bool = False) -> Any:
 _Example = _example_class()
 
 
-class ExampleForm:
-    """An Example whose keys and dtypes are fixed, and which is filled in for record after record.
+def serialize_examples(features: Iterable[tuple[str, DType, Column]]) -> list[bytes]:
+    """Returns some Examples, the same bytes every time. At least one column is no tuple.
 
-    That takes a third of the time of making a new one. Protobuf frees the old values only with the
-    form, so use one for a batch.
+    One Example is filled in again and again, which takes a third of the time of making new ones.
     """
-
-    def __init__(self, features: Iterable[tuple[str, DType]]) -> None:
-        self._example = _Example()
-        self._lists = []
-        for key, dtype in features:
-            holder = getattr(self._example.features.feature.add(key=key).value, _LISTS[dtype])
-            holder.SetInParent()
-            self._lists.append(holder.value)
-
-    def serialize(self, values: list[Sequence[Any]]) -> bytes:
-        """Returns the Example with these values for each feature, the same bytes every time."""
-        for stored, new in zip(self._lists, values, strict=True):
+    example, lists, varying, records = _Example(), [], [], []
+    for key, dtype, column in features:
+        holder = getattr(example.features.feature.add(key=key).value, _LISTS[dtype])
+        holder.SetInParent()
+        if isinstance(column, tuple):
+            holder.value[:] = column
+        else:
+            lists.append(holder.value)
+            varying.append(column)
+    for values in zip(*varying, strict=True):
+        for stored, new in zip(lists, values, strict=False):
             stored[:] = new
-        serialized: bytes = self._example.SerializeToString()
-        return serialized
+        records.append(example.SerializeToString())
+    return records
 
 
 def parse_typed_example(serialized: bytes) -> dict[str, tuple[DType | None, Values]]:

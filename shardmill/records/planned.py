@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from binascii import hexlify
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from hashlib import blake2b
 from typing import Any
+
+import google_crc32c
 
 from shardmill.imaging.boxes import place_boxes
 from shardmill.imaging.prepared import ImageFacts, PreparedImage
@@ -14,7 +19,7 @@ from shardmill.model.keypoints import UNLABELLED, Keypoints
 from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
 from shardmill.records import features as keys
-from shardmill.records.example import ExampleForm
+from shardmill.records.example import Column, serialize_examples
 from shardmill.records.features import NO_LABEL, Schema
 
 
@@ -39,8 +44,14 @@ def column_bytes(row: Row) -> int:
 
 def record_digest(row: Row) -> bytes:
     """Returns bytes that differ wherever the record would, apart from its image. It is frozen."""
-    text = repr((row.id, row.filename, row.source_id, sorted(class_ids(row).items())))
-    return row.annotation_hash + text.encode(errors="backslashreplace")
+    classes = _classes_text(row.labels if row.objects is None else (*row.named,), row.class_ids)
+    text = f"({row.id!r}, {row.filename!r}, {row.source_id!r}, {classes})"
+    return row.annotation_hash + text.encode("utf-8", "backslashreplace")
+
+
+@lru_cache(maxsize=1 << 12)
+def _classes_text(names: tuple[str, ...], ids: tuple[int, ...]) -> str:
+    return repr(sorted(dict(zip(names, ids, strict=False)).items()))
 
 
 @dataclass(frozen=True)
@@ -62,47 +73,71 @@ class RecordSpec:
             return [], []
         return place_boxes(row.id, row.objects, facts, self.image, self.keypoints)
 
-    def form(self) -> ExampleForm:
-        return ExampleForm((feature.key, feature.dtype) for feature in self.schema)
+    @cached_property
+    def _schema_hash(self) -> bytes:
+        return blake2b(ascii(self.schema.to_json()).encode(), digest_size=16).digest()
 
-    def values(
-        self, row: Row, image: PreparedImage | None, boxes: list[Box]
-    ) -> list[Sequence[Any]]:
-        """Returns what the row's `tf.train.Example` holds for each feature."""
-        values = {} if image is None else self._image_values(row, image)
-        values[keys.ID] = (row.id.encode(),)
-        kind = self.schema.label_kind
-        if kind == "class":
-            values[keys.LABEL] = (only_class(row),)
-            values[keys.LABEL_TEXT] = (row.labels[0].encode() if row.labels else b"",)
-        elif kind == "multi":
-            values[keys.LABEL] = row.class_ids
-            values[keys.LABEL_TEXT] = [name.encode() for name in row.labels]
-        elif kind == "float":
-            values[keys.LABEL] = (float(row.labels[0] if row.labels else "nan"),)
-        if keys.XMIN in self.schema:
-            values |= _box_values(boxes, class_ids(row))
-        if self.keypoints:
-            values |= _point_values(boxes)
-        columns = row.columns
+    def record_hashes(self, digests: Iterable[bytes], records: Iterable[bytes]) -> list[bytes]:
+        """Returns what ties each serialized record to the `record_digest` of its row."""
+        schema, checksums = self._schema_hash, map(google_crc32c.value, records)
         return [
-            columns.get(f.name, ()) if f.is_column else values[f.name] for f in self.schema.features
+            blake2b(b"%b%d %b" % (schema, checksum, digest)).digest()[:8]
+            for digest, checksum in zip(digests, checksums, strict=True)
         ]
 
-    def _image_values(self, row: Row, image: PreparedImage) -> dict[str, Sequence[Any]]:
-        source_id = numeric_id(row.id) if row.source_id is None else row.source_id
+    def serialize(
+        self, rows: Sequence[Row], images: Sequence[PreparedImage], boxes: Sequence[list[Box]]
+    ) -> list[bytes]:
+        """Returns each row's `tf.train.Example`. With `--no-image`, `images` is empty."""
+        columns = self._image_columns(rows, images) if keys.ENCODED in self.schema else {}
+        columns[keys.ID] = zip([row.id.encode() for row in rows])
+        kind = self.schema.label_kind
+        if kind == "class":
+            columns[keys.LABEL] = zip(map(only_class, rows))
+            columns[keys.LABEL_TEXT] = zip(
+                [r.labels[0].encode() if r.labels else b"" for r in rows]
+            )
+        elif kind == "multi":
+            columns[keys.LABEL] = [row.class_ids for row in rows]
+            columns[keys.LABEL_TEXT] = [[name.encode() for name in row.labels] for row in rows]
+        elif kind == "float":
+            columns[keys.LABEL] = zip([float(r.labels[0] if r.labels else "nan") for r in rows])
+        if keys.XMIN in self.schema:
+            values = [
+                _box_values(own, class_ids(row)) | (_point_values(own) if self.keypoints else {})
+                for row, own in zip(rows, boxes, strict=True)
+            ]
+            columns |= {key: [own[key] for own in values] for key in values[0]}
+        return serialize_examples(
+            (
+                f.key,
+                f.dtype,
+                [row.columns.get(f.name, ()) for row in rows] if f.is_column else columns[f.name],
+            )
+            for f in self.schema
+        )
+
+    def _image_columns(
+        self, rows: Sequence[Row], images: Sequence[PreparedImage]
+    ) -> dict[str, Column]:
+        facts = [image.facts for image in images]
+        numbers = [numeric_id(row.id) if row.source_id is None else row.source_id for row in rows]
         return {
-            keys.ENCODED: (image.encoded,),
+            keys.ENCODED: zip([image.encoded for image in images]),
             keys.FORMAT: (str(self.image.encoding).encode(),),
-            keys.FILENAME: (row.filename.encode(errors="surrogateescape"),),
-            keys.SHA256: (image.facts.sha256.hex().encode(),),
-            keys.SOURCE_ID: (b"%d" % source_id,),
-            keys.HEIGHT: (image.facts.height,),
-            keys.WIDTH: (image.facts.width,),
+            keys.FILENAME: zip([row.filename.encode("utf-8", "surrogateescape") for row in rows]),
+            keys.SHA256: zip([hexlify(own.sha256) for own in facts]),
+            keys.SOURCE_ID: zip([b"%d" % number for number in numbers]),
+            keys.HEIGHT: _side([own.height for own in facts]),
+            keys.WIDTH: _side([own.width for own in facts]),
             keys.CHANNELS: (self.image.channels,),
-            keys.MASK: (image.mask,),
+            keys.MASK: zip(image.mask for image in images),
             keys.MASK_FORMAT: (b"png",),
         }
+
+
+def _side(sides: list[int]) -> Column:
+    return (sides[0],) if len(set(sides)) == 1 else zip(sides)
 
 
 def _box_values(boxes: list[Box], class_ids: Mapping[str, int]) -> dict[str, Sequence[Any]]:

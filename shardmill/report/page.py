@@ -26,7 +26,7 @@ def write_report(version: Version, output_name: str, workers: Workers) -> None:
     Its size, and the records read for it, are bounded however large the dataset is.
     """
     rows = version.metadata.rows
-    workers.map("Writing the report", partial(write_page, output_name), [version], rows)
+    workers.map_light("Writing the report", partial(write_page, output_name), [version], rows)
 
 
 def write_page(output: str, version: Version) -> int:

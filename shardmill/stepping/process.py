@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -53,7 +54,8 @@ class StepProcess:
         pending: deque[tuple[_StepCall, Future[Called | Rejection]]] = deque()
         for batch in batches_of(tables, spec):
             rows = to_rows(batch.table)
-            for row, contents in zip(rows, read_ahead(rows, spec.image), strict=True):
+            read = chain.from_iterable(read_ahead(rows, spec.image))
+            for row, contents in zip(rows, read, strict=True):
                 call = _StepCall(replace(row, image=None, mask=None), contents, only)
                 pending.append((call, self._submit(call)))
                 if len(pending) > _CALLS_AHEAD:

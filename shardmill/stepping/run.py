@@ -18,7 +18,7 @@ from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.rows import Row
 from shardmill.model.summaries import Summary
 from shardmill.processes.workers import report_progress
-from shardmill.records.example import ExampleForm
+from shardmill.records.example import serialize_examples
 from shardmill.records.features import ENCODED, MASK
 from shardmill.records.framing import frame
 from shardmill.stepping.call import Called
@@ -112,7 +112,6 @@ def run_step(job: CallJob, part: tuple[int, KeyRange]) -> Calls:
 
 
 def _store(row: Row, called: Called, shard: BinaryIO, calls: Calls) -> Iterator[Entry]:
-    form = ExampleForm([(ENCODED, "bytes"), (MASK, "bytes")])
     if not called.outcome.examples:
         calls.refused[str(Reason.EXCLUDED)] += 1
     for made in called.outcome.examples:
@@ -123,6 +122,8 @@ def _store(row: Row, called: Called, shard: BinaryIO, calls: Calls) -> Iterator[
         image = decoded.image
         entry = entry_of(example, [], image.facts, decoded.mask_hash)
         entry.offset = shard.tell()
-        entry.length = shard.write(frame(form.serialize([[image.encoded], [image.mask or b""]])))
+        files = {ENCODED: image.encoded, MASK: image.mask or b""}
+        (record,) = serialize_examples((key, "bytes", [[file]]) for key, file in files.items())
+        entry.length = shard.write(frame(record))
         calls.examples[str(row.split)] += 1
         yield entry

@@ -15,15 +15,19 @@ from shardmill.storage.secrets import without_secrets
 __all__ = ["Child", "FileInfo", "Lease", "Location", "locate", "locate_given"]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
-_UNTIDY = re.compile(rf"/[/.]|{MARK}")
 _IN_NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
 _SPELLINGS = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 
 
+def is_plain_path(path: str) -> bool:
+    """Whether it is local, absolute and tidy, as nearly all of a source's millions of paths are."""
+    return path[:1] == "/" != path[-1] and not ("//" in path or "/." in path or MARK in path)
+
+
 def locate(path: str | os.PathLike[str] | Location) -> Location:
     """Returns the location of a path or URL. A relative path starts at the working directory."""
-    if isinstance(path, str) and path[:1] == "/" != path[-1] and not _UNTIDY.search(path):
-        return LocalLocation(path)  # as nearly all of a source's millions of paths are
+    if isinstance(path, str) and is_plain_path(path):
+        return LocalLocation(path)
     if isinstance(path, Location):
         return path
     text = os.fspath(path).removeprefix("file://")

@@ -50,14 +50,17 @@ def is_temporary(name: str) -> bool:
 
 
 def _info(status: os.stat_result) -> FileInfo:
-    which = f"@{status.st_ino:x}.{status.st_ctime_ns:x}"
-    return FileInfo(status.st_size, f"{status.st_size}:{status.st_mtime_ns}{which}")
+    size = status.st_size
+    return FileInfo(size, f"{size}:{status.st_mtime_ns}@{status.st_ino:x}.{status.st_ctime_ns:x}")
 
 
 class LocalLocation(Location):
     """An absolute path on this machine."""
 
     is_local = True
+
+    def __init__(self, path: str) -> None:
+        self.__dict__["path"] = path  # for each image, in a third of a frozen dataclass's time
 
     def _retried(self, action: Callable[[], T]) -> T:
         if "\0" in self.path:  # Python would raise ValueError
@@ -108,25 +111,29 @@ class LocalLocation(Location):
         return self._retried(lambda: open(self.path, "rb"))
 
     def read_bytes(self, limit: int | None = None) -> bytes:
-        def read() -> bytes:
-            # O_NONBLOCK, or a named pipe would wait for a writer for ever.
-            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                status = os.fstat(descriptor)
-                if not stat.S_ISREG(status.st_mode):
-                    raise OSError(errno.EINVAL, "Not an ordinary file", self.path)
-                if limit is not None and status.st_size > limit:
-                    raise OSError(errno.EFBIG, f"{status.st_size:,} bytes", self.path)
-                data = os.read(descriptor, status.st_size + 1)
-                if len(data) == status.st_size:
-                    return data
-                # It is changing, larger than one read, or on a mount that does not know its size.
-                with open(descriptor, "rb", buffering=0, closefd=False) as file:
-                    return data + file.readall()
-            finally:
-                os.close(descriptor)
+        try:  # once without the means of retrying, which cost a tenth of reading a small file
+            return self._read(limit)
+        except (OSError, ValueError):
+            pass
+        return self._retried(lambda: self._read(limit))
 
-        return self._retried(read)
+    def _read(self, limit: int | None) -> bytes:
+        # O_NONBLOCK, or a named pipe would wait for a writer for ever.
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise OSError(errno.EINVAL, "Not an ordinary file", self.path)
+            if limit is not None and status.st_size > limit:
+                raise OSError(errno.EFBIG, f"{status.st_size:,} bytes", self.path)
+            data = os.read(descriptor, status.st_size + 1)
+            if len(data) == status.st_size:
+                return data
+            # It is changing, larger than one read, or on a mount that does not know its size.
+            with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                return data + file.readall()
+        finally:
+            os.close(descriptor)
 
     def read_range(self, start: int, length: int) -> bytes:
         def read() -> bytes:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 from shardmill.storage import Location
 from shardmill.validation.expectations import Expectations, ShardValidation
 from shardmill.versions.metadata import ShardInfo
@@ -14,9 +16,13 @@ def trace(expected: Expectations) -> None:
 
 
 def validate(
-    file: Location, info: ShardInfo, expected: Expectations, measure: bool, sizes: dict[str, int]
+    file: Location,
+    info: ShardInfo,
+    expected: Expectations,
+    validated: Location | None,
+    sizes: dict[str, int],
 ) -> ShardValidation:
     from shardmill.validation import shard
 
-    with file.local_copy() as path:
-        return shard.validate_shard(path, info, expected, measure=measure, **sizes)
+    with file.local_copy() as path, validated.open() if validated else nullcontext() as marks:
+        return shard.validate_shard(path, info, expected, marks=marks, **sizes)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,9 @@ from shardmill.model.keypoints import UNLABELLED, VISIBLE
 from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as keys
 from shardmill.validation.expectations import Expectations
-from shardmill.validation.stored_images import decoded, pixel_sums
+from shardmill.validation.stored_images import Shapes, decoded_shapes
 from shardmill.versions.metadata import StoredImage
+from shardmill.versions.validated import image_mark
 
 tf = import_tensorflow()
 
@@ -20,11 +23,7 @@ _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 
 
 class ParsedBatch:
-    """Serialized Examples, parsed. One that cannot be parsed or decoded raises `tf.errors.OpError`.
-
-    Attributes:
-        sums: The `pixel_sums` of the images that `faults` has decoded.
-    """
+    """Serialized Examples. One that cannot be parsed or decoded raises `tf.errors.OpError`."""
 
     def __init__(self, serialized: Any, expected: Expectations) -> None:
         self._expected = expected
@@ -49,7 +48,6 @@ class ParsedBatch:
         self._tensors = dict(zip(single + lists, values, strict=True))
         splits = zip(lists, parsed.ragged_row_splits, strict=True)
         self._lengths = {feature: np.diff(ends.numpy()) for feature, ends in splits}
-        self.sums = np.zeros((3, expected.image.channels if expected.image else 1))
 
     def _tensor(self, name: str) -> Any:
         return self._tensors[self._expected.schema[name]]
@@ -57,8 +55,11 @@ class ParsedBatch:
     def _values(self, name: str) -> NDArray[Any]:
         return np.asarray(self._tensor(name))
 
-    def faults(self, stride: int = 0, first: int = 0) -> list[str]:
-        """Returns what is wrong with any of the records. With a `stride`, it sums their pixels."""
+    def faults(self, validated: Mapping[int, bytes]) -> list[str]:
+        """Returns what is wrong with any of the records.
+
+        An image is not decoded if its `image_mark` is the one that `validated` has for its place.
+        """
         schema, image = self._expected.schema, self._expected.image
         found = {"its id is empty": self._values(keys.ID) == b""}
         for feature, lengths in self._lengths.items():
@@ -68,7 +69,7 @@ class ParsedBatch:
         if keys.XMIN in schema:
             found |= self._box_faults()
         if image is not None:
-            found |= self._image_faults(image, stride, first)
+            found |= self._image_faults(image, validated)
         return [fault for fault, where in found.items() if np.any(where)]
 
     def _label_faults(self) -> dict[str, Any]:
@@ -114,13 +115,17 @@ class ParsedBatch:
             ),
         }
 
-    def _image_faults(self, image: StoredImage, stride: int, first: int) -> dict[str, Any]:
+    def _undecoded(self, stated: Shapes, validated: Mapping[int, bytes]) -> NDArray[np.intp]:
+        undecoded = np.ones(len(stated), np.bool_)
+        images, sides = self._values(keys.ENCODED) if validated else (), stated[:, :2].tolist()
+        for place, mark in validated.items():
+            undecoded[place] = image_mark(sha256(images[place]).digest(), *sides[place]) != mark
+        return np.flatnonzero(undecoded)
+
+    def _image_faults(self, image: StoredImage, validated: Mapping[int, bytes]) -> dict[str, Any]:
         sides = [self._values(name) for name in (keys.HEIGHT, keys.WIDTH, keys.CHANNELS)]
-        stated, shapes = np.stack(sides, axis=1), list[tuple[int, ...]]()
-        for stack in decoded(image.encoding, self._tensor(keys.ENCODED), stated):
-            if stride and stack.shape[3] == image.channels:
-                self.sums += pixel_sums(stack, stride, first + len(shapes))
-            shapes += [stack.shape[1:]] * len(stack)
+        stated, encoded = np.stack(sides, axis=1), self._tensor(keys.ENCODED)
+        shapes = decoded_shapes(image.encoding, encoded, stated, self._undecoded(stated, validated))
         wanted = (image.height, image.width, image.channels)
         found = {
             f"its format is not {image.encoding}": (
@@ -141,8 +146,8 @@ class ParsedBatch:
             found[fault] = self._are_other_masks(keys.INSTANCE_MASK, each)
         return found
 
-    def _are_other_masks(self, name: str, images: NDArray[np.int64]) -> bool:
+    def _are_other_masks(self, name: str, images: Shapes) -> bool:
         flat = images.copy()
         flat[:, 2] = 1
-        masks = decoded("png", self._tensor(name), flat)
-        return bool(flat.tolist() != [[*s.shape[1:]] for s in masks for _ in range(len(s))])
+        masks = decoded_shapes("png", self._tensor(name), flat, np.arange(len(flat)))
+        return bool((masks != flat).any())

@@ -47,16 +47,11 @@ def get_ready(pool: Pool, expected: Expectations) -> Future[None]:
 
 
 def start_validation(
-    pool: Pool,
-    file: Location,
-    receipt: Receipt,
-    expected: Expectations,
-    advance: Advance,
-    *,
-    measure: bool,
+    pool: Pool, file: Location, receipt: Receipt, expected: Expectations, advance: Advance
 ) -> Future[ShardValidation]:
+    # Not the receipt itself, whose module would have that process import Arrow.
     sizes = {"longest": receipt.longest, "most_pixels": receipt.most_pixels}
-    arguments = file, receipt.shard, expected, measure, sizes
+    arguments = file, receipt.shard, expected, receipt.validated, sizes
     return pool.submit(calls.validate, *arguments, patience=_SECONDS_OF_SILENCE, advance=advance)
 
 

@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from shardmill.model.findings import Finding
 from shardmill.processes.cores import usable_cores
@@ -23,8 +23,9 @@ from shardmill.records.framing import DamagedRecord, open_shard, read_records
 from shardmill.storage import locate
 from shardmill.validation.conditions import ParsedBatch
 from shardmill.validation.expectations import Expectations, ShardValidation
-from shardmill.validation.stored_images import group_decoder
+from shardmill.validation.stored_images import trace_decoders
 from shardmill.versions.metadata import ShardInfo
+from shardmill.versions.validated import read_marks
 
 tf = import_tensorflow()
 
@@ -36,16 +37,13 @@ _MOST_PIXELS_IN_BATCH = 1 << 25  # which take about a second to decode
 # Batches are validated side by side, but not more than hold so many bytes between them.
 _MOST_THREADS, _MOST_BYTES_AT_ONCE = 16, 1 << 28
 _MOST_FINDINGS = 5  # for each shard
-# In a shard of this many records, every fourth row of pixels gives the statistics as well as all.
-_MANY, _STRIDE = 1000, 4
 
 
 class _BatchValidation(NamedTuple):
-    """`fault` says what is wrong with some record of the batch. `sums` are its `pixel_sums`."""
+    """`fault` says what is wrong with some record of the batch."""
 
     records: int
     fault: str = ""
-    sums: Any = 0
 
 
 def validate_shard(
@@ -53,7 +51,7 @@ def validate_shard(
     shard: ShardInfo,
     expected: Expectations,
     *,
-    measure: bool,
+    marks: BinaryIO | None = None,
     longest: int = 0,
     most_pixels: int = 0,
 ) -> ShardValidation:
@@ -63,7 +61,7 @@ def validate_shard(
         path: The shard, on this machine.
         shard: What was written.
         expected: What each record must agree with.
-        measure: Whether to sum the pixels.
+        marks: Those of the images that an earlier validation has decoded.
         longest: The bytes of the longest record, as serialized.
         most_pixels: The width times the height of the largest stored image. These two size the
             batches. Where one is not known, it is found by reading the shard once more.
@@ -79,11 +77,10 @@ def validate_shard(
     threads = _MOST_BYTES_AT_ONCE // (3 * size * longest + 4 * most_pixels)
     # One more than the cores, since each waits at times for the interpreter's lock.
     threads = max(1, min(threads, usable_cores() + 1, _MOST_THREADS))
-    stride = 0 if not measure else _STRIDE if shard.records >= _MANY else 1
 
-    records, sums, faults = 0, 0, {}
-    for number, batch in enumerate(_validate_batches(path, expected, size, threads, stride)):
-        records, sums = records + batch.records, sums + batch.sums
+    records, faults = 0, {}
+    for number, batch in enumerate(_validate_batches(path, expected, size, threads, marks)):
+        records += batch.records
         report_progress(batch.records)
         if batch.fault:
             faults[number] = batch.fault
@@ -99,17 +96,14 @@ def validate_shard(
     if records != shard.records:
         message = f"it holds {records:,} records, and {shard.records:,} were written"
         findings.append(Finding(shard.name, min(records, shard.records), None, message))
-    if isinstance(sums, int):
-        return ShardValidation(records, findings)
-    pixels, totals, squares = sums.tolist()
-    return ShardValidation(records, findings, int(pixels[0]), totals, squares)
+    return ShardValidation(records, findings)
 
 
 def trace(expected: Expectations) -> None:
     """Makes the graphs ahead of the first shard."""
     _reader(expected.compression)
-    if expected.image is not None and expected.image.encoding != "raw":
-        group_decoder(expected.image.encoding)
+    if expected.image is not None:
+        trace_decoders(expected.image.encoding)
 
 
 @cache
@@ -133,15 +127,16 @@ def _reader(compression: str) -> Any:
 
 
 def _validate_batches(
-    path: str, expected: Expectations, size: int, threads: int, stride: int
+    path: str, expected: Expectations, size: int, threads: int, marks: BinaryIO | None
 ) -> Iterator[_BatchValidation]:
     """Yields in the shard's order. A batch that cannot be read is the last."""
     pending: deque[Future[_BatchValidation]] = deque()
     unread = []
     with ThreadPoolExecutor(threads) as pool:
         try:
-            for number, batch in enumerate(_reader(expected.compression)(os.fsencode(path), size)):
-                pending.append(pool.submit(_validate, batch, expected, stride, number * size))
+            for batch in _reader(expected.compression)(os.fsencode(path), size):
+                validated = read_marks(marks, len(batch)) if marks else {}
+                pending.append(pool.submit(_validate, batch, expected, validated))
                 if len(pending) > threads:
                     yield pending.popleft().result()
         except tf.errors.OpError as error:
@@ -150,10 +145,12 @@ def _validate_batches(
     yield from unread
 
 
-def _validate(serialized: Any, expected: Expectations, stride: int, first: int) -> _BatchValidation:
+def _validate(
+    serialized: Any, expected: Expectations, validated: dict[int, bytes]
+) -> _BatchValidation:
     try:
         batch = ParsedBatch(serialized, expected)
-        return _BatchValidation(len(serialized), "; ".join(batch.faults(stride, first)), batch.sums)
+        return _BatchValidation(len(serialized), "; ".join(batch.faults(validated)))
     except tf.errors.OpError as error:
         return _BatchValidation(len(serialized), _cause(error))
 
@@ -197,7 +194,7 @@ def _findings(
         for number, (offset, record) in enumerate(_records(path, expected)):
             if number // size not in batches:
                 continue
-            if fault := _validate(tf.constant([record]), expected, 0, 0).fault:
+            if fault := _validate(tf.constant([record]), expected, {}).fault:
                 yield Finding(shard.name, number, offset, fault)
     except DamagedRecord as damage:
         yield Finding(shard.name, number + 1, damage.offset, damage.cause)

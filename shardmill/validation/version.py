@@ -41,7 +41,7 @@ def validate_version(version: Version, reporter: Reporter) -> ValidationResult:
                 continue
             receipt, of_files = _read_index(version, shard)
             advance = partial(progress, VALIDATING)
-            future = start_validation(pool, file, receipt, expected, advance, measure=False)
+            future = start_validation(pool, file, receipt, expected, advance)
             of_files = [*_shard_faults(file, shard), *of_files]
             validation = await_validation(future, shard)
             findings += validation.findings + of_files

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
 from shardmill.imaging.prepared import ImageFacts
 
-# An entry as the values of its `FLAT_NAMES`.
-Flat = list[Any]
 # Where entries of several index files are mixed, the column with the number of each one's file.
 FILE = "file"
 
@@ -33,6 +32,8 @@ class Entry:
         annotation_hash: Changes when the labels, boxes or other columns do.
         box_sizes: For each stored box, the share of the stored image that it covers.
         facts: What is known of the image, if there is one.
+        record_hash: Of the record's checksum and of all else in it but its image. A later build
+            that gets the same takes the record as it is.
     """
 
     id: str
@@ -47,19 +48,14 @@ class Entry:
     annotation_hash: bytes
     box_sizes: Sequence[float]
     facts: ImageFacts | None = None
-
-    def flat(self) -> Flat:
-        return [*_own(self), *(_facts(self.facts) if self.facts else _NO_FACTS)]
-
-    @staticmethod
-    def from_flat(values: Sequence[Any]) -> Entry:
-        entry, facts = Entry(*values[: len(_OWN)]), values[len(_OWN) :]
-        entry.facts = None if facts[0] is None else ImageFacts(*facts)
-        return entry
+    record_hash: bytes = b""
 
 
-_OWN = [field.name for field in fields(Entry) if field.name != "facts"]
-_FACTS = [field.name for field in fields(ImageFacts)]
-_own, _facts = attrgetter(*_OWN), attrgetter(*_FACTS)
-_NO_FACTS = (None,) * len(_FACTS)
-FLAT_NAMES = (*_OWN, *_FACTS)
+def columns_of(entries: Sequence[Entry]) -> dict[str, list[Any]]:
+    """Returns the values of each field, with those of the facts in place of `facts`."""
+    columns = {f.name: list(map(attrgetter(f.name), entries)) for f in fields(Entry)}
+    facts = [known or _NO_FACTS for known in columns.pop("facts")]
+    return columns | {f.name: list(map(attrgetter(f.name), facts)) for f in fields(ImageFacts)}
+
+
+_NO_FACTS = SimpleNamespace(**{field.name: None for field in fields(ImageFacts)})

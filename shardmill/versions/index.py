@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from shardmill.model.errors import DataError
 from shardmill.storage import Location
-from shardmill.versions.entry import FLAT_NAMES, Entry
+from shardmill.storage.arrays import array_of
+from shardmill.versions.entry import Entry, columns_of
 
-_MEASURES = ("brightness", "darkest", "lightest", "sharpness")  # which release 0.1 did not write
 INDEX_SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -28,7 +28,7 @@ INDEX_SCHEMA = pa.schema(
         "mask_hash": pa.binary(),
         "annotation_hash": pa.binary(),
         "box_sizes": pa.list_(pa.float32()),
-        # ImageFacts, all null in a dataset without images.
+        # ImageFacts, down to `pixel_sums`: all null in a dataset without images.
         "width": pa.int32(),
         "height": pa.int32(),
         "sha256": pa.binary(),
@@ -39,33 +39,56 @@ INDEX_SCHEMA = pa.schema(
         "content_hash": pa.binary(),
         "perceptual_hash": pa.binary(),
         "blank": pa.bool_(),
-        **dict.fromkeys(_MEASURES, pa.int16()),
+        **dict.fromkeys(("brightness", "darkest", "lightest", "sharpness"), pa.int16()),
+        "pixel_sums": pa.binary(),
+        "record_hash": pa.binary(),
     }
 )
 
 _BATCH = 16_384
+_HASHES = ("sha256", "content_hash", "perceptual_hash", "record_hash")
 # For ids and hashes, Parquet would build a dictionary only to give it up.
-_UNIQUE = {"id", "offset", "fingerprint", "sha256", "content_hash", "perceptual_hash"}
+_UNIQUE = {"id", "offset", "fingerprint", "pixel_sums", *_HASHES}
 _REPEATING = [*(name for name in INDEX_SCHEMA.names if name not in _UNIQUE), "labels.list.element"]
+_COMPRESSED = dict.fromkeys([*_REPEATING, *_UNIQUE.difference(_HASHES)], "snappy")
+
+
+def as_table(entries: Sequence[Entry]) -> pa.Table:
+    columns = columns_of(entries)
+    return pa.table(
+        {field.name: array_of(columns[field.name], field.type) for field in INDEX_SCHEMA}
+    )
 
 
 def write_entries(file: Location, entries: Iterable[Entry]) -> None:
-    write_flat(file, map(Entry.flat, entries))
+    left = iter(entries)
+    write_tables(file, map(as_table, iter(lambda: list(islice(left, _BATCH)), [])))
 
 
-def write_flat(file: Location, entries: Iterable[Sequence[Any]]) -> None:
-    """Streams entries into a Parquet file."""
-    values = iter(entries)
+def write_tables(file: Location, tables: Iterable[pa.Table]) -> None:
+    """Streams entries into a Parquet file, whose bytes do not depend on how they are cut."""
+    held, rows = [INDEX_SCHEMA.empty_table()], 0
     with (
         file.writing() as path,
         open(path, "wb") as sink,
         pq.ParquetWriter(
-            sink, INDEX_SCHEMA, use_dictionary=_REPEATING, write_page_checksum=True
+            sink,
+            INDEX_SCHEMA,
+            use_dictionary=_REPEATING,
+            compression=_COMPRESSED | {"box_sizes.list.element": "snappy"},
+            write_statistics=["id", "label"],
+            write_page_checksum=True,
         ) as writer,
     ):
-        while batch := list(islice(values, _BATCH)):
-            columns = dict(zip(FLAT_NAMES, zip(*batch, strict=True), strict=True))
-            writer.write_table(pa.table(columns, schema=INDEX_SCHEMA))
+        for table in tables:
+            held.append(table)
+            rows += len(table)
+            while rows >= _BATCH:
+                joined = pa.concat_tables(held)
+                writer.write_table(joined[:_BATCH].combine_chunks())
+                held, rows = [joined[_BATCH:]], rows - _BATCH
+        if rows:
+            writer.write_table(pa.concat_tables(held).combine_chunks())
 
 
 @contextmanager
@@ -84,16 +107,8 @@ def read_table(file: Location, columns: Sequence[str] | None = None) -> pa.Table
 
 
 def read_batches(file: Location, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """Like `read_table`, a stretch at a time. Columns that are newer than the file are null."""
+    """Like `read_table`, a stretch at a time."""
     with _opened(file) as parquet:
-        lacking = [c for c in _MEASURES if c in columns and c not in parquet.schema_arrow.names]
-        for batch in parquet.iter_batches(_BATCH, columns=columns, use_threads=False):
-            for name in lacking:
-                batch = batch.append_column(name, pa.nulls(len(batch), pa.int16()))
-            yield batch
-
-
-def read_flat(file: Location) -> Iterator[tuple[Any, ...]]:
-    """Streams the entries of one index file. Raises `DataError` if it is missing or damaged."""
-    for batch in read_batches(file, FLAT_NAMES):
-        yield from zip(*(batch[name].to_pylist() for name in FLAT_NAMES), strict=True)
+        if lacking := sorted(set(columns) - set(parquet.schema_arrow.names)):
+            raise pa.ArrowInvalid(f"it has no column {lacking[0]}")
+        yield from parquet.iter_batches(_BATCH, columns=columns, use_threads=False)

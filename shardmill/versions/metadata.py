@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardmill.imaging.recipe import is_same_recipe
+from shardmill.imaging.recipe import has_same_heif, pixel_recipe
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.keypoints import Keypoints
 from shardmill.model.labels import LabelMap
@@ -109,7 +109,8 @@ class Metadata:
     def has_pixels_of(self, options: ImageOptions) -> bool:
         """Whether its images are what these options make, with this machine's libraries."""
         has_heif = "heif" in self.statistics.get("sources", {}).get("formats", ())
-        return is_same_recipe(self.pixel_recipe, options, self.libraries, has_heif=has_heif)
+        is_same = self.pixel_recipe == pixel_recipe(options)
+        return is_same and (not has_heif or has_same_heif(self.libraries))
 
     def shards_of(self, split: str) -> tuple[ShardInfo, ...]:
         return tuple(shard for shard in self.shards if shard.split == split)

@@ -31,6 +31,7 @@ class Receipt:
         record_bytes: Of all records, uncompressed.
         longest: The bytes of the longest record.
         most_pixels: Those of the largest stored image.
+        validated: The marks of the images that validation need not decode again, if there are any.
     """
 
     shard: ShardInfo
@@ -43,6 +44,7 @@ class Receipt:
     record_bytes: int = 0
     longest: int = 0
     most_pixels: int = 0
+    validated: Location | None = None
 
     @property
     def rows(self) -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,12 +27,12 @@ from shardmill.writing.decode import Decoded
 
 DIGEST, DROP, _WEIGHT, _IN_FILE, _REMOTE = "digest", "drop", "weight", "in_file", "remote"
 _FACTS = [field.name for field in fields(ImageFacts)]
-EARLIER_COLUMNS = ["offset", "length", "mask_hash", *_FACTS]
+EARLIER_COLUMNS = ["offset", "length", "mask_hash", "record_hash", *_FACTS]
 
 # A batch is about a tenth of a second of work: long enough that sending it costs little, short
 # enough that no core waits long for the last one. Work and memory are judged by bytes.
-BATCH_WEIGHT = 2_000_000
-_WEIGHT_OF_A_ROW = 5_000
+BATCH_WEIGHT = 4_000_000
+_WEIGHT_OF_A_ROW = 2_000
 # Only the decoder holds a file that is to be resized, so its bytes count for this share.
 _SHARE_OF_A_RESIZED_FILE = 0.25
 
@@ -44,7 +44,9 @@ def planned_table(keys: Sequence[int], rows: Sequence[Row], earlier: pa.Table | 
     more = {
         KEY: pa.array(keys, pa.uint64()),
         DIGEST: pa.array(list(map(record_digest, rows)), pa.large_binary()),
-        _WEIGHT: pa.array([row.size + column_bytes(row) for row in rows], pa.int64()),
+        _WEIGHT: pa.array(
+            [r.size + column_bytes(r) if r.columns else r.size for r in rows], pa.int64()
+        ),
         _IN_FILE: pa.array([isinstance(row.image, str) for row in rows], pa.bool_()),
         _REMOTE: pa.array([row.is_remote for row in rows], pa.bool_()),
     }
@@ -78,6 +80,7 @@ class EarlierEntry(NamedTuple):
     offset: int
     length: int
     mask_hash: bytes
+    record_hash: bytes
     facts: ImageFacts | None
 
     @property
@@ -88,13 +91,11 @@ class EarlierEntry(NamedTuple):
 def earlier_entries(table: pa.Table) -> list[EarlierEntry | None]:
     if FILE not in table.schema.names:
         return [None] * len(table)
-    places = zip(*(values(table, n) for n in (FILE, "offset", "length", "mask_hash")), strict=True)
+    places = zip(*(values(table, name) for name in EarlierEntry._fields[:-1]), strict=True)
     facts = map(ImageFacts, *(values(table, name) for name in _FACTS))
     return [
-        None
-        if file is None
-        else EarlierEntry(file, at, length, mask, known if known.width else None)
-        for (file, at, length, mask), known in zip(places, facts, strict=True)
+        None if place[0] is None else EarlierEntry._make((*place, known if known.width else None))
+        for place, known in zip(places, facts, strict=True)
     ]
 
 
@@ -117,15 +118,22 @@ class Batch:
         return bool(self.table[_REMOTE][0].as_py())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickling a slice of a table would take along the whole of its buffers."""
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self.table.schema) as writer:
-            writer.write_table(self.table)
-        return _received, (sink.getvalue().to_pybytes(), self.spec, self.ready)
+        return _received, (packed(self.table), self.spec, self.ready)
 
 
-def _received(stream: bytes, spec: RecordSpec, ready: Sequence[Outcome | None]) -> Batch:
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    return Batch(pa.ipc.open_stream(stream, options=options).read_all(), spec, ready)
+def _received(table: bytes, spec: RecordSpec, ready: Sequence[Outcome | None]) -> Batch:
+    return Batch(unpacked(table), spec, ready)
+
+
+def packed(table: pa.Table) -> bytes:
+    """For another process. Pickling a slice would take along the whole of its table's buffers."""
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def unpacked(table: bytes) -> pa.Table:
+    return pa.ipc.open_stream(table, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
 def batches_of(
@@ -140,7 +148,7 @@ def batches_of(
     def batch() -> Batch:
         table = pa.concat_tables(held, promote_options="permissive")
         held.clear()
-        return Batch(table, spec, [next(at_hand) for _ in range(len(table))])
+        return Batch(table, spec, list(islice(at_hand, len(table))))
 
     for table in tables:
         weights = numbers(table, _WEIGHT) * np.where(numbers(table, _IN_FILE) > 0, share, 1)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shardmill.imaging.prepared import ImageFacts
+from shardmill.imaging.prepared import ImageFacts, PreparedImage
 from shardmill.model.annotations import Box, Problem
 from shardmill.model.rejections import Rejection
 from shardmill.model.rows import Row
@@ -14,7 +14,9 @@ from shardmill.records.columns import to_rows
 from shardmill.records.framing import OVERHEAD
 from shardmill.records.planned import only_class
 from shardmill.storage.sorted_runs import KEY
-from shardmill.versions.entry import Entry, Flat
+from shardmill.versions.entry import Entry
+from shardmill.versions.index import as_table
+from shardmill.versions.validated import image_mark
 from shardmill.writing.batches import (
     DIGEST,
     DROP,
@@ -22,11 +24,11 @@ from shardmill.writing.batches import (
     EarlierEntry,
     Outcome,
     earlier_entries,
+    packed,
     values,
 )
 from shardmill.writing.decode import decode_images
-from shardmill.writing.earlier import EarlierShard, read_earlier
-from shardmill.writing.remeasure import fill_in_measures
+from shardmill.writing.earlier import EarlierShard, image_in, read_earlier
 
 # Serialized `records`; only their `entries`, for a shard that is copied whole; or only `images`.
 Wanted = Literal["records", "entries", "images"]
@@ -38,37 +40,38 @@ class Chunk:
 
     Attributes:
         images: The outcome of each row, where nothing else is wanted.
-        entries: One for each record, as plain values, which cost the least to unpickle.
+        entries: A `packed` table of the index, which lacks where each record lies; empty for none.
         digested: What these records add to the shard's digest.
-        copies: The entry of each row that `--dedupe` leaves out, and the sum of their keys.
+        copies: The same for the rows that `--dedupe` leaves out, and the sum of their keys.
         decoded: The keys of the records whose image no earlier build made.
+        validated: By its place among the records, the `image_mark` of each that was published.
     """
 
     rows: int = 0
     images: list[Outcome | None] = field(default_factory=list)
     payloads: list[bytes] = field(default_factory=list)
-    entries: list[Flat] = field(default_factory=list)
+    entries: bytes = b""
     digested: bytearray = field(default_factory=bytearray)
     problems: list[Problem] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
-    copies: list[Flat] = field(default_factory=list)
+    copies: bytes = b""
     copies_sum: int = 0
     decoded: list[int] = field(default_factory=list)
-    most_pixels: int = 0
+    validated: dict[int, bytes] = field(default_factory=dict)
 
 
 def make_chunk(batch: Batch, shards: Mapping[int, EarlierShard], wanted: Wanted) -> Chunk:
     """Returns the chunk of the first rows: at least one, and all unless they are large."""
     table, spec = batch.table, batch.spec
-    chunk, form = Chunk(), spec.form()
-    rows, entries = to_rows(table), earlier_entries(table)
+    rows, earliers = to_rows(table), earlier_entries(table)
     keys, digests, drops = (values(table, name) for name in (KEY, DIGEST, DROP))
-    for n, outcome in enumerate(_outcomes(batch, rows, entries, shards, wanted)):
-        row, earlier = rows[n], entries[n]
-        chunk.rows += 1
-        if wanted == "images":
-            chunk.images.append(outcome)
-            continue
+    outcomes, records = _outcomes(batch, rows, earliers, shards, wanted)
+    if wanted == "images":
+        return Chunk(len(outcomes), images=outcomes)
+    chunk, copies, entries = Chunk(len(outcomes)), list[Entry](), dict[int, Entry]()
+    new_boxes, new_images = dict[int, list[Box]](), list[PreparedImage]()
+    published = {number for number, shard in shards.items() if shard.published}
+    for n, (row, earlier, outcome) in enumerate(zip(rows, earliers, outcomes, strict=False)):
         if isinstance(outcome, Rejection):
             chunk.rejections.append(outcome)
             continue
@@ -77,24 +80,33 @@ def make_chunk(batch: Batch, shards: Mapping[int, EarlierShard], wanted: Wanted)
             facts, mask_hash = outcome.image.facts, outcome.mask_hash
         elif earlier is not None:
             facts, mask_hash = earlier.facts, earlier.mask_hash
-        boxes, problems = spec.boxes(row, facts)
+        boxes, problems = spec.boxes(row, facts) if row.objects else ([], ())
         entry = entry_of(row, boxes, facts, mask_hash)
         if drops[n]:
-            chunk.copies.append(entry.flat())
+            copies.append(entry)
             chunk.copies_sum += keys[n]
             continue
-        if wanted == "entries" and earlier is not None:
-            entry.length = earlier.length
+        if earlier is not None and (wanted == "entries" or n in records):
+            entry.length, entry.record_hash = earlier.length, earlier.record_hash
         else:
-            image = outcome.image if outcome else None
-            chunk.payloads.append(form.serialize(spec.values(row, image, boxes)))
-            entry.length = len(chunk.payloads[-1]) + OVERHEAD
+            new_boxes[n] = boxes
+            new_images += (outcome.image,) if outcome else ()
         if outcome is not None and not outcome.reused:
             chunk.decoded.append(keys[n])
-        chunk.entries.append(entry.flat())
-        chunk.digested += digests[n] + (facts.content_hash if facts else b"") + mask_hash
+        elif facts is not None and earlier is not None and earlier.file in published:
+            chunk.validated[len(entries)] = image_mark(facts.sha256, facts.height, facts.width)
+        entries[n] = entry
+        chunk.digested += digests[n] + facts.content_hash + mask_hash if facts else digests[n]
         chunk.problems += problems
-        chunk.most_pixels = max(chunk.most_pixels, facts.width * facts.height if facts else 0)
+    if new_boxes:
+        made = spec.serialize([rows[n] for n in new_boxes], new_images, list(new_boxes.values()))
+        hashes = spec.record_hashes([digests[n] for n in new_boxes], made)
+        for n, record, hashed in zip(new_boxes, made, hashes, strict=True):
+            entries[n].length, entries[n].record_hash = len(record) + OVERHEAD, hashed
+            records[n] = record
+    chunk.payloads = [records[n] for n in entries] if wanted == "records" else []
+    chunk.entries = packed(as_table(list(entries.values()))) if entries else b""
+    chunk.copies = packed(as_table(copies)) if copies else b""
     return chunk
 
 
@@ -104,9 +116,13 @@ def _outcomes(
     entries: list[EarlierEntry | None],
     shards: Mapping[int, EarlierShard],
     wanted: Wanted,
-) -> list[Outcome | None]:
-    """Returns the first rows' images, reused or decoded; None where a row needs none."""
-    outcomes, drops = list(batch.ready), values(batch.table, DROP)
+) -> tuple[list[Outcome | None], dict[int, bytes]]:
+    """Returns the first rows' images, reused or decoded, and the earlier records that still hold.
+
+    A row that has such a record, or that needs no image, has None.
+    """
+    outcomes, same = list(batch.ready), {}
+    drops, digests = values(batch.table, DROP), values(batch.table, DIGEST)
     lacking = [
         n
         for n, row in enumerate(rows)
@@ -114,31 +130,30 @@ def _outcomes(
     ]
     stored = {n: entry for n in lacking if (entry := entries[n]) and entry.file in shards}
     found = read_earlier(list(stored.values()), shards)
-    for n, entry in stored.items():
-        outcomes[n] = found.get((entry.file, entry.offset))
-    for reused in found.values():
-        fill_in_measures(reused.image, batch.spec.image)
-    lacking = [n for n in lacking if outcomes[n] is None]
+    records = {n: found.get((entry.file, entry.offset), b"") for n, entry in stored.items()}
+    hashes = batch.spec.record_hashes([digests[n] for n in stored], records.values())
+    for (n, entry), hashed in zip(stored.items(), hashes, strict=True):
+        if hashed == entry.record_hash and wanted == "records":
+            same[n] = records[n]
+        else:
+            outcomes[n] = image_in(records[n], entry, shards[entry.file].format)
+    lacking = [n for n in lacking if outcomes[n] is None and n not in same]
     unmade, remake = [rows[n] for n in lacking], batch.spec.remake
     fresh = remake(unmade) if remake and unmade else decode_images(unmade, batch.spec.image)
     for n, outcome in zip(lacking, fresh, strict=False):
         outcomes[n] = outcome
-    return outcomes[: lacking[len(fresh)]] if len(fresh) < len(lacking) else outcomes
+    return outcomes[: lacking[len(fresh)]] if len(fresh) < len(lacking) else outcomes, same
 
 
 def entry_of(row: Row, boxes: list[Box], facts: ImageFacts | None, mask_hash: bytes) -> Entry:
     """Returns a row's entry in the index. The writer fills in where the record lies."""
+    labels = row.labels
+    sizes: tuple[float, ...] = ()
+    if boxes:
+        labels = labels or tuple(box.label for box in boxes)
+        sizes = tuple((box.xmax - box.xmin) * (box.ymax - box.ymin) for box in boxes)
+    # By position, since names would double the time that this takes for each row.
     return Entry(
-        id=row.id,
-        split=str(row.split),
-        label=only_class(row),
-        labels=row.labels or [box.label for box in boxes],
-        shard="",
-        offset=-1,
-        length=0,
-        fingerprint=row.fingerprint or "",
-        mask_hash=mask_hash,
-        annotation_hash=row.annotation_hash,
-        box_sizes=[(box.xmax - box.xmin) * (box.ymax - box.ymin) for box in boxes],
-        facts=facts,
-    )
+        row.id, str(row.split), only_class(row), labels, "", -1, 0,
+        row.fingerprint or "", mask_hash, row.annotation_hash, sizes, facts,
+    )  # fmt: skip

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from shardmill.model.rejections import Reason, Rejection
 from shardmill.model.summaries import Summary
-from shardmill.processes.workers import report_progress, with_progress
+from shardmill.processes.workers import report_progress
 from shardmill.records.columns import to_rows
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
-from shardmill.versions.index import read_flat, write_flat
+from shardmill.versions.index import INDEX_SCHEMA, read_table, write_tables
 from shardmill.versions.ledger import Ledger, LedgerWriter
 from shardmill.writing.batches import DROP
 
@@ -51,5 +50,10 @@ def reject_copies(
 
 
 def join_entries(target: Location, files: Sequence[Location]) -> int:
-    write_flat(target, with_progress(chain.from_iterable(map(read_flat, files))))
+    def tables() -> Iterator[pa.Table]:
+        for table in map(read_table, files):
+            yield table.cast(INDEX_SCHEMA)
+            report_progress(len(table))
+
+    write_tables(target, tables())
     return len(files)

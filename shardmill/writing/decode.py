@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from shardmill.imaging.measures import Lines, add_measures, take_lines
-from shardmill.imaging.prepare import Accepted, accept, content_hash, prepare_images
-from shardmill.imaging.prepared import ImageFacts, PreparedImage
+from shardmill.imaging.prepare import Accepted, Preparation, accept, content_hash
+from shardmill.imaging.prepared import PreparedImage
 from shardmill.model.rejections import Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
-from shardmill.writing.fetch import read_ahead
+from shardmill.writing.fetch import Contents, read_ahead
 
 # A small file may become a large record, so a decoder hands back its rows once they are this much.
 _MOST_REPLY_BYTES = 16 << 20
-_GROUP_PIXELS = 1 << 16
+_GROUP_SAMPLES = 1 << 18
 
 
 @dataclass(slots=True)
@@ -35,50 +33,43 @@ def decode_images(rows: Sequence[Row], options: ImageOptions) -> list[Decoded | 
     An image that takes too long ends the process.
     """
     outcomes: list[Decoded | Rejection] = []
-    size, lines = 0, list[tuple[ImageFacts, Lines]]()
-    for group in _groups(rows, options):
-        with Alarm(options.decode_timeout):
-            accepted = [item[0] for item in group if not isinstance(item, Rejection)]
-            prepared = prepare_images(accepted, options)
-        lines += [
-            (image.facts, take_lines(source.picture.pixels))
-            for image, source in zip(prepared, accepted, strict=True)
-        ]
-        images = iter(prepared)
-        outcomes += [i if isinstance(i, Rejection) else Decoded(next(images), i[1]) for i in group]
-        size += sum([len(image.encoded) for image in prepared])
+    size, preparation = 0, Preparation(options)
+    for read in read_ahead(rows, options):
+        unread = iter(zip(rows[len(outcomes) :], read, strict=False))
+        while size <= _MOST_REPLY_BYTES and (group := _decode_group(unread, options, preparation)):
+            outcomes += group
+            size += sum([len(one.image.encoded) for one in group if isinstance(one, Decoded)])
         if size > _MOST_REPLY_BYTES:
             break
-        del accepted, group  # or two large pictures would be in memory at once
-    add_measures(lines)
+    preparation.finish()
     return outcomes
 
 
-def _groups(
-    rows: Sequence[Row], options: ImageOptions
-) -> Iterator[list[tuple[Accepted, bytes] | Rejection]]:
-    """Yields each row's decoded source with its mask's hash: a photo alone, small ones together."""
-    group: list[tuple[Accepted, bytes] | Rejection] = []
-    pixels, alarm = 0, Alarm(options.decode_timeout)
-    for row, read in zip(rows, read_ahead(rows, options), strict=True):
-        if isinstance(read, Rejected):
-            group.append(Rejection(row.id, row.row, read.reason, read.detail))
-            continue
-        image, mask = read
-        try:
-            with alarm:
-                source = accept(image, options, mask)
-        except Rejected as why:
-            group.append(Rejection(row.id, row.row, why.reason, why.detail))
-            continue
-        group.append((source, b"" if mask is None else content_hash(mask)))
-        pixels += max(source.picture.pixels.size // 3, math.prod(source.picture.geometry.size))
-        del source
-        if pixels >= _GROUP_PIXELS:
-            yield group
-            group, pixels = [], 0
-    if group:
-        yield group
+def _decode_group(
+    unread: Iterator[tuple[Row, Contents | Rejected]],
+    options: ImageOptions,
+    preparation: Preparation,
+) -> list[Decoded | Rejection]:
+    """Takes the next rows: a photo alone, and small images together."""
+    group: list[bytes | Rejection] = []  # the hash of each accepted one's mask
+    accepted, samples = list[Accepted](), 0
+    with Alarm(options.decode_timeout):
+        for row, read in unread:
+            if isinstance(read, Rejected):
+                group.append(Rejection(row.id, row.row, read.reason, read.detail))
+                continue
+            image, mask = read
+            try:
+                accepted.append(source := accept(image, options, mask))
+            except Rejected as why:
+                group.append(Rejection(row.id, row.row, why.reason, why.detail))
+                continue
+            group.append(b"" if mask is None else content_hash(mask))
+            width, height = source.picture.geometry.size
+            if (samples := samples + source.picture.pixels.size + width * height) >= _GROUP_SAMPLES:
+                break
+        images = iter(preparation.add(accepted))
+    return [one if isinstance(one, Rejection) else Decoded(next(images), one) for one in group]
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""Taking stored images out of earlier shards, checked, so that they need no decoding."""
+"""Taking records and their images out of earlier shards, checked, so that they need no decoding."""
 
 from __future__ import annotations
 
@@ -75,8 +75,8 @@ def _pieces(shard: EarlierShard) -> Iterator[bytes]:
 
 def read_earlier(
     entries: Sequence[EarlierEntry], shards: Mapping[int, EarlierShard]
-) -> dict[tuple[int, int], Decoded]:
-    """Returns, by file and offset, each image whose record's checksum and own SHA-256 hold."""
+) -> dict[tuple[int, int], bytes]:
+    """Returns, by file and offset, each record whose checksum holds."""
     stretches: list[list[EarlierEntry]] = []
     for entry in sorted(entries, key=lambda entry: (entry.file, entry.offset)):
         last = stretches[-1][-1] if stretches else None
@@ -86,30 +86,38 @@ def read_earlier(
         else:
             stretches.append([entry])
 
-    def read(stretch: list[EarlierEntry]) -> dict[tuple[int, int], Decoded]:
-        return dict(_images(stretch, shards[stretch[0].file]))
+    def read(stretch: list[EarlierEntry]) -> dict[tuple[int, int], bytes]:
+        return dict(_records(stretch, shards[stretch[0].file]))
 
     remote = any(not shard.file.is_local for shard in shards.values())
     found = (threads.map if remote else map)(read, stretches)
-    return {place: image for images in found for place, image in images.items()}
+    return {place: record for records in found for place, record in records.items()}
 
 
-def _images(
+def _records(
     stretch: list[EarlierEntry], shard: EarlierShard
-) -> Iterator[tuple[tuple[int, int], Decoded]]:
+) -> Iterator[tuple[tuple[int, int], bytes]]:
     start, stop = stretch[0].offset, stretch[-1].end
     try:
         data = io.BytesIO((shard.unpacked or shard.file).read_range(start, stop - start))
     except OSError:
         return
-    image_key, mask_key = str(shard.format.image_key), shard.format.mask_key
     for entry in stretch:
         data.seek(entry.offset - start)
         try:
-            features = parse_example(read_record(data, entry.offset) or b"")
-            (image,), (mask,) = features[image_key], features[mask_key] if mask_key else (None,)
-        except (DamagedRecord, ValueError, KeyError):
+            yield (entry.file, entry.offset), read_record(data, entry.offset) or b""
+        except DamagedRecord:
             continue
-        if entry.facts and hashlib.sha256(image).digest() == entry.facts.sha256:
-            prepared = PreparedImage(image, entry.facts, mask)
-            yield (entry.file, entry.offset), Decoded(prepared, entry.mask_hash, reused=True)
+
+
+def image_in(record: bytes, entry: EarlierEntry, format: ShardFormat) -> Decoded | None:
+    """Returns an earlier record's image, if its SHA-256 is the entry's."""
+    try:
+        features = parse_example(record)
+        (image,) = features[str(format.image_key)]
+        (mask,) = features[format.mask_key] if format.mask_key else (None,)
+    except (ValueError, KeyError):
+        return None
+    if entry.facts is None or hashlib.sha256(image).digest() != entry.facts.sha256:
+        return None
+    return Decoded(PreparedImage(image, entry.facts, mask), entry.mask_hash, reused=True)

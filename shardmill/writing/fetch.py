@@ -31,7 +31,7 @@ threads = ThreadPoolExecutor(_READS_AT_ONCE)  # starts none until it is used
 
 def read_image(image: ImageRef, options: ImageOptions) -> Content:
     """Returns an image's bytes or pixels. Raises `Rejected` where the fault is that one file's."""
-    if not isinstance(image, str | Extent):
+    if not isinstance(image, (str, Extent)):
         return image
     path, limit = image if isinstance(image, str) else image.file, int(options.max_file_mb * 1e6)
     try:
@@ -63,8 +63,8 @@ def read_row(row: Row, options: ImageOptions) -> Contents:
     return image, None if row.mask is None else read_image(row.mask, options)
 
 
-def read_ahead(rows: Sequence[Row], options: ImageOptions) -> Iterator[Contents | Rejected]:
-    """Returns what `read_row` gives or raises for each row of a batch.
+def read_ahead(rows: Sequence[Row], options: ImageOptions) -> Iterator[list[Contents | Rejected]]:
+    """Returns what `read_row` gives or raises for each row of a batch, in lists that are at hand.
 
     Files are read in turn while that is quick, since threads cost more than a cached read. From an
     object store, or once a mount has been slow twice running, the rest are read at once.
@@ -77,12 +77,11 @@ def read_ahead(rows: Sequence[Row], options: ImageOptions) -> Iterator[Contents 
             return Rejected(why.reason, why.detail)  # its traceback would keep the batch alive
 
     done: list[Contents | Rejected] = []
-    slow_reads = 0
+    slow_reads, started = 0, time.perf_counter()
     for row in rows:
         if slow_reads >= 2 or row.is_remote:
             break
-        started = time.perf_counter()
         done.append(attempt(row))
-        waited = time.perf_counter() - started - row.size / _CACHED_BYTES_A_SECOND
-        slow_reads = slow_reads + 1 if waited > _SLOW_READ_SECONDS else 0
-    return chain(done, threads.map(attempt, rows[len(done) :]))
+        allowed = started + _SLOW_READ_SECONDS + row.size / _CACHED_BYTES_A_SECOND
+        slow_reads = slow_reads + 1 if (started := time.perf_counter()) > allowed else 0
+    return chain([done], ([read] for read in threads.map(attempt, rows[len(done) :])))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 import pyarrow as pa
 
@@ -13,6 +14,8 @@ from shardmill.storage.sorted_runs import KeyRange, SortedRun, stream_run
 from shardmill.versions.metadata import ShardFormat
 from shardmill.versions.work_folder import WorkFolder
 from shardmill.writing.earlier import EarlierShard
+
+_TABLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,12 @@ class ShardPlan:
 
     def tables(self) -> Iterator[pa.Table]:
         """Streams its rows, in order."""
-        return (pa.table(batch) for run in self.runs for batch in stream_run(run, self.keys))
+        for run in self.runs:
+            batches = stream_run(run, self.keys)
+            # A run's own batches are small, and each costs the same for few rows as for many.
+            for first in batches:
+                more = islice(batches, _TABLE_BYTES // max(first.get_total_buffer_size(), 1))
+                yield pa.table(pa.concat_batches([first, *more]))
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,7 @@ class Reuse(NamedTuple):
 
     Attributes:
         shards: The numbers of the earlier shards that hold its records.
-        same: One that holds exactly those records, as they would be written now, and whose
-            entries lack nothing.
+        same: One that holds exactly those records, as they would be written now.
         fresh: How many rows have no earlier record.
         record_bytes: The bytes of the others' records.
     """
@@ -42,20 +41,16 @@ def new_digest(spec: RecordSpec, format: ShardFormat) -> hashlib._Hash:
 
 def survey_reuse(plan: ShardPlan, job: WriteJob) -> Reuse:
     digest, shards, fresh, size = new_digest(job.spec, job.format), set[int](), 0, 0
-    unmeasured = False
     for table in plan.tables():
         fresh += int(needs_decoding(table).sum())
         stored = (numbers(table, "length") > 0) & (numbers(table, DROP) <= 0)
         shards.update(numbers(table, FILE)[stored].tolist())
-        unmeasured |= bool(
-            ((numbers(table, "width") > 0) & (numbers(table, "sharpness") < 0))[stored].any()
-        )
         size += int(numbers(table, "length")[stored].sum())
         columns = (values(table, name) for name in (DIGEST, "content_hash", "mask_hash"))
         records = zip(stored.tolist(), *columns, strict=True)
         digest.update(b"".join([a + (b or b"") + c for has, a, b, c in records if has]))
     # An entry from any other shard may be of the same image in a record of another length.
-    only = [job.earlier[n] for n in shards] if len(shards) == 1 and not unmeasured else []
+    only = [job.earlier[n] for n in shards] if len(shards) == 1 else []
     same = next((shard for shard in only if shard.info.digest == digest.hexdigest()), None)
     return Reuse(shards, same, fresh, size)
 

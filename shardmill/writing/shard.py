@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from itertools import count
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +20,12 @@ from shardmill.storage import locate
 from shardmill.storage.scratch import scratch_folder
 from shardmill.storage.sorted_runs import KEY, write_run
 from shardmill.versions import layout
-from shardmill.versions.entry import FLAT_NAMES, Flat
-from shardmill.versions.index import write_flat
+from shardmill.versions.index import INDEX_SCHEMA, write_tables
 from shardmill.versions.ledger import LedgerWriter
 from shardmill.versions.metadata import ShardInfo
+from shardmill.versions.validated import write_marks
 from shardmill.versions.work_folder import Receipt
-from shardmill.writing.batches import Batch, Outcome, batches_of
+from shardmill.writing.batches import Batch, Outcome, batches_of, unpacked
 from shardmill.writing.chunk import Chunk
 from shardmill.writing.dispatch import Decoders
 from shardmill.writing.earlier import EarlierShard, is_intact, stream_sha256, unpack_shard
@@ -38,7 +39,7 @@ WRITING = "Writing"
 Append = Callable[[Iterable[bytes]], None]
 OpenSink = Callable[[str], AbstractContextManager[Append]]
 
-_SHARD, _OFFSET, _LENGTH = map(FLAT_NAMES.index, ("shard", "offset", "length"))
+_SHARD, _OFFSET = map(INDEX_SCHEMA.get_field_index, ("shard", "offset"))
 
 
 class Turns:
@@ -92,18 +93,20 @@ class _ShardWriter:
         reuse = survey_reuse(self.plan, job) if job.earlier else None
         with ExitStack() as stack:
             batches = stack.enter_context(closing(self._batches(given)))
+            marks = self._open_marks(stack) if reuse and reuse.shards else None
             if reuse and (same := reuse.same) and self._is_whole(same, reuse.fresh):
                 # Versions share no storage, so that damage to one cannot reach another.
                 same.file.copy_to(file, link=not same.published)
-                chunks = Decoders(self.pools, "entries").chunks(batches)
-                write_flat(index, self._entries(chunks, lambda payloads: None))
+                earlier = dict.fromkeys(reuse.shards, same)
+                chunks = Decoders(self.pools, "entries", earlier).chunks(batches)
+                write_tables(index, self._entries(chunks, lambda payloads: None, marks))
                 size, sha256 = same.info.bytes, same.info.sha256
             else:
                 earlier = {n: self._seekable(n, stack) for n in reuse.shards} if reuse else {}
                 chunks = Decoders(self.pools, "records", earlier).chunks(batches)
                 with file.writing() as path:
                     with open_sink(path) as append:
-                        write_flat(index, self._entries(chunks, append))
+                        write_tables(index, self._entries(chunks, append, marks))
                     size, hashing = os.path.getsize(path), _start_hashing(path, stack)
                 sha256 = hashing.result()
         shard = ShardInfo(
@@ -111,6 +114,10 @@ class _ShardWriter:
         )
         reused = self.records - self.receipt.decoded if job.format.image_key else 0
         return replace(self.receipt, shard=shard, reused=reused)
+
+    def _open_marks(self, stack: ExitStack) -> BinaryIO:
+        file = self.receipt.validated = self.scratch / "validated"
+        return stack.enter_context(open(stack.enter_context(file.writing(durable=False)), "wb"))
 
     def _is_whole(self, same: EarlierShard, fresh: int) -> bool:
         """Whether it is intact, and each other row is rejected as it was when that was written."""
@@ -141,31 +148,43 @@ class _ShardWriter:
                     raise CancelledError
                 yield batch
 
-    def _entries(self, chunks: Iterable[Chunk], append: Append) -> Iterator[Flat]:
-        """Writes and accounts for each row, and yields the entry of each record."""
+    def _placed(self, entries: pa.Table) -> pa.Table:
+        """Fills in where the next records lie."""
+        receipt, lengths = self.receipt, entries["length"].to_numpy()
+        offsets = receipt.record_bytes + lengths.cumsum() - lengths
+        self.records += len(entries)
+        receipt.record_bytes += int(lengths.sum())
+        receipt.longest = max(receipt.longest, int(lengths.max()))
+        if not entries["width"].null_count:
+            pixels = entries["width"].to_numpy().astype(int) * entries["height"].to_numpy()
+            receipt.most_pixels = max(receipt.most_pixels, int(pixels.max()))
+        entries = entries.set_column(_SHARD, "shard", pa.repeat(self.plan.name, len(entries)))
+        return entries.set_column(_OFFSET, "offset", pa.array(offsets))
+
+    def _entries(
+        self, chunks: Iterable[Chunk], append: Append, marks: BinaryIO | None
+    ) -> Iterator[pa.Table]:
+        """Writes and accounts for each row, and yields the entries of the records."""
         receipt, ledger = self.receipt, LedgerWriter(self.scratch)
         early_stop = EarlyStop(self.plan, self.job.reject_budget)
-        copies, decoded = list[Flat](), list[int]()
+        copies, decoded = list[pa.Table](), list[int]()
         for chunk in chunks:
             append(chunk.payloads)
-            for entry in chunk.entries:
-                entry[_SHARD], entry[_OFFSET] = self.plan.name, receipt.record_bytes
-                receipt.record_bytes += entry[_LENGTH]
-            yield from chunk.entries
-            self.records += len(chunk.entries)
+            if chunk.entries:
+                yield (entries := self._placed(unpacked(chunk.entries)))
+                if marks:
+                    write_marks(marks, len(entries), chunk.validated)
             self.digest.update(chunk.digested)
             receipt.decoded += len(chunk.decoded)
             receipt.copies_sum += chunk.copies_sum
-            receipt.longest = max([receipt.longest, *(entry[_LENGTH] for entry in chunk.entries)])
-            receipt.most_pixels = max(receipt.most_pixels, chunk.most_pixels)
-            copies += chunk.copies
+            copies += [unpacked(chunk.copies)] if chunk.copies else []
             decoded += chunk.decoded if self.job.notes_decoded else ()
             for item in chunk.problems + chunk.rejections:
                 ledger.add(item)
             early_stop.add(chunk)
             self.pools.progress(WRITING, chunk.rows)
         if copies:
-            write_flat(self.job.work.dropped_file(self.plan.name), copies)
+            write_tables(self.job.work.dropped_file(self.plan.name), copies)
         keys = pa.table({KEY: np.array(decoded, np.uint64)})
         receipt.decoded_keys = write_run(self.scratch / "decoded", keys)
-        receipt.copies, receipt.ledger = len(copies), ledger.finish()
+        receipt.copies, receipt.ledger = sum(map(len, copies)), ledger.finish()

@@ -110,8 +110,8 @@ def test_a_build_with_nothing_to_write_publishes_nothing(tmp_path, sharding):
 
 def test_a_build_that_is_clearly_over_budget_stops_early(tmp_path):
     good = draw(tmp_path / "good.jpg", 0).read_bytes()
-    rows = ({"id": str(n), "image": good if n % 2 else b"junk", "label": "a"} for n in range(4000))
-    with pytest.raises(shardmill.DataError, match=r"Stopped early: \d+ of the first [1-4]?\d\d "):
+    rows = ({"id": str(n), "image": good if n % 2 else b"junk", "label": "a"} for n in range(9000))
+    with pytest.raises(shardmill.DataError, match=r"Stopped early: \d+ of the first 1,\d+ "):
         build(rows, tmp_path / "out", id_column="id")
 
 

@@ -67,7 +67,7 @@ def sizes(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("in_file", "size", "rows"), [(True, 32, 8), (True, None, 2), (False, 32, 2)]
+    ("in_file", "size", "rows"), [(True, 32, 8), (True, None, 4), (False, 32, 4)]
 )
 def test_large_images_share_a_batch_only_if_their_bytes_stay_in_the_decoder(
     tmp_path, sizes, in_file, size, rows
@@ -84,7 +84,7 @@ def test_rows_with_large_columns_go_in_small_batches(tmp_path, sizes):
     image = str(draw(tmp_path / "a.png", 0))
     rows = [{"id": f"n{n}", "image": image, "notes": f"{n} " + "x" * 700_000} for n in range(9)]
     assert build(rows, tmp_path / "out", id_column="id", label_column="none").written == 9
-    assert sizes == [3, 3, 3]
+    assert sizes == [6, 3]
 
 
 def test_a_file_that_cannot_be_read_leaves_no_cycle_to_hold_the_batch(tmp_path):

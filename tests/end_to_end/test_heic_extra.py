@@ -21,12 +21,10 @@ def install(monkeypatch):
 
 
 @pytest.mark.parametrize(("before", "after"), [(None, "1.4"), ("1.3", "1.4"), ("1.3", None)])
-def test_a_dataset_of_the_release_is_not_decoded_again(tmp_path, install, before, after):
+def test_other_images_are_not_decoded_again(tmp_path, install, before, after):
     source = class_folders(tmp_path / "in", 2)
     install(before)
-    with pytest.MonkeyPatch.context() as as_released:
-        as_released.setattr(recipe, "_without_heif", recipe.library_versions)
-        build(source, tmp_path / "out", size=16)
+    build(source, tmp_path / "out", size=16)
     install(after)
     assert build(source, tmp_path / "out", size=16).status == "unchanged"
     grown = build(class_folders(source, 1, ["emu"]), tmp_path / "out", size=16)

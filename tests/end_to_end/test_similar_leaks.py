@@ -1,6 +1,5 @@
 """`--similar` and the flags that act on it, in whole builds."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -49,22 +48,6 @@ def test_a_similar_leak_is_listed_refused_or_left_out(source, tmp_path):
     assert (
         "Not looked for:</b> wrong labels; shifted" in Path(third.path, "report.html").read_text()
     )
-
-
-def test_a_version_that_was_never_searched_is_replaced_only_if_it_has_some(source, tmp_path):
-    def as_released(result):
-        file = Path(result.path, "dataset.json")
-        stored = json.loads(file.read_text())
-        del stored["options"]["similar"]
-        file.write_text(json.dumps(stored))
-
-    as_released(build(source, tmp_path / "out", similar="off"))
-    assert build(source, tmp_path / "out", similar="off").status == "unchanged"
-    found = build(source, tmp_path / "out")
-    assert (found.version, found.decoded, found.duplicates["similar"]) == ("v0002", 0, 1)
-    (source / LEAK[0]).unlink()
-    as_released(build(source, tmp_path / "out"))
-    assert build(source, tmp_path / "out").status == "unchanged"
 
 
 def test_one_split_is_told_how_to_search_it(source, tmp_path):

@@ -33,7 +33,7 @@ def _serialize(planned):
             if row.image is not None:
                 (image,) = prepare_images([accept(files[0], spec.image, files[1])], spec.image)
             boxes, _ = spec.boxes(row, image and image.facts)
-            spec.form().serialize(spec.values(row, image, boxes))
+            spec.serialize([row], [image] if image else [], [boxes])
 
 
 def _source(seed, data):

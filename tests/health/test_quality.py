@@ -8,7 +8,6 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -16,8 +15,8 @@ import shardmill
 from benchmarks.planted import FAULTS
 from shardmill.cli.main import main
 from shardmill.health.quality import ISSUES, find_poor_images, limit_of
-from shardmill.imaging.measures import add_measures, take_lines
-from shardmill.imaging.prepared import ImageFacts
+from shardmill.imaging.measures import measure, take_lines
+from shardmill.imaging.picture import Picture
 from shardmill.storage import locate
 from shardmill.versions.version import open_version
 from tests.health.workers import Apart
@@ -27,9 +26,8 @@ MEASURES = ["brightness", "darkest", "lightest", "sharpness"]
 
 
 def measures(*pictures):
-    facts = [ImageFacts(0, 0, b"", 0, 0, 1, "", b"", b"", False) for _ in pictures]
-    add_measures([(own, take_lines(np.asarray(p))) for own, p in zip(facts, pictures, strict=True)])
-    return [tuple(getattr(own, name) for name in MEASURES) for own in facts]
+    decoded = [Picture(np.asarray(one), None, "array") for one in pictures]
+    return list(map(tuple, measure(take_lines(decoded))))
 
 
 @pytest.fixture(scope="module")
@@ -123,23 +121,6 @@ def test_any_shape_is_measured_alike_alone_and_among_others():
     together = measures(*pictures)
     assert together == [measures(picture)[0] for picture in pictures]
     assert all(0 <= low <= mean <= high <= 255 for mean, low, high, _ in together)
-
-
-@pytest.mark.parametrize("options", [{"size": 600, "fit": "pad"}, {"size": 200, "encoding": "raw"}])
-def test_entries_without_measures_get_them_from_the_stored_images(planted, tmp_path, options):
-    options |= {"max_shrink": "100%", "exclude": tmp_path / "most.txt"}
-    names = sorted(f"{path.parent.name}/{path.name}" for path in planted.glob("*/*"))
-    (tmp_path / "most.txt").write_text("\n".join(set(names) - set(names[::3])))
-    first = build(planted, tmp_path / "out", **options)
-    for file in Path(first.path, "index").iterdir():
-        pq.write_table(pq.read_table(file).drop_columns(MEASURES), file)
-    second = build(planted, tmp_path / "out", dali_index=True, **options)
-    assert (second.version, second.decoded) == ("v0002", 0)
-    old, new = (
-        {(x["id"], x["issue"]) for x in lines(r.path, "quality.jsonl")} for r in (first, second)
-    )
-    assert len(old) >= 12
-    assert len(old ^ new) <= 2
 
 
 def test_exclude_takes_ids_as_people_save_them_and_warns_of_unknown_ones(tmp_path):

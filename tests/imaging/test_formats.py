@@ -149,6 +149,31 @@ def test_a_colour_profile_is_converted_to_srgb(pixels, saved, scene, srgb, forma
     assert distance(pixels(file), np.asarray(scene)[:, :, ::-1]) < 5
 
 
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize(
+    "options", [{}, {"fit": "pad", "background": "200,0,0"}, {"channels": 1}, {"encoding": "jpeg"}]
+)
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_converting_after_resizing_is_like_converting_first(
+    prepare, saved, scene, srgb, format, options, mode
+):
+    profile = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    if mode == "L":  # a grey profile whose curve is sRGB's with another exponent
+        profile = srgb[:16] + b"GRAY" + srgb[20:].replace(b"rTRC", b"kTRC")
+        profile = profile.replace(struct.pack(">i", round(2.4 * 65536)), struct.pack(">i", 120_000))
+    file = saved(scene.resize((600, 400)).convert(mode), format, icc_profile=profile)
+    source, options = Image.open(io.BytesIO(file)), {"size": 64, "encoding": "png"} | options
+    first = ImageCms.profileToProfile(
+        source, io.BytesIO(profile), io.BytesIO(srgb), outputMode="RGB"
+    )
+    assert distance(first, source.convert("RGB")) > 10
+    late, early = prepare(file, **options), prepare(np.asarray(first), **options)
+    assert distance(*(Image.open(io.BytesIO(one.encoded)) for one in (late, early))) < 0.6
+    assert distance(*(list(one.facts.perceptual_hash) for one in (late, early))) < 1
+    for name in ("brightness", "darkest", "lightest"):
+        assert getattr(late.facts, name) == pytest.approx(getattr(early.facts, name), abs=1)
+
+
 def test_a_clean_jpeg_keeps_its_bytes(prepare, saved, scene, srgb):
     for options in ({}, {"progressive": True}, {"icc_profile": srgb}, {"icc_profile": b"broken"}):
         file = saved(scene, "JPEG", **options)

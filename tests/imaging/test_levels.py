@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardmill.sources.paths.fingerprints import revision_of
-
 RAMP = [0, 85, 170, 255]
 WHITE_IS_ZERO, PALETTE, SIGNED, FLOAT = {262: [0]}, {262: [3]}, {339: [2]}, {339: [3]}
 
@@ -82,15 +80,3 @@ def test_a_jpeg_mask_may_be_black_and_white_and_nothing_else(prepare, rejection,
     assert not ids(prepare, jpeg(0, 0)).any()
     for values in ((5, 0), (128, 0), (255, 15), (255, x // 32 * 6)):
         assert rejection(np.zeros((64, 64), np.uint8), jpeg(*values)).reason == "bad_mask"
-
-
-def test_only_files_that_may_have_been_misread_are_decoded_again(tmp_path, saved):
-    mask, marked = Image.new("P", (2, 2)), []
-    for palette in ([0, 0, 0, 7, 7, 7], [0, 0, 0, 7, 0, 0]):
-        mask.putpalette(palette)
-        (tmp_path / "a.png").write_bytes(saved(mask))
-        marked.append(bool(revision_of(f"{tmp_path}/a.png", is_mask=True)))
-    marked += [
-        bool(revision_of(f"/a.{end}", is_mask=False)) for end in ("TIF", "jpg", "png", "gif")
-    ]
-    assert marked == [True, False, True, False, False, False]

@@ -63,7 +63,7 @@ def test_a_worker_on_arm_is_not_asked_for_what_has_no_wheels_there():
         requirements = map(Requirement, _requirements())
         return {r.name for r in requirements if not r.marker or r.marker.evaluate(platform)}
 
-    assert wanted("x86_64") - wanted("aarch64") == {"cykooz.resizer"}
+    assert wanted("x86_64") - wanted("aarch64") == {"cykooz.resizer", "deflate"}
     assert {"pillow", "boto3"} <= wanted("aarch64")
 
 

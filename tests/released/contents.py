@@ -13,7 +13,7 @@ ABSENT = "(absent)"
 # The same records, whose place the runner chose.
 _PLACED = ("shard", "offset")
 # What has been added since the release, which has nothing to compare it with.
-_NEW_COLUMNS = ("brightness", "darkest", "lightest", "sharpness")
+_NEW_COLUMNS = ("brightness", "darkest", "lightest", "sharpness", "pixel_sums", "record_hash")
 # Keys that the release lacks, with the value that they must have in a build that it can make.
 _NEW_KEYS = {"excluded": {}, "keypoints": None}
 # A local file's inode and change time, which follow the size and the time that the release kept.

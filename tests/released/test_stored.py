@@ -1,4 +1,4 @@
-"""Datasets that the release wrote open whole, and are built upon without decoding them again."""
+"""Datasets that the release wrote open whole, and a build on top of them moves nothing."""
 
 import os
 
@@ -71,18 +71,18 @@ def test_it_opens_whole(first):
             assert ("mask" in element) == (stored["task"] == "segment")
 
 
-def test_a_build_on_top_finds_no_change(first, build_on_top):
+def test_a_build_on_top_decodes_again_and_changes_no_record(first, build_on_top):
+    """The pixel revision has risen, for photos with a colour profile. These have none."""
     before = shard_bytes(first)
     result = build_on_top(added=0)
-    assert (result.status, result.version, result.decoded) == ("unchanged", "v0001", 0)
-    assert result.written == metadata(first)["written"]
-    assert shard_bytes(first) == before
+    assert (result.version, result.reused) == ("v0002", 0)
+    assert shard_bytes(first) == shard_bytes(first.with_name("v0002")) == before
+    assert build_on_top(added=0).status == "unchanged"
 
 
-def test_a_build_with_one_more_image_decodes_just_that(first, build_on_top):
+def test_a_build_with_one_more_image_adds_just_that(first, build_on_top):
     result = build_on_top(added=1)
-    assert (result.version, result.decoded) == ("v0002", 1)
-    assert result.reused == metadata(first)["written"]
+    assert (result.version, result.written) == ("v0002", metadata(first)["written"] + 1)
     kinds = ("added", "removed", "edited", "relabelled", "moved")
     assert [result.changes[kind] for kind in kinds] == [1, 0, 0, 0, 0]
     second = first.with_name("v0002")

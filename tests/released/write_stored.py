@@ -1,7 +1,7 @@
 """Writes the archives in `stored/` with the release: `python -m tests.released.write_stored`.
 
 Each holds `source/`, with the times that its fingerprints are made of, and `dataset/`. Write them
-again only when the pinned imaging libraries change, since images are reused only under the same.
+again only when the pinned imaging libraries change, since only the same give the same bytes.
 """
 
 import tarfile

@@ -1,7 +1,8 @@
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import shardmill
@@ -10,7 +11,7 @@ from shardmill.health.statistics import summarize
 from shardmill.imaging.prepared import ImageFacts
 from shardmill.storage import locate
 from shardmill.versions.entry import Entry
-from shardmill.versions.index import read_flat, write_entries
+from shardmill.versions.index import write_entries
 from shardmill.versions.version import open_version
 from tests.health.workers import Apart
 from tests.report.conftest import SCRIPT
@@ -79,10 +80,10 @@ def sized(width, height, stored=(8, 8)):
 def test_parts_change_no_statistic(request, tmp_path, name):
     dataset = request.getfixturevalue(name)
     version = open_version(dataset.path)
-    rows = [
-        row for shard in version.metadata.shards for row in read_flat(version.index_file(shard))
-    ]
-    shards = [(entry.split, [entry]) for entry in map(Entry.from_flat, rows)]
+    shards = []
+    for row in pq.read_table(version.folder.path + "/index").to_pylist():
+        facts = ImageFacts(**{field.name: row.pop(field.name) for field in fields(ImageFacts)})
+        shards.append((row["split"], [Entry(**row, facts=facts)]))
     workers = Apart(count=4, fewest_rows=1)
     found = summarize(indexed(dataset, tmp_path, [*shards, ("train", [])]), workers)
     assert json.dumps(found.statistics) == json.dumps(dataset.metadata.statistics)

@@ -14,7 +14,6 @@ from shardmill.processes.workers import on_progress
 from shardmill.records.features import make_schema
 from shardmill.validation.expectations import Expectations
 from shardmill.validation.shard import validate_shard
-from shardmill.validation.stored_images import pixel_sums
 from shardmill.versions.metadata import ShardInfo, StoredImage
 from tests.support import build, class_folders, payloads, serialize_example, with_startup_code
 
@@ -92,16 +91,14 @@ def test_a_damaged_index_or_metadata(version, capsys, name):
 
 def test_a_build_whose_records_fail_publishes_nothing(tmp_path, monkeypatch):
     code = """
-        import dataclasses, sys
+        import sys
         if "shardmill.writing.chunk" in sys.orig_argv:
             from shardmill.imaging import prepare
-            def halved(*arguments, real=prepare.prepare_images):
-                return [dataclasses.replace(i, encoded=i.encoded[:700]) for i in real(*arguments)]
-            prepare.prepare_images = halved
+            prepare.encode = lambda *arguments, real=prepare.encode: real(*arguments)[:-30]
     """
     monkeypatch.setenv(*with_startup_code(tmp_path / "startup", code).popitem())
     with pytest.raises(shardmill.DataError, match=r"train-00000-of-00001.tfrecord, record 0"):
-        build(class_folders(tmp_path / "source"), tmp_path / "out")
+        build(class_folders(tmp_path / "source"), tmp_path / "out", size=40)
     assert sorted(path.name for path in (tmp_path / "out").rglob("*")) == [".shardmill", "lock"]
 
 
@@ -170,7 +167,7 @@ def validated(tmp_path, examples, image, compression="none", **known):
     expected = Expectations(SCHEMA, image, 2, compression, Keypoints(("tip",)))
     token = on_progress.set(steps.append)
     try:
-        return validate_shard(str(path), shard, expected, measure=True, **known), steps
+        return validate_shard(str(path), shard, expected, **known), steps
     finally:
         on_progress.reset(token)
 
@@ -189,7 +186,7 @@ def grey(height, width, encoding="png"):
 
 def test_an_empty_shard_is_sound(tmp_path):
     validation, _ = validated(tmp_path, [], StoredImage("png", 3))
-    assert (validation.records, validation.findings, validation.pixels) == (0, [], 0)
+    assert (validation.records, validation.findings) == (0, [])
 
 
 def test_faults_in_several_batches_are_named_up_to_five(tmp_path):
@@ -222,18 +219,6 @@ def test_batches_are_sized_by_what_is_read_and_decoded(tmp_path, encoding, known
     examples = [grey(4, 6, encoding)] * 20 + [grey(1500, 1500, encoding)] * 3
     validation, steps = validated(tmp_path, examples, StoredImage(encoding, 3), "gzip", **known)
     assert (validation.records, sum(steps), max(steps)) == (23, 23, most)
-    assert validation.pixels == 20 * 4 * 6 + 3 * 1500**2
-    assert validation.squares == [49 * validation.pixels] * 3
-
-
-@pytest.mark.parametrize("stride", [1, 4])
-@pytest.mark.parametrize("shape", [(9, 3, 5, 3), (2, 700, 200, 3), (300, 2, 2, 1), (1, 1, 1, 3)])
-def test_pixel_sums_are_those_of_the_chosen_rows(shape, stride):
-    stack = np.random.default_rng(0).integers(200, 256, shape, np.uint8)
-    rows = [image[(6 + n) % stride :: stride] for n, image in enumerate(stack.astype(np.int64))]
-    chosen = np.concatenate(rows).reshape(-1, shape[3])
-    exact = [(stride * (chosen**power).sum(0)).tolist() for power in range(3)]
-    assert pixel_sums(stack, stride, 6).tolist() == exact
 
 
 def test_large_images_are_measured_exactly(tmp_path):

@@ -9,6 +9,7 @@ so a match does not depend on what else is in the batch.
 from __future__ import annotations
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -62,11 +63,12 @@ PICTURE = np.dtype([("sketch", SKETCH), ("hash", "u1", HASH_LENGTH), ("split", "
 SEVERAL_SPLITS = 0
 
 
-def add_sketches(pictures: Records) -> None:
+def add_sketches(pictures: Records, threads: int = 1) -> None:
     """Fills in what follows from each picture's hash."""
     random = np.frombuffer(hashlib.shake_128(b"shardmill").digest(_STEPS * _BITS), np.uint8)
     planes = ((random & 1).astype(np.float32) * 2 - 1).reshape(_STEPS, _BITS)
-    for start in range(0, len(pictures), _BATCH):
+
+    def sketch(start: int) -> None:
         own, sketches = (pictures[name][start : start + _BATCH] for name in ("hash", "sketch"))
         edges = _edges(own)
         white = (own[:, :_CELLS] >= _WHITE).sum(axis=1, dtype=np.uint16)
@@ -76,6 +78,9 @@ def add_sketches(pictures: Records) -> None:
         sketches["inner"][some] = _signs(inner, planes[:, :64])[:, 0]
         sketches["words"] = _signs(edges, planes)
         sketches["edges"] = (np.abs(edges) >= _EDGE).sum(axis=1, dtype=np.uint16)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(sketch, range(0, len(pictures), _BATCH)))
     pictures["sketch"]["most_bits"] = _most_bits(_tolerance(pictures["sketch"]["edges"]))
 
 

@@ -9,7 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.health.duplicates.likeness import PICTURE, SEVERAL_SPLITS, Records, add_sketches
+from shardmill.health.duplicates.likeness import (
+    PICTURE,
+    SEVERAL_SPLITS,
+    Flags,
+    Records,
+    add_sketches,
+)
 from shardmill.health.duplicates.records import EVERY_KEY, Runs, as_pairs, as_table
 from shardmill.health.duplicates.request import Scope
 from shardmill.health.duplicates.search import BANDS, band_keys
@@ -25,6 +31,7 @@ _TEXT, _BYTES, _SIDE = pa.large_string(), pa.large_binary(), pa.int32()
 _ENTRY = {"id": _TEXT, "split": _TEXT, "labels": pa.large_list(_TEXT)}
 _ENTRY |= {"source_width": _SIDE, "source_height": _SIDE}
 READ = pa.schema(_ENTRY | {"content_hash": _BYTES, "perceptual_hash": _BYTES, "blank": pa.bool_()})
+_MOVED_AT_ONCE = 1024
 
 
 class Numbered(NamedTuple):
@@ -42,7 +49,9 @@ def read_hashes(files: Sequence[Location]) -> Iterator[pa.RecordBatch]:
             yield batch.filter(batch["content_hash"].is_valid()).cast(READ)
 
 
-def number_pictures(table: pa.Table, scope: Scope | None, keys: KeyRange = EVERY_KEY) -> Numbered:
+def number_pictures(
+    table: pa.Table, scope: Scope | None, keys: KeyRange = EVERY_KEY, threads: int = 1
+) -> Numbered:
     """Numbers the pictures in the order of their content, spread evenly over their range."""
     places = pc.rank(table["content_hash"], tiebreaker="dense").to_numpy().astype(np.intp) - 1
     rows = np.empty(places.max(initial=-1) + 1, np.intp)
@@ -55,15 +64,29 @@ def number_pictures(table: pa.Table, scope: Scope | None, keys: KeyRange = EVERY
         splits = np.asarray(pc.index_in(table["split"], pa.array(scope.splits, _TEXT))) + 1
         pictures["split"] = splits[rows]
         pictures["split"][places[splits != splits[rows][places]]] = SEVERAL_SPLITS
-    hashes = table["perceptual_hash"]
-    usable = (np.equal(pc.binary_length(hashes), HASH_LENGTH) & ~np.asarray(table["blank"]))[rows]
-    data = hashes.take(rows[usable]).combine_chunks().buffers()[2]
-    pictures["hash"][usable] = np.frombuffer(data, ("u1", HASH_LENGTH), usable.sum())
-    add_sketches(pictures)
+    is_chosen = (rows[places] == np.arange(len(places))) & ~np.asarray(table["blank"])
+    start = 0
+    for hashes in table["perceptual_hash"].chunks:  # one at a time, which stays in the cache
+        own, start = slice(start, start + len(hashes)), start + len(hashes)
+        usable = is_chosen[own] & np.equal(pc.binary_length(hashes), HASH_LENGTH)
+        data = hashes.filter(usable).buffers()[2] if usable.any() else b""
+        pictures["hash"][places[own][usable]] = np.frombuffer(
+            data, ("u1", HASH_LENGTH), usable.sum()
+        )
+    add_sketches(pictures, threads)
     entries = table.select(list(_ENTRY)).append_column(KEY, [numbers[places]])
     copied = numbers[np.bincount(places) > 1]
-    searchable = pictures.compress(pictures["sketch"]["edges"] > 0)
+    searchable = _only(pictures, pictures["sketch"]["edges"] > 0)
     return Numbered(entries, as_pairs(copied, copied), searchable)
+
+
+def _only(pictures: Records, wanted: Flags) -> Records:
+    """Moves the wanted pictures to the front of their own memory, and returns them."""
+    whole, places = pictures.view(f"V{PICTURE.itemsize}"), np.flatnonzero(wanted)
+    for start in range(0, len(places), _MOVED_AT_ONCE):
+        some = places[start : start + _MOVED_AT_ONCE]
+        whole[start : start + len(some)] = whole[some]
+    return pictures[: len(places)]
 
 
 def sort_hashes(folder: Location, part: tuple[int, Sequence[Location]]) -> Runs:

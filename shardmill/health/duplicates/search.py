@@ -7,6 +7,7 @@ compared with the few that follow it. Copies share most bits, so some band puts 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -40,10 +41,12 @@ def band_keys(words: Words, band: int) -> Words:
     return keys
 
 
-def match_all(pictures: Records) -> pa.Table:
+def match_all(pictures: Records, threads: int = 1) -> pa.Table:
     """Returns the matches among pictures that are few enough to be held at once."""
     words = pictures["sketch"]["words"].T.copy()
-    return _matches(pictures, (two for band in range(BANDS) for two in _neighbours(words, band)))
+    with ThreadPoolExecutor(threads) as pool:
+        bands = pool.map(lambda band: list(_neighbours(words, band)), range(BANDS))
+        return _matches(pictures, chain.from_iterable(bands))
 
 
 def search_stretch(folder: Location, stretch: Stretch) -> Runs:

@@ -16,6 +16,7 @@ from shardmill.health.duplicates.records import Runs, as_table
 from shardmill.health.duplicates.request import Request, Scope
 from shardmill.health.duplicates.similar.stages import find_similar, pictures_left
 from shardmill.health.parts import file_parts
+from shardmill.processes.cores import usable_cores
 from shardmill.processes.shuffle import PART_ROWS, narrowed, ranges_of, rows_in
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
@@ -26,6 +27,7 @@ Files = Sequence[tuple[Location, int]]
 _MATCHED = ("entries", "pictures", "pairs")  # what the search for exact and near copies leaves
 _WORTH_A_CLUSTER = 6  # times the fewest rows of a part
 _MOST_SEARCHES = 8
+_MOST_THREADS = 4
 _PART_SKETCHES = 2_000_000
 _PART_PAIRS = 1_000_000
 
@@ -50,10 +52,10 @@ def find_copies(
         made = _match_in_stages(files, request, workers, folder)
     elif similar:
         made = defaultdict(
-            list, workers.map(title, partial(match_alone, similar, folder), [files], rows)
+            list, workers.map_light(title, partial(match_alone, similar, folder), [files], rows)
         )
     else:
-        return workers.map(title, partial(search_alone, request), [files], rows)
+        return workers.map_light(title, partial(search_alone, request), [files], rows)
     alike = find_similar(made["pictures"], similar, workers, folder / "similar") if similar else []
 
     def grouped(request: Request, alike: Runs) -> Copies:
@@ -91,8 +93,9 @@ def match_alone(scope: Scope, folder: Location, files: Files) -> dict[str, Runs]
 def _match_in_memory(files: Files, scope: Scope | None) -> dict[str, pa.Table]:
     batches = pictures.read_hashes([file for file, rows in files if rows])
     table = pa.Table.from_batches(batches, pictures.READ)
-    entries, exact, found = pictures.number_pictures(table, scope)
-    pairs = pa.concat_tables([exact, search.match_all(found)])
+    threads = min(usable_cores(), _MOST_THREADS)  # as no other part is at work
+    entries, exact, found = pictures.number_pictures(table, scope, threads=threads)
+    pairs = pa.concat_tables([exact, search.match_all(found, threads)])
     return dict(zip(_MATCHED, (entries, as_table(found), pairs), strict=True))
 
 

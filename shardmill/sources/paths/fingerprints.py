@@ -11,7 +11,6 @@ from itertools import islice, pairwise
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.rows import Extent, ImageRef
 from shardmill.sources.base import PART_ROWS
-from shardmill.sources.paths.walk import file_start
 from shardmill.storage import FileInfo, Location, locate
 from shardmill.storage.scratch_database import scratch_database, temporary_space
 
@@ -21,9 +20,6 @@ _PAGE = 1000  # the names that one request lists
 _ROWS_FOR_A_PAGE = 10  # a page costs about as much money and time as asking about so many files
 _FEWEST_PAGES = 8  # so that a few rows never ask about files in a folder of ordinary size
 _WORTH_A_READ = 4096  # bytes
-
-_REVISED = " r1"
-_DEEP_FORMATS = (".tif", ".tiff", ".pgm", ".pnm", ".jp2", ".j2k", ".jpx", ".jpf")
 
 _Files = Iterator[tuple[Location, FileInfo | None]]
 
@@ -44,26 +40,6 @@ def in_place(image: bytes, file: Location, start: int) -> bytes | Extent:
     if len(image) < _WORTH_A_READ:
         return image
     return Extent(file.path, start, len(image), hashlib.sha256(image).digest())
-
-
-def revision_of(file: ImageRef, *, is_mask: bool) -> str:
-    """Returns what to add to a fingerprint, so that pixels which were once misread are not reused.
-
-    It serves for rare formats. A new `REVISION` of the pixel recipe has all images decoded again.
-    """
-    if not isinstance(file, str):
-        return ""
-    name = file[-5:].lower()
-    if is_mask and name.endswith(".png") and file[0] == "/":
-        return _REVISED * _has_grey_palette(file)
-    return _REVISED * (name.endswith(_DEEP_FORMATS) or (is_mask and not name.endswith(".png")))
-
-
-def _has_grey_palette(png: str) -> bool:
-    head = file_start(locate(png), 4096)
-    at = head.find(b"PLTE")
-    palette = head[at + 4 : at + 4 + int.from_bytes(head[at - 4 : at])]
-    return at > 0 and head[25] == 3 and palette[::3] == palette[1::3] == palette[2::3]
 
 
 class Fingerprints:

@@ -19,8 +19,7 @@ from shardmill.processes.workers import report_progress
 from shardmill.records.framing import frame
 from shardmill.storage import Location
 from shardmill.versions import layout
-from shardmill.versions.entry import FLAT_NAMES
-from shardmill.versions.index import INDEX_SCHEMA, read_table
+from shardmill.versions.index import as_table, read_table
 from shardmill.versions.metadata import ShardInfo
 from shardmill.versions.purged_ids import PurgedIds
 from shardmill.versions.remade_index import remade_entries, stored_records
@@ -59,8 +58,7 @@ def index_of(version: Version, shard: ShardInfo) -> tuple[pa.Table, bool]:
         if len(table) == shard.records and {"id", "offset", "length"} <= {*table.column_names}:
             return table, False
     entries = remade_entries(version.shard_file(shard.name), shard, version.metadata)
-    rows = [dict(zip(FLAT_NAMES, entry.flat(), strict=True)) for entry in entries]
-    return pa.Table.from_pylist(rows, INDEX_SCHEMA), True
+    return as_table(list(entries)), True
 
 
 def write_table(file: Location, table: pa.Table) -> None:

@@ -1,0 +1,129 @@
+/* The extension's functions, which need AVX2. Each has a slower way to the same result.
+ *
+ * `decode_jpeg` gives libjpeg's pixels of a sound baseline JPEG. It never judges a file: whatever
+ * it declines goes to libjpeg.
+ */
+
+#include <Python.h>
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,bmi,bmi2"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx2,bmi,bmi2")
+#endif
+
+#include "jpeg.h"
+
+#include "cells.h"
+#include "measures.h"
+#include "png.h"
+#include "sums.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+
+static bool is_channel_count(int channels) { return channels == 1 || channels == 3 || channels == 4; }
+
+static PyObject *decode_jpeg(PyObject *module, PyObject *arguments) {
+    Py_buffer file, pixels;
+    int reduction, height, width, channels;
+    if (!PyArg_ParseTuple(arguments, "y*iw*(iii)", &file, &reduction, &pixels, &height, &width, &channels))
+        return NULL;
+    bool fits = (reduction == 1 || reduction == 2 || reduction == 4 || reduction == 8) &&
+                is_channel_count(channels) &&
+                pixels.len % channels == 0 && pixels.len / channels == (int64_t)height * width;
+    bool done = false;
+    if (fits) {
+        Bytes bytes = {file.buf, (const uint8_t *)file.buf + file.len};
+        Py_BEGIN_ALLOW_THREADS
+        done = decode(bytes, reduction, width, height, channels, pixels.buf);
+        Py_END_ALLOW_THREADS
+    }
+    PyBuffer_Release(&file);
+    PyBuffer_Release(&pixels);
+    return fits ? PyBool_FromLong(done) : PyErr_Format(PyExc_ValueError, "no such shape or reduction");
+}
+
+static PyObject *unfilter_png(PyObject *module, PyObject *arguments) {
+    Py_buffer given, pixels;
+    int height, width, channels;
+    if (!PyArg_ParseTuple(arguments, "y*w*(iii)", &given, &pixels, &height, &width, &channels))
+        return NULL;
+    int64_t length = (int64_t)width * channels;
+    bool done = height > 0 && width > 0 && channels > 0 && channels <= 4 &&
+                pixels.len % height == 0 && pixels.len / height == length &&
+                given.len == pixels.len + height &&
+                unfilter(given.buf, height, length, channels, pixels.buf);
+    PyBuffer_Release(&given);
+    PyBuffer_Release(&pixels);
+    return PyBool_FromLong(done);
+}
+
+static PyObject *hash_cells(PyObject *module, PyObject *arguments) {
+    Py_buffer stack, down, across, hashes;
+    Py_ssize_t count;
+    int height, width, channels;
+    Taps rows, columns;
+    if (!PyArg_ParseTuple(arguments, "y*(niii)y*y*w*", &stack, &count, &height, &width, &channels,
+                          &down, &across, &hashes))
+        return NULL;
+    Py_ssize_t each = (Py_ssize_t)height * width * channels, cell = CELLS * sizeof(float);
+    bool fits = height > 0 && height <= MOST_SIDE && width > 0 && width <= MOST_SIDE &&
+                (channels == 1 || channels == 3) && stack.len / each == count &&
+                hashes.len == count * HASH_LENGTH && down.len >= cell * height &&
+                across.len >= cell * width && make_taps(down.buf, height, &rows) &&
+                make_taps(across.buf, width, &columns);
+    for (Py_ssize_t n = 0; fits && n < count; n++)
+        make_cells((uint8_t *)stack.buf + n * each, width, channels, &rows, &columns,
+                   (uint8_t *)hashes.buf + n * HASH_LENGTH);
+    PyBuffer_Release(&stack), PyBuffer_Release(&down);
+    PyBuffer_Release(&across), PyBuffer_Release(&hashes);
+    return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "no such shape");
+}
+
+static PyObject *line_sums(PyObject *module, PyObject *arguments) {
+    Py_buffer lines, sums;
+    int length, channels;
+    if (!PyArg_ParseTuple(arguments, "y*iiw*", &lines, &length, &channels, &sums)) return NULL;
+    Py_ssize_t count = sums.len / (SUMS * sizeof(double));
+    bool fits = length >= 3 && length <= LONGEST_LINE && is_channel_count(channels) &&
+                lines.len == count * 2 * LINES * length * channels;
+    if (fits) sum_all_lines(lines.buf, count, length, channels, sums.buf);
+    PyBuffer_Release(&lines), PyBuffer_Release(&sums);
+    return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "no such shape");
+}
+
+static PyObject *pixel_sums(PyObject *module, PyObject *arguments) {
+    Py_buffer pixels;
+    int channels;
+    uint64_t sums[4] = {0}, squares[4] = {0}, both[6];
+    if (!PyArg_ParseTuple(arguments, "y*i", &pixels, &channels)) return NULL;
+    if (is_channel_count(channels)) add_up(pixels.buf, pixels.len, channels, sums, squares);
+    PyBuffer_Release(&pixels);
+    if (!is_channel_count(channels)) return PyErr_Format(PyExc_ValueError, "no such channels");
+    int colours = channels == 1 ? 1 : 3;
+    for (int n = 0; n < colours; n++) both[n] = sums[n], both[colours + n] = squares[n];
+    return PyBytes_FromStringAndSize((char *)both, 2 * colours * sizeof *both);
+}
+
+static PyMethodDef functions[] = {
+    {"decode_jpeg", decode_jpeg, METH_VARARGS, NULL},
+    {"unfilter_png", unfilter_png, METH_VARARGS, NULL},
+    {"hash_cells", hash_cells, METH_VARARGS, NULL},
+    {"line_sums", line_sums, METH_VARARGS, NULL},
+    {"pixel_sums", pixel_sums, METH_VARARGS, NULL},
+    {0},
+};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "compiled", .m_methods = functions};
+
+PyMODINIT_FUNC PyInit_compiled(void) {
+    if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")))
+        return PyErr_Format(PyExc_ImportError, "this processor has no AVX2");
+    make_constants();
+    return PyModule_Create(&definition);
+}

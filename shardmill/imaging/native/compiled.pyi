@@ -1,0 +1,21 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def decode_jpeg(
+    file: bytes, reduction: int, pixels: NDArray[np.uint8], shape: tuple[int, int, int], /
+) -> bool: ...
+def unfilter_png(
+    rows: bytes | bytearray, pixels: NDArray[np.uint8], shape: tuple[int, int, int], /
+) -> bool: ...
+def hash_cells(
+    stack: NDArray[np.uint8],
+    shape: tuple[int, ...],
+    down: NDArray[np.float32],
+    across: NDArray[np.float32],
+    hashes: NDArray[np.uint8],
+    /,
+) -> None: ...
+def line_sums(
+    lines: NDArray[np.uint8], length: int, channels: int, sums: NDArray[np.float64], /
+) -> None: ...
+def pixel_sums(pixels: NDArray[np.uint8], channels: int, /) -> bytes: ...

@@ -1,0 +1,169 @@
+"""The extension gives exactly what the slower ways do, whatever it is given."""
+
+import importlib
+import io
+import os
+import platform
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import simplejpeg
+from PIL import Image
+
+from shardmill.imaging import native
+from shardmill.imaging.sums import pixel_sums
+from shardmill.model.rejections import Rejected
+
+COLOURS = {1: "GRAY", 3: "RGB", 4: "RGBA"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled():
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        pytest.skip("the extension is for Linux on x86-64")
+    if not native.IS_COMPILED:
+        is_due = os.environ.get("CI") == "true" and " avx2 " in Path("/proc/cpuinfo").read_text()
+        (pytest.fail if is_due else pytest.skip)("the extension takes a C compiler and AVX2")
+    return importlib.import_module("shardmill.imaging.native.compiled")
+
+
+@pytest.fixture
+def both_ways(prepare, monkeypatch):
+    """Asserts that an image has one outcome with the extension and without, and returns it."""
+
+    def outcome(data, **options):
+        try:
+            return prepare(data, **options)
+        except Rejected as why:
+            return why.reason, why.detail
+
+    def run(data, **options):
+        usual = outcome(data, **options)
+        with monkeypatch.context() as patch:
+            patch.setattr(native, "IS_COMPILED", False)
+            assert usual == outcome(data, **options)
+        return usual
+
+    return run
+
+
+def picture(chance, most=90):
+    """Noise, stark noise or smooth, so that coefficients are of every size."""
+    size = chance.randint(1, most), chance.randint(1, most)
+    noise = Image.frombytes("RGB", size, chance.randbytes(3 * size[0] * size[1]))
+    return chance.choice(
+        [noise, noise.point(lambda v: v // 128 * 255), noise.reduce(5).resize(size)]
+    )
+
+
+def jpeg(chance, most=90):
+    image, file = picture(chance, most), io.BytesIO()
+    grey, restarts = chance.random() < 0.15, chance.choice([0, 0, 1, 5])
+    (image.convert("L") if grey else image).save(
+        file,
+        "JPEG",
+        quality=chance.choice([1, 30, 75, 96, 100]),
+        subsampling=0 if grey else chance.randrange(3),
+        optimize=chance.random() < 0.5 and image.width < 100,  # or Pillow's buffer is too small
+        restart_marker_blocks=restarts,
+    )
+    return file.getvalue()
+
+
+def decoded(compiled, data, reduction, channels):
+    """Returns the extension's pixels, or None. Those that it gives must be libjpeg's."""
+    height, width, *_ = simplejpeg.decode_jpeg_header(data)
+    shape = -(-height // reduction), -(-width // reduction), channels
+    guarded = np.full(np.prod(shape) + 128, 7, np.uint8)
+    is_done = compiled.decode_jpeg(data, reduction, guarded[64:-64], shape)
+    assert {*guarded[:64], *guarded[-64:]} == {7}
+    if not is_done:
+        return None
+    least = {"min_height": shape[0], "min_width": shape[1]} if reduction > 1 else {}
+    # A picture of a few pixels has this size at other scales too, and libjpeg may take one.
+    if max(height, width) > 8 * reduction or reduction == 1:
+        expected = simplejpeg.decode_jpeg(data, COLOURS[channels], **least)
+        np.testing.assert_array_equal(guarded[64:-64].reshape(shape), expected)
+    return guarded[64:-64]
+
+
+@pytest.mark.parametrize("reduction", [1, 2, 4, 8])
+def test_a_sound_jpeg_has_libjpegs_pixels(compiled, reduction):
+    chance = random.Random(reduction)
+    for _ in range(250):
+        data = jpeg(chance, 90 if reduction < 4 else 200)
+        is_grey = simplejpeg.decode_jpeg_header(data)[2] == "Gray"
+        for channels in (1,) if is_grey else (1, 3, 4):
+            assert decoded(compiled, data, reduction, channels) is not None
+
+
+def test_so_have_real_photos(compiled, data):
+    photos = [*sorted(data.glob("clothing-folders/*/*.jpg"))[::20], *data.glob("exif-*/**/*1.jpg")]
+    for reduction, photo in [*((1, p) for p in photos), (4, min(data.glob("camera-photos/*.jpg")))]:
+        assert decoded(compiled, photo.read_bytes(), reduction, 4) is not None, photo
+
+
+def test_a_damaged_jpeg_ends_as_with_libjpeg(both_ways):
+    chance, outcomes = random.Random(0), []
+    for _ in range(1500):
+        data = bytearray(jpeg(chance, 40))
+        at = chance.randrange(2, len(data))
+        data[at : at + chance.choice([0, 1, 1, 1, 9])] = chance.choice(
+            [bytes([data[at] ^ 1 << chance.randrange(8)]), b"", b"\xff", b"\xff\xd0", b"\xff\0"]
+        )
+        outcomes.append(both_ways(bytes(data), encoding="raw", max_pixels=100_000))
+    assert 300 < sum(isinstance(outcome, tuple) for outcome in outcomes) < 1200
+
+
+def test_rare_kinds_of_jpeg_are_left_to_libjpeg(compiled, both_ways, saved, scene, data):
+    assert decoded(compiled, saved(scene, "JPEG", progressive=True), 1, 3) is None
+    assert (
+        decoded(compiled, simplejpeg.encode_jpeg(np.asarray(scene), 90, "RGB", "440"), 1, 3) is None
+    )
+    both_ways(saved(scene, "JPEG", keep_rgb=True), encoding="raw")
+    for path in data.glob("pillow-formats/**/*.jpg"):
+        both_ways(path.read_bytes(), size=50)
+
+
+def test_every_png_ends_as_with_libspng(both_ways, data):
+    paths = list((data / "pngsuite").rglob("*.png"))
+    assert len(paths) > 170
+    for path in paths:
+        both_ways(path.read_bytes(), encoding="raw")
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+def test_hashes_measures_and_sums_are_the_same(both_ways, saved, format):
+    chance = random.Random(format)
+    for _ in range(150):
+        image = picture(chance, chance.choice([5, 48, 300])).convert(chance.choice(["L", "RGB"]))
+        options = chance.choice([{}, {"size": 20}, {"size": 30, "fit": "pad"}, {"channels": 1}])
+        assert both_ways(saved(image, format), **options).facts.sharpness >= 0
+
+
+@pytest.mark.parametrize("is_compiled", [True, False])
+@pytest.mark.parametrize("shape", [(3, 5, 3), (700, 200, 4), (2, 2), (1, 1, 3), (3000, 2200)])
+def test_pixel_sums_are_exact(monkeypatch, is_compiled, shape):
+    monkeypatch.setattr(native, "IS_COMPILED", is_compiled)
+    pixels = np.random.default_rng(0).integers(254, 256, shape, np.uint8)[::-1]
+    colours = pixels.reshape(shape[0] * shape[1], -1)[:, :3].astype(int)
+    exact = [*colours.sum(axis=0), *(colours**2).sum(axis=0)]
+    assert np.frombuffer(pixel_sums(pixels), "<u8").tolist() == exact
+
+
+def test_buffers_of_the_wrong_size_are_refused(compiled, saved, scene):
+    file, small = saved(scene, "JPEG"), np.zeros(10, np.uint8)
+    assert not compiled.decode_jpeg(file, 1, small, (2, 5, 1))
+    assert not compiled.unfilter_png(bytes(11), small, (2, 5, 1))
+    for call in (
+        lambda: compiled.decode_jpeg(file, 1, small, (64, 96, 3)),
+        lambda: compiled.decode_jpeg(file, 3, small, (2, 5, 1)),
+        lambda: compiled.hash_cells(small, (1, 16, 16, 3), small, small, small),
+        lambda: compiled.line_sums(small, 32, 3, np.zeros(7)),
+        lambda: compiled.pixel_sums(small, 0),
+    ):
+        with pytest.raises(ValueError, match="no such"):
+            call()
