@@ -18,7 +18,7 @@ from shardmill.pipelines.locked import start_work
 from shardmill.pipelines.purge import finish_purge
 from shardmill.pipelines.reading import describe, open_for, paths_read
 from shardmill.pipelines.runners.runner import Runner
-from shardmill.pipelines.unchanged import is_unchanged
+from shardmill.pipelines.unchanged import check_ahead, is_unchanged
 from shardmill.pipelines.workers import BeamWorkers
 from shardmill.planning.decisions import decide, report_decisions
 from shardmill.planning.exclusions import read_exclusions, report_left_out
@@ -76,6 +76,9 @@ def run_build(
         previous = past.previous
         if lease is not None and previous is None and workers.in_driver:
             workers.pools.validator().warm_up()
+        ahead = (
+            check_ahead(previous, workers) if lease and previous and not options.run.full else []
+        )
 
         excluded = read_exclusions(options, scratch / "excluded")
         opened, survey = _read(source, opened, output, options, workers)
@@ -131,12 +134,12 @@ def run_build(
                 add_other_rows(result.estimate, context, stepped)
             result.status = "dry-run"
         else:
-            _build(context, lease)
+            _build(context, lease, is_unchanged(context, ahead))
 
 
-def _build(context: Context, lease: Lease) -> None:
+def _build(context: Context, lease: Lease, is_same: bool) -> None:
     result, previous = context.result, context.previous
-    if previous is not None and is_unchanged(context):
+    if previous is not None and is_same:
         _count(result, previous)
         gates.check_unchanged(context, previous)
         version, result.status = previous, "unchanged"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from concurrent.futures import Future
 from functools import partial
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from shardmill.model.errors import DataError
 from shardmill.model.rejections import Reason
 from shardmill.pipelines.context import Context
+from shardmill.pipelines.workers import BeamWorkers
 from shardmill.processes.pools import PoolsKey
 from shardmill.processes.shuffle import PART_ROWS, ranges_of
 from shardmill.processes.workers import report_progress, with_progress
@@ -24,10 +26,27 @@ from shardmill.writing.batches import batches_of, needs_decoding
 from shardmill.writing.dispatch import Decoders
 from shardmill.writing.earlier import is_intact
 
+_AHEAD = 4 << 30  # bytes
 
-def is_unchanged(context: Context) -> bool:
+
+def check_ahead(previous: Version, workers: BeamWorkers) -> list[Future[list[str]]]:
+    """Starts to look for damaged shards, where cores would idle while Beam is imported.
+
+    That is in vain if the source has changed, so it is done only for a few seconds' worth.
+    """
+    last, pool = previous.metadata, workers.pools.general()
+    is_worth_it = (
+        workers.fewest_rows <= last.written and sum(s.bytes for s in last.shards) <= _AHEAD
+    )
+    if not (is_worth_it and workers.in_driver and previous.folder.is_local):
+        return []
+    parts = (last.shards[start :: pool.size] for start in range(pool.size))
+    return [pool.submit(find_damaged, previous.folder, False, part) for part in parts]
+
+
+def is_unchanged(context: Context, ahead: list[Future[list[str]]]) -> bool:
     """Whether plan, images and shards are as they were, and the rejections still stand."""
-    previous, plan, workers = context.previous, context.plan, context.workers
+    previous, plan = context.previous, context.plan
     if previous is None or context.options.run.full:
         return False
     last = previous.metadata
@@ -41,13 +60,20 @@ def is_unchanged(context: Context) -> bool:
         return False
     if last.rejected and not _rejections_stand(context, previous, failed):
         return False
-    checksum, count = context.options.run.checksum, workers.parts_for(last.written, PART_ROWS)
-    parts = [last.shards[start::count] for start in range(min(count, len(last.shards)))]
-    damaged = partial(find_damaged, previous.folder, checksum)
-    for name in sorted(workers.map("Checking the shards", damaged, parts, last.written))[:1]:
+    for name in sorted(_damaged(context, previous, ahead))[:1]:
         context.reporter.warn(f"{previous.shard_file(name)} is missing or damaged. Building anew.")
         return False
     return True
+
+
+def _damaged(context: Context, previous: Version, ahead: list[Future[list[str]]]) -> list[str]:
+    if ahead and not any(future.exception() for future in ahead):
+        return [name for future in ahead for name in future.result()]
+    last, workers = previous.metadata, context.workers
+    count = workers.parts_for(last.written, PART_ROWS)
+    parts = [last.shards[start::count] for start in range(min(count, len(last.shards)))]
+    damaged = partial(find_damaged, previous.folder, context.options.run.checksum)
+    return workers.map("Checking the shards", damaged, parts, last.written)
 
 
 def _asks_for_other_shards(context: Context, last: Metadata) -> bool:

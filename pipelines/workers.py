@@ -78,7 +78,7 @@ class BeamWorkers(Workers):
         if not parts or (len(parts) == 1 and rows is not None and rows < self.fewest_rows):
             return self.here(title, function, parts, rows)
         if self.in_driver:
-            self.pools.warm_up_general()
+            self.pools.expect_many_rows()
             if rows and rows > PART_ROWS:  # its large parts can use TensorFlow's memory
                 self.pools.end_validator()
         return self.run(title, partial(_mapped, function), parts, rows, summary_type(function))

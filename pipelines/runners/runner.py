@@ -198,7 +198,8 @@ def _run_embedded(expand: Callable[[Any], object], arguments: Sequence[str]) -> 
     from shardmill.pipelines.runners.blank import blank_pipeline
 
     # FnApiRunner itself, since DirectRunner would first try to download Prism.
-    pipeline = blank_pipeline(FnApiRunner(), PipelineOptions(list(arguments), **_IN_PROCESS))
+    options = PipelineOptions(list(arguments), pipeline_type_check=False, **_IN_PROCESS)
+    pipeline = blank_pipeline(FnApiRunner(), options)
     expand(pipeline)
     pipeline.run().wait_until_finish()
 

@@ -10,16 +10,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
 
 from shardmill.health.parts import file_parts
+from shardmill.imaging.decode import decode
 from shardmill.imaging.sums import pixel_sums
 from shardmill.model.splits import TRAIN
 from shardmill.model.summaries import Summary
+from shardmill.options import ImageOptions
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.records.example import parse_example
 from shardmill.records.features import ENCODED
@@ -30,6 +31,8 @@ from shardmill.versions.version import Version
 
 # The sample ends at whichever of these it reaches first.
 _SAMPLE_IMAGES, _SAMPLE_PIXELS = 1000, 50_000_000
+_SUMMED = ["width", "height", "pixel_sums"]
+_SAMPLED = [*_SUMMED, "sha256", "content_hash"]
 
 
 class MeanAndStd(NamedTuple):
@@ -63,9 +66,7 @@ def mean_and_std(version: Version, workers: Workers) -> MeanAndStd:
 
 def add_up(files: Sequence[Location]) -> PixelSums:
     total = PixelSums()
-    for batch in (
-        b for file in files for b in read_batches(file, ["width", "height", "pixel_sums"])
-    ):
+    for batch in (b for file in files for b in read_batches(file, _SUMMED)):
         sums = np.frombuffer(b"".join(batch["pixel_sums"].to_pylist()), "<i8")
         pixels = np.asarray(batch["width"], int) @ np.asarray(batch["height"], int)
         total.merge(_summary(sums.reshape(len(batch), -1).sum(axis=0), int(pixels)))
@@ -77,25 +78,27 @@ def change_by_encoding(version: Version) -> PixelSums:
     """Returns the sums of the sample as it decodes, less those in the index."""
     metadata, total = version.metadata, PixelSums()
     assert metadata.image is not None
-    colours = "RGB" if metadata.image.channels == 3 else "GRAY"
-    for record, before in islice(_train_records(version), _SAMPLE_IMAGES):
-        (image,) = parse_example(record)[metadata.features[ENCODED].key]
-        pixels = simplejpeg.decode_jpeg(image, colours, strict=False)
-        change = np.frombuffer(pixel_sums(pixels), "<i8") - np.frombuffer(before, "<i8")
-        total.merge(_summary(change, pixels.shape[0] * pixels.shape[1]))
+    options = ImageOptions(channels=metadata.image.channels, encoding="jpeg", max_pixels=1 << 29)
+    for record, entry in islice(_train_records(version), _SAMPLE_IMAGES):
+        before = after = entry["pixel_sums"]
+        if entry["sha256"] != entry["content_hash"]:  # or it is stored as it came
+            (image,) = parse_example(record)[metadata.features[ENCODED].key]
+            after = pixel_sums(decode(image, options).pixels)
+        change = np.frombuffer(after, "<i8") - np.frombuffer(before, "<i8")
+        total.merge(_summary(change, entry["width"] * entry["height"]))
         report_progress(1)
         if total.pixels >= _SAMPLE_PIXELS:
             break
     return total
 
 
-def _train_records(version: Version) -> Iterator[tuple[bytes, bytes]]:
-    """Yields each record with its `pixel_sums`."""
+def _train_records(version: Version) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """Yields the first records of each shard, with their entries."""
     for shard in version.metadata.shards_of(TRAIN):
-        batches = read_batches(version.index_file(shard), ["pixel_sums"])
-        sums = (own for batch in batches for own in batch["pixel_sums"].to_pylist())
-        with open_shard(version.shard_file(shard.name), version.metadata.compression) as file:
-            yield from zip((record for _, record in read_records(file)), sums, strict=True)
+        for batch in islice(read_batches(version.index_file(shard), _SAMPLED), 1):
+            with open_shard(version.shard_file(shard.name), version.metadata.compression) as file:
+                records = (record for _, record in read_records(file))
+                yield from zip(records, batch[:_SAMPLE_IMAGES].to_pylist(), strict=False)
 
 
 def _summary(sums: NDArray[np.int64], pixels: int) -> PixelSums:

@@ -22,17 +22,19 @@ from shardmill.options.image import ImageOptions
 # Above this many pixels, copies cost more than averaging blocks first.
 _LARGE = 4_000_000
 _CHANNELS = ((), (1,), (2,), (3,), (4,))
+_WITH_ALPHA = ((2,), (4,))
 
 
 def decode(data: bytes | Pixels, options: ImageOptions) -> Picture:
     """Returns the picture, grey if the source is or `options` ask for it. Raises `Rejected`."""
     if isinstance(data, np.ndarray):
-        picture = _from_pixels(_checked(data), "array", options)
-    elif data.startswith(PNG_START) and (plain := decode_plain(data, options, _LARGE)) is not None:
-        picture = _from_pixels(plain, "png", options)
-        if isinstance(data, StoredFile) and options.encoding == "png":
-            channels = plain.shape[2] if plain.ndim == 3 else 1
-            picture.storable = picture.geometry.unchanged and channels == options.channels
+        picture = _from_array(data, options)
+    elif data.startswith(PNG_START) and (plain := decode_plain(data, options, _LARGE)):
+        picture, channels = plain, plain.pixels.shape[2:] or (1,)
+        if type(data) is StoredFile and options.encoding == "png":
+            picture.storable = picture.geometry.unchanged and channels == (options.channels,)
+        if channels in _WITH_ALPHA:
+            picture.pixels = _flattened(picture.pixels, options)
     else:
         fast = decode_jpeg(data, options) if data.startswith(JPEG_START) else None
         picture = fast or _from_file(data, options)
@@ -62,7 +64,7 @@ def _from_file(data: bytes, options: ImageOptions) -> Picture:
     return Picture(pixels, geometry, opened.format, *turns, reduction, to_srgb=to_srgb)
 
 
-def _checked(array: Pixels) -> Pixels:
+def _from_array(array: Pixels, options: ImageOptions) -> Picture:
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in _CHANNELS:
         raise Rejected(
             Reason.UNDECODABLE,
@@ -71,12 +73,13 @@ def _checked(array: Pixels) -> Pixels:
         )
     if not array.size:
         raise Rejected(Reason.EMPTY, f"an array of shape {array.shape} has no pixels")
-    return array[:, :, 0] if array.shape[2:] == (1,) else array
+    geometry = check_size((array.shape[1], array.shape[0]), options)
+    if array.shape[2:] == (1,):
+        array = array[:, :, 0]
+    elif array.shape[2:] in _WITH_ALPHA:
+        array = _flattened(array, options)
+    return Picture(array, geometry, "array")
 
 
-def _from_pixels(pixels: Pixels, format: str, options: ImageOptions) -> Picture:
-    height, width, *channels = pixels.shape
-    geometry = check_size((width, height), options)
-    if channels and channels != [3]:
-        pixels = to_pixels(flatten(Image.fromarray(pixels), options.alpha_colour))
-    return Picture(pixels, geometry, format)
+def _flattened(pixels: Pixels, options: ImageOptions) -> Pixels:
+    return to_pixels(flatten(Image.fromarray(pixels), options.alpha_colour))

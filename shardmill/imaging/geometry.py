@@ -5,7 +5,7 @@ Coordinates are continuous: pixel `i` covers `i` to `i + 1`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 Size = tuple[int, int]
@@ -35,10 +35,10 @@ class Geometry:
     content: Size
     offset: Size
     size: Size
+    unchanged: bool = field(init=False)
 
-    @property
-    def unchanged(self) -> bool:
-        return self.source == self.content == self.size
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "unchanged", self.source == self.content == self.size)
 
     @property
     def scale(self) -> tuple[float, float]:

@@ -97,9 +97,9 @@ def _places(turn: int) -> NDArray[np.intp]:
 
 def is_blank(picture: Picture, small: Pixels) -> bool:
     """Returns whether the picture is one flat colour. Its small one spares most the look."""
-    levels = small.tobytes()[:: 3 * _LOOKED_AT]  # all of one channel
-    if abs(levels[0] - levels[len(levels) // 2]) > _BLANK_RANGE:
+    if abs(small.item(0) - small.item(small.size // 9 * 3)) > _BLANK_RANGE:  # of one channel
         return False
+    levels = small.tobytes()[:: 3 * _LOOKED_AT]
     if max(levels) - min(levels) > _BLANK_RANGE:
         return False
     pixels = picture.pixels

@@ -12,7 +12,7 @@ import pyspng
 from PIL import Image
 
 from shardmill.imaging import native
-from shardmill.imaging.picture import Pixels
+from shardmill.imaging.picture import Picture, Pixels
 from shardmill.imaging.recipe import check_size
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
@@ -87,8 +87,8 @@ def is_idle(kind: bytes, chunk: bytes | memoryview) -> bool:
     return kind in _IDLE
 
 
-def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Pixels | None:
-    """Returns a sound 8-bit image that has nothing but pixels, or None to leave it to Pillow."""
+def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Picture | None:
+    """Returns a sound 8-bit image, with any alpha, or None to leave the file to Pillow."""
     shape = _plain_shape(data[:_AFTER_HEADER])
     if shape is None or shape[0] * shape[1] > most_pixels or not data.endswith(_END):
         return None
@@ -105,15 +105,14 @@ def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Pixels
             after = at
     if at != last:
         return None
-    check_size((shape[1], shape[0]), options)
+    geometry = check_size((shape[1], shape[0]), options)
     if native.IS_COMPILED:
-        return _unpacked(b"".join(parts), shape)
-    first = after - sum(12 + len(part) for part in parts)
-    try:
-        pixels: Pixels = pyspng.load(data[:_AFTER_HEADER] + data[first:after] + _END)
-    except RuntimeError:
-        return None
-    return pixels
+        pixels = _unpacked(b"".join(parts), shape)
+    else:
+        first, pixels = after - sum(12 + len(part) for part in parts), None
+        with suppress(RuntimeError):
+            pixels = pyspng.load(data[:_AFTER_HEADER] + data[first:after] + _END)
+    return None if pixels is None else Picture(pixels, geometry, "png")
 
 
 def _unpacked(stream: bytes, shape: tuple[int, int, int]) -> Pixels | None:

@@ -70,10 +70,7 @@ class Preparation:
         options, pictures = self._options, [source.picture for source in sources]
         small = list(map(small_picture, pictures))
         self._lines += take_lines(pictures)
-        pixels = [
-            one.pixels if one.storable else filled_out(resample(one), one.geometry, options)
-            for one in pictures
-        ]
+        pixels = [filled_out(resample(one), one.geometry, options) for one in pictures]
         stored = [
             cast(bytes, source.data) if source.picture.storable else encode(own, options)
             for source, own in zip(sources, pixels, strict=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -112,7 +111,7 @@ class EarlierEntries:
             # Those with a record first, and of those the first file's.
             lacks_record = table["length"].to_numpy() == 0
             order = np.lexsort((table[FILE].to_numpy(), lacks_record, table[KEY].to_numpy()))
-            self._table = table.take(order).combine_chunks()
+            self._table = table.combine_chunks().take(order)
 
     def match(self, keys: Sequence[int], rows: Sequence[Row]) -> pa.Table | None:
         """Returns for each row, in order, the entry of its image as it is now, or else nulls."""
@@ -121,22 +120,30 @@ class EarlierEntries:
         known = self._table[KEY].to_numpy()
         start = known.searchsorted(np.uint64(keys[0]))
         table = self._table[start : known.searchsorted(np.uint64(keys[-1]), "right")]
-        places = defaultdict(list)
+        places: dict[str, list[int]] = {}
         for at, row_id in enumerate(table["id"].to_pylist()):
-            places[row_id].append(at)
+            places.setdefault(row_id, []).append(at)
         signs = ["content_hash", "mask_hash"] if self._checksum else ["fingerprint"]
         had = list(zip(*(table[name].to_pylist() for name in signs), strict=True))
-        sides = ("source_width", "source_height")
-        sizes = list(zip(*(table[side].to_pylist() for side in sides), strict=True))
-        read = partial(_content, options=self._options)
-        chosen, touched = [], {} if self._checksum else same_content(rows, places, table, read)
-        for row, has in zip(rows, self._signs(rows, places), strict=True):
-            place = next((p for p in places.get(row.id, ()) if had[p] == has), touched.get(row.id))
-            # Where today's limits might reject the image, a decoder will say.
-            too_large = isinstance(row.image, str) and row.size > self._options.max_file_mb * 1e6
-            usable = place is not None and not too_large and self._is_allowed(sizes[place])
-            chosen.append(place if usable else None)
-        return table.select([FILE, *EARLIER_COLUMNS]).take(pa.array(chosen, pa.int64()))
+        chosen = dict[int, int]()
+        for n, (row, has) in enumerate(zip(rows, self._signs(rows, places), strict=True)):
+            for place in places.get(row.id, ()):
+                if had[place] == has:
+                    chosen[n] = place
+                    break
+        if not self._checksum and (others := [n for n in range(len(rows)) if n not in chosen]):
+            read = partial(_content, options=self._options)
+            touched = same_content([rows[n] for n in others], places, table, read)
+            chosen |= {n: touched[rows[n].id] for n in others if rows[n].id in touched}
+        # Where today's limits might reject the image, a decoder will say.
+        sides = (table[side].to_pylist() for side in ("source_width", "source_height"))
+        allowed = list(map(self._is_allowed, zip(*sides, strict=True)))
+        taken: list[int | None] = [None] * len(rows)
+        most = self._options.max_file_mb * 1e6
+        for n, place in chosen.items():
+            if allowed[place] and (rows[n].size <= most or not isinstance(rows[n].image, str)):
+                taken[n] = place
+        return table.select([FILE, *EARLIER_COLUMNS]).take(pa.array(taken, pa.int64()))
 
     def _signs(self, rows: Sequence[Row], known: dict[str, list[int]]) -> Iterable[object]:
         if not self._checksum:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
+import platform
+
+_ARENA_MAX = -8  # of glibc's mallopt
 
 
 def tune_allocation() -> None:
@@ -12,3 +16,9 @@ def tune_allocation() -> None:
     # never touched.
     bytes(24 << 20)
     gc.set_threshold(50_000, 20, 100)
+
+
+def share_one_heap() -> None:
+    """For a process whose threads come and go. glibc would keep a heap for each."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)

@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 _SECONDS_TO_START = 60
 _SECONDS_OF_SILENCE = 120
+_NICER = 10
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[3]); "
     "from shardmill.processes.child import serve; serve(int(sys.argv[1]), sys.argv[2])"
@@ -79,7 +80,7 @@ class _Process:
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, **environment},
-                start_new_session=True,  # or Ctrl-C would reach it, and look like a crash
+                process_group=0,  # or Ctrl-C would reach it, and look like a crash
             )
 
     @property
@@ -117,6 +118,11 @@ class _Process:
     def _last_words(self) -> str:
         self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - 1000))
         return self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+    def give_way(self) -> None:
+        with suppress(OSError):
+            niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICER
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
 
     def end(self, grace: float = 0) -> None:
         """Kills the process, after a Ctrl-C and some seconds of `grace` to act on it."""
@@ -180,6 +186,12 @@ class Pool:
         """Starts the processes now, so that their imports overlap with other work."""
         for _ in range(self.size - len(self._processes)):
             self.submit(int)
+
+    def give_way(self) -> None:
+        """Lowers the priority of the present processes, for good."""
+        with self._lock:
+            for process in self._processes:
+                process.give_way()
 
     def spare_one(self, until: Future[Any]) -> None:
         """Leaves one of several processes idle until the future is done."""

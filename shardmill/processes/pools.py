@@ -122,6 +122,12 @@ class Pools:
         if self._cores > 2:
             self.general().warm_up()
 
+    def expect_many_rows(self) -> None:
+        """Starts them now. If TensorFlow's has started, it takes the moments in which they wait."""
+        self.general().warm_up()
+        if validating := self._validator:
+            validating.give_way()
+
     def leave_core_to(self, task: Future[Any]) -> None:
         """Decodes in one process fewer until the `task` is done, if they would take every core."""
         if (pool := self.general()).size >= self._cores:

@@ -12,7 +12,7 @@ from shardmill.storage.local import LocalLocation
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.secrets import without_secrets
 
-__all__ = ["Child", "FileInfo", "Lease", "Location", "locate", "locate_given"]
+__all__ = ["Child", "FileInfo", "Lease", "Location", "is_plain_path", "locate", "locate_given"]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
 _IN_NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes

@@ -54,6 +54,19 @@ def _info(status: os.stat_result) -> FileInfo:
     return FileInfo(size, f"{size}:{status.st_mtime_ns}@{status.st_ino:x}.{status.st_ctime_ns:x}")
 
 
+def read_as_listed(path: str, size: int) -> bytes | None:
+    """Returns a local file that still has this size, in the fewest calls; None for any trouble."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            data = os.read(descriptor, size + 1)
+        finally:
+            os.close(descriptor)
+    except (OSError, ValueError):
+        return None
+    return data if len(data) == size else None
+
+
 class LocalLocation(Location):
     """An absolute path on this machine."""
 
@@ -111,10 +124,6 @@ class LocalLocation(Location):
         return self._retried(lambda: open(self.path, "rb"))
 
     def read_bytes(self, limit: int | None = None) -> bytes:
-        try:  # once without the means of retrying, which cost a tenth of reading a small file
-            return self._read(limit)
-        except (OSError, ValueError):
-            pass
         return self._retried(lambda: self._read(limit))
 
     def _read(self, limit: int | None) -> bytes:

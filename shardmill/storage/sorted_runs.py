@@ -23,7 +23,7 @@ KEY = "key"
 _KEYS = 2**64
 # A reader fetches whole batches, so a run has many, unless they would be mostly overhead.
 _BATCHES = 256
-_BATCH_BYTES = 32 << 10, 1 << 20
+_BATCH_BYTES = 128 << 10, 1 << 20
 _READS_AT_ONCE = 16
 # Sorting joins a column's chunks, and Arrow's offsets end at 2 GiB.
 _MOST_BYTES = 1 << 30
@@ -89,8 +89,7 @@ def write_run(file: Location, table: pa.Table) -> list[SortedRun]:
         open(path, "wb") as sink,
         pa.ipc.new_file(sink, schema) as writer,
     ):
-        for start in range(0, table.num_rows, step):
-            writer.write_table(table.slice(start, step).combine_chunks())
+        writer.write_table(table.combine_chunks(), step)
     return [SortedRun(file, table.num_rows, table.nbytes, int(keys[0]), int(keys[-1]))]
 
 

@@ -21,7 +21,7 @@ from shardmill.writing.batches import Batch, values
 from shardmill.writing.chunk import Chunk, Wanted, make_chunk
 from shardmill.writing.earlier import EarlierShard
 
-_BATCHES_FOR_EACH_DECODER = 3
+_BATCHES_FOR_EACH_DECODER = 2
 # A decoder ends itself at --decode-timeout. One that is silent for longer has been stopped.
 _SPARE_SECONDS = 10
 

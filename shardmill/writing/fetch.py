@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, TypeAlias
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.rows import Extent, ImageRef, Row, StoredFile
 from shardmill.options import ImageOptions
-from shardmill.storage import locate
+from shardmill.storage import is_plain_path, locate
+from shardmill.storage.local import read_as_listed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -69,8 +70,17 @@ def read_ahead(rows: Sequence[Row], options: ImageOptions) -> Iterator[list[Cont
     Files are read in turn while that is quick, since threads cost more than a cached read. From an
     object store, or once a mount has been slow twice running, the rest are read at once.
     """
+    limit = options.max_file_mb * 1e6
 
     def attempt(row: Row) -> Contents | Rejected:
+        path, is_alone = row.image, row.mask is None and not row.keeps_bytes and row.size <= limit
+        if (
+            is_alone
+            and type(path) is str
+            and is_plain_path(path)
+            and (data := read_as_listed(path, row.size))
+        ):
+            return data, None
         try:
             return read_row(row, options)
         except Rejected as why:

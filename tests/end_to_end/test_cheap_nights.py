@@ -58,7 +58,7 @@ def test_only_what_changed_is_parsed_or_decoded(tmp_path, work, compression):
         table = "".join(f"{path},{label}\n" for path, label in labels.items())
         (source / "labels.csv").write_text(f"path,label\n{table}")
         options = ["--size=32", "--shards=4", f"--compression={compression}"]
-        assert run("build", source / "labels.csv", tmp_path / output, *options)[0] == 0
+        assert run("build", source / "labels.csv", tmp_path / output, *options).returncode == 0
         return tmp_path / output / "latest"
 
     built("out")
@@ -67,7 +67,7 @@ def test_only_what_changed_is_parsed_or_decoded(tmp_path, work, compression):
     labels[Path("cat/007.jpg")] = "dog"
     night = built("out")
     assert work() == (1, 1)
-    assert run("validate", night)[0] == 0
+    assert run("validate", night).returncode == 0
     assert work() == (0, 20)
     clean = built("clean")
     assert shard_bytes(night) == shard_bytes(clean)

@@ -23,7 +23,9 @@ def test_plain_pngs_are_what_pillow_opens(data):
     for path in (data / "pngsuite").rglob("[!x]*.png"):
         if (plain := png.decode_plain(path.read_bytes(), OPTIONS, 10**6)) is not None:
             with Image.open(path) as image:
-                np.testing.assert_array_equal(plain, np.asarray(image), path.name, strict=True)
+                np.testing.assert_array_equal(
+                    plain.pixels, np.asarray(image), path.name, strict=True
+                )
                 assert not {"transparency", "icc_profile", "exif"} & image.info.keys(), path.name
                 modes.add(image.mode)
     assert modes == {"L", "LA", "RGB", "RGBA"}

@@ -81,7 +81,8 @@ CASES = {
     ],
     "clothing-folders": [build("clothing-folders", size=64, split=THREE, stratify=True)],
     "bccd-voc": [build("bccd-voc", size=96)],
-    "tiny-coco": [build("tiny-coco", size=96)],
+    # Not shrunk: three have a colour profile, which the release converted before it shrank them.
+    "tiny-coco": [build("tiny-coco", size=640)],
 }
 
 # The datasets in `stored/`: how many rows each source has, and how it is built.

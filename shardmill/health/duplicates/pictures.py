@@ -46,7 +46,8 @@ def read_hashes(files: Sequence[Location]) -> Iterator[pa.RecordBatch]:
     """Yields the entries that have an image."""
     for file in files:
         for batch in read_batches(file, READ.names):
-            yield batch.filter(batch["content_hash"].is_valid()).cast(READ)
+            has_all = not batch["content_hash"].null_count
+            yield (batch if has_all else batch.filter(batch["content_hash"].is_valid())).cast(READ)
 
 
 def number_pictures(

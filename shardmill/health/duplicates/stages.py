@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
@@ -91,9 +93,10 @@ def match_alone(scope: Scope, folder: Location, files: Files) -> dict[str, Runs]
 
 
 def _match_in_memory(files: Files, scope: Scope | None) -> dict[str, pa.Table]:
-    batches = pictures.read_hashes([file for file, rows in files if rows])
-    table = pa.Table.from_batches(batches, pictures.READ)
     threads = min(usable_cores(), _MOST_THREADS)  # as no other part is at work
+    with ThreadPoolExecutor(threads) as pool:
+        read = pool.map(lambda file: [*pictures.read_hashes([file])], (f for f, n in files if n))
+        table = pa.Table.from_batches(chain.from_iterable(read), pictures.READ)
     entries, exact, found = pictures.number_pictures(table, scope, threads=threads)
     pairs = pa.concat_tables([exact, search.match_all(found, threads)])
     return dict(zip(_MATCHED, (entries, as_table(found), pairs), strict=True))
