@@ -16,7 +16,7 @@ compiled = Extension(
     [f"{NATIVE}/compiled.c"],
     depends=sorted(glob.glob(f"{NATIVE}/*.h")),
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
-    extra_compile_args=["-O3", "-fno-strict-aliasing"],
+    extra_compile_args=["-O3", "-fno-strict-aliasing", "-ffp-contract=off"],
     py_limited_api=True,
     optional=True,
 )

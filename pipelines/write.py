@@ -25,6 +25,7 @@ from shardmill.writing.shard import WRITING
 
 # Below this, finishing takes seconds and gives the user the whole list of rejections.
 _WORTH_STOPPING_EARLY = 2000
+_SMALL_IMAGE = 10_000  # bytes
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,11 @@ def write_version(context: Context, lease: Lease) -> Finished:
         context.result.decoded += context.stepped.calls.examples.total()
         decoded += context.stepped.calls.keys
     if workers.in_driver:
-        workers.pools.end_general()
+        # Photos need the memory of what planning has imported, and take long enough anyway.
+        source_bytes = sum(
+            size.file_bytes + size.array_bytes for size in context.plan.sizes.values()
+        )
+        workers.pools.free_general(must_end=source_bytes > _SMALL_IMAGE * context.plan.planned)
         # A small build ends only after TensorFlow's import, so decoders must not slow that down.
         workers.pools.leave_core_to(get_ready(workers.pools.validator(), context.expectations))
         workers.pools.warm_up_general()

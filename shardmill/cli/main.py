@@ -19,7 +19,7 @@ from shardmill.model.release import VERSION
 from shardmill.model.results import BuildResult
 from shardmill.model.text import did_you_mean, printable
 from shardmill.options.declare import flag
-from shardmill.processes.allocation import share_one_heap, tune_allocation
+from shardmill.processes.allocation import tune_for_driver
 
 _COMMANDS = {
     "build": (build, "turn labelled images into a new version of a dataset"),
@@ -113,8 +113,7 @@ def run() -> NoReturn:
     # NumPy's threads would spin on the cores that the worker processes need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what it frees
-    tune_allocation()
-    share_one_heap()
+    tune_for_driver()
     # Or a decoder would wait for its next batch while a thread that writes holds Python's lock.
     sys.setswitchinterval(0.0005)
     code = main()

@@ -28,7 +28,7 @@ _FRAME = struct.Struct(">BHHB")
 _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
 _ORIENTATION_TAG = 0x0112
 # Up to so many pixels, a fourth channel costs less than the copies that it saves.
-_CACHED_PIXELS = 500_000
+_CACHED_PIXELS = 16_000_000 if native.IS_COMPILED else 500_000
 
 
 @dataclass(slots=True)

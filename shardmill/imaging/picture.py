@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from shardmill.imaging import native
 from shardmill.imaging.geometry import Geometry, Rectangle, Size, clip, from_upright
 
 if TYPE_CHECKING:
@@ -26,8 +27,6 @@ except ImportError:  # It has no wheels for Linux on Arm. Pillow has the same fi
 # to a JPEG, sRGB has a fourth channel of 255, since only such pixels are resized without a copy.
 Pixels = NDArray[np.uint8]
 RESIZES_FOUR_CHANNELS = simd is not None  # Pillow would take the fourth for alpha, and be slower
-
-_KEPT_PIXELS = 1 << 16  # up to which copying a target costs less than making one
 
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -86,6 +85,11 @@ class Picture:
             kernel = Image.Resampling.BILINEAR if smooth else Image.Resampling.BICUBIC
             return to_pixels(self._source.resize(size, kernel, inside, 4 if smooth else None))
         if channels == [4]:
+            if (
+                native.IS_COMPILED
+                and (made := _compiled(self.pixels, inside, size, smooth)) is not None
+            ):
+                return made
             self._source = self._source or _shared(self.pixels)
             return _resized_shared(self._source, size, _options(inside, smooth))
         kind = simd.PixelType.U8x3 if channels else simd.PixelType.U8
@@ -100,24 +104,22 @@ def _shared(pixels: Pixels) -> Image.Image:
     return Image.frombuffer("CMYK", (pixels.shape[1], pixels.shape[0]), pixels, "raw", "CMYK", 0, 1)
 
 
+def _compiled(source: Pixels, window: Rectangle, size: Size, smooth: bool) -> Pixels | None:
+    (left, top, right, bottom), shape = window, (size[1], size[0])
+    pixels, box = np.empty((*shape, 4), np.uint8), (left, top, right - left, bottom - top)
+    is_done = native.compiled.resize_window(source, source.shape[:2], box, smooth, pixels, shape)
+    return pixels if is_done else None
+
+
 def _resized_shared(source: Image.Image, size: Size, options: Any) -> Pixels:
-    is_small = size[0] * size[1] <= _KEPT_PIXELS
-    pixels, target = _kept_target(size) if is_small else _target(size)
+    pixels = np.empty((size[1], size[0], 4), np.uint8)
     pixels[-1, -1, 3] = 0
+    target = _shared(pixels)
+    target.readonly = 0
     _resizer().resize_pil(source, target, options)
     if not pixels[-1, -1, 3]:
         raise RuntimeError("the resizer wrote to a copy of its target")
-    return pixels.copy() if is_small else pixels
-
-
-def _target(size: Size) -> tuple[Pixels, Image.Image]:
-    pixels = np.empty((size[1], size[0], 4), np.uint8)
-    target = _shared(pixels)
-    target.readonly = 0
-    return pixels, target
-
-
-_kept_target = lru_cache(maxsize=4)(_target)
+    return pixels
 
 
 @cache

@@ -27,6 +27,7 @@ from shardmill.planning.shard_count import SplitSize
 from shardmill.processes.shuffle import RunWriter, ranges_of, rows_in
 from shardmill.processes.workers import Workers
 from shardmill.storage import Location
+from shardmill.storage.arrays import array_of
 from shardmill.storage.sorted_runs import KeyRange, SortedRun
 from shardmill.versions import layout
 from shardmill.versions.entry import FILE
@@ -158,7 +159,7 @@ def plan_rows(job: PlanJob, keys: KeyRange) -> Plan:
                 copies = (numbers(table, "length") == 0) & (decided.options.gates.dedupe != "off")
             else:
                 copies = np.array([row.id in dropped for row in rows]) & (numbers(table, FILE) >= 0)
-            table = table.append_column(DROP, pa.array(copies))
+            table = table.append_column(DROP, array_of(copies, pa.bool_()))
             _count(plan, split, rows, table, job.published)
             writers.setdefault(split, RunWriter(folder / split)).add(table)
     plan.runs = {split: writer.finish() for split, writer in writers.items()}

@@ -29,6 +29,7 @@ from shardmill.sources.several import SeveralSources, naming
 from shardmill.sources.tables.columns import ColumnSurvey
 from shardmill.sources.tables.identity import numbered
 from shardmill.storage import Location
+from shardmill.storage.arrays import array_of, numpy_of, taken
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
 from shardmill.versions.ledger import Ledger, LedgerWriter
 
@@ -166,7 +167,7 @@ def read_rows(job: ReadJob, numbered_part: tuple[int, SourcePart]) -> Survey:
 
 
 def keyed_table(rows: list[Row], seed: int) -> pa.Table:
-    keys = pa.array([order_hash(row.id, seed) for row in rows], pa.uint64())
+    keys = array_of([order_hash(row.id, seed) for row in rows], pa.uint64())
     return to_table(rows).append_column(KEY, keys)
 
 
@@ -223,8 +224,8 @@ def rows_by_id(runs: list[SortedRun], keys: KeyRange) -> Iterator[list[tuple[int
 def _groups(runs: list[SortedRun], keys: KeyRange) -> Iterator[list[tuple[int, list[Row]]]]:
     if (table := read_range(runs, keys)) is None:
         return
-    table = table.take(table[KEY].to_numpy().argsort(kind="stable"))
-    ordered, start = table[KEY].to_numpy(), 0
+    table = taken(table, numpy_of(table[KEY]).argsort(kind="stable"))
+    ordered, start = numpy_of(table[KEY]), 0
     while start < len(table):
         stop = int(ordered.searchsorted(ordered[: start + _ROWS_AT_ONCE][-1], "right"))
         rows = to_rows(table[start:stop])

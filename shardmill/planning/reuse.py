@@ -18,6 +18,7 @@ from shardmill.options import ImageOptions
 from shardmill.planning.touched import same_content
 from shardmill.processes.workers import Workers
 from shardmill.storage import Location
+from shardmill.storage.arrays import numpy_of, taken
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
 from shardmill.versions import layout
 from shardmill.versions.entry import FILE
@@ -109,15 +110,16 @@ class EarlierEntries:
         self._table = table = read_range(runs, keys)
         if table is not None:
             # Those with a record first, and of those the first file's.
-            lacks_record = table["length"].to_numpy() == 0
-            order = np.lexsort((table[FILE].to_numpy(), lacks_record, table[KEY].to_numpy()))
-            self._table = table.combine_chunks().take(order)
+            lacks_record = numpy_of(table["length"]) == 0
+            order = np.lexsort((numpy_of(table[FILE]), lacks_record, numpy_of(table[KEY])))
+            self._table = taken(table.combine_chunks(), order)
+            self._keys = numpy_of(self._table[KEY])
 
     def match(self, keys: Sequence[int], rows: Sequence[Row]) -> pa.Table | None:
         """Returns for each row, in order, the entry of its image as it is now, or else nulls."""
         if self._table is None:
             return None
-        known = self._table[KEY].to_numpy()
+        known = self._keys
         start = known.searchsorted(np.uint64(keys[0]))
         table = self._table[start : known.searchsorted(np.uint64(keys[-1]), "right")]
         places: dict[str, list[int]] = {}
@@ -138,12 +140,12 @@ class EarlierEntries:
         # Where today's limits might reject the image, a decoder will say.
         sides = (table[side].to_pylist() for side in ("source_width", "source_height"))
         allowed = list(map(self._is_allowed, zip(*sides, strict=True)))
-        taken: list[int | None] = [None] * len(rows)
+        entries: list[int | None] = [None] * len(rows)
         most = self._options.max_file_mb * 1e6
         for n, place in chosen.items():
             if allowed[place] and (rows[n].size <= most or not isinstance(rows[n].image, str)):
-                taken[n] = place
-        return table.select([FILE, *EARLIER_COLUMNS]).take(pa.array(taken, pa.int64()))
+                entries[n] = place
+        return taken(table.select([FILE, *EARLIER_COLUMNS]), entries)
 
     def _signs(self, rows: Sequence[Row], known: dict[str, list[int]]) -> Iterable[object]:
         if not self._checksum:

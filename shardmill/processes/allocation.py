@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import platform
+import math
+import os
+from pathlib import Path
 
+_SELDOM = 50_000, 20, 100
 _ARENA_MAX = -8  # of glibc's mallopt
 
 
@@ -15,10 +18,19 @@ def tune_allocation() -> None:
     # image would fault its buffers in afresh, which can cost as much as decoding it. This block is
     # never touched.
     bytes(24 << 20)
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(*_SELDOM)
 
 
-def share_one_heap() -> None:
-    """For a process whose threads come and go. glibc would keep a heap for each."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)
+def tune_for_driver() -> None:
+    """Its threads come and go, and glibc would keep a heap for each."""
+    if hasattr(libc := ctypes.CDLL(None), "gnu_get_libc_version"):
+        libc.mallopt(_ARENA_MAX, 1)
+    gc.set_threshold(*_SELDOM)
+
+
+def release_memory() -> float:
+    """Hands back what is free, and returns the resident bytes: infinite where it cannot."""
+    if not hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        return math.inf
+    libc.malloc_trim(0)
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

@@ -193,6 +193,10 @@ class Pool:
             for process in self._processes:
                 process.give_way()
 
+    def call_each(self, function: Callable[[], T]) -> list[T]:
+        """Calls a function once for each process that has started, side by side."""
+        return [call.result() for call in [self.submit(function) for _ in list(self._processes)]]
+
     def spare_one(self, until: Future[Any]) -> None:
         """Leaves one of several processes idle until the future is done."""
         if self.size > 1:

@@ -7,18 +7,20 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from shardmill.model.progress import Progress
+from shardmill.processes.allocation import release_memory
 from shardmill.processes.cores import usable_cores
-from shardmill.processes.pool import Pool
+from shardmill.processes.pool import Pool, ProcessDied
 
 T = TypeVar("T")
 
 # A runner's worker keeps its processes this long after its last bundle, for the next one.
 _LINGER_SECONDS = 15
+_WORTH_RESTARTING = 110 << 20  # bytes; a new process has 70 MB
 # One process is one core: NumPy's own threads would only compete.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 # Arrow's own allocator would keep what it has freed, where no image or array can use it.
@@ -133,11 +135,14 @@ class Pools:
         if (pool := self.general()).size >= self._cores:
             pool.spare_one(task)
 
-    def end_general(self) -> None:
-        """Frees the memory that those processes have kept. The next stage gets new ones."""
-        with self._lock:
-            while self._pools:
-                self._pools.popitem()[1].close()
+    def free_general(self, *, must_end: bool) -> None:
+        """Frees the memory that those processes have kept. Those that keep much are ended."""
+        for size, pool in list(self._pools.items()):
+            with suppress(ProcessDied):
+                if not must_end and max([0, *pool.call_each(release_memory)]) <= _WORTH_RESTARTING:
+                    continue
+            with self._lock:
+                self._pools.pop(size).close()
 
     def validator(self) -> Pool:
         with self._lock:

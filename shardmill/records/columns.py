@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from shardmill.model.annotations import Box, Objects, Polygons, Runs
 from shardmill.model.rows import Extent, Row
+from shardmill.storage.arrays import array_of
 
 _PLAIN = {
     str: pa.large_string(),
@@ -70,7 +71,7 @@ def _struct(arrays: dict[str, pa.Array]) -> pa.Array:
 def _of_one_kind(kind: type[Any], values: list[Any]) -> tuple[str, pa.Array]:
     if kind in _PLAIN:
         try:
-            return kind.__name__, pa.array(values, _PLAIN[kind])
+            return kind.__name__, array_of(values, _PLAIN[kind])
         except UnicodeEncodeError:
             return "surrogates", _column([text.encode(errors="surrogatepass") for text in values])
         except OverflowError:
@@ -78,7 +79,7 @@ def _of_one_kind(kind: type[Any], values: list[Any]) -> tuple[str, pa.Array]:
     if kind in (list, tuple):
         offsets = [0, *accumulate(map(len, values))]
         items = _column(list(chain.from_iterable(values)))
-        return kind.__name__, pa.LargeListArray.from_arrays(offsets, items)
+        return kind.__name__, pa.LargeListArray.from_arrays(array_of(offsets, pa.int64()), items)
     if kind is dict:  # a key without a value is left out
         names = sorted({name for value in values for name in value})
         cells = {_field_name(n): _column([value.get(n) for value in values]) for n in names}

@@ -54,6 +54,15 @@ def _info(status: os.stat_result) -> FileInfo:
     return FileInfo(size, f"{size}:{status.st_mtime_ns}@{status.st_ino:x}.{status.st_ctime_ns:x}")
 
 
+def quick_info(path: str) -> FileInfo | None:
+    """Returns that of an ordinary file, in the fewest calls; None for any trouble."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return _info(status) if stat.S_ISREG(status.st_mode) else None
+
+
 def read_as_listed(path: str, size: int) -> bytes | None:
     """Returns a local file that still has this size, in the fewest calls; None for any trouble."""
     try:
@@ -71,9 +80,6 @@ class LocalLocation(Location):
     """An absolute path on this machine."""
 
     is_local = True
-
-    def __init__(self, path: str) -> None:
-        self.__dict__["path"] = path  # for each image, in a third of a frozen dataclass's time
 
     def _retried(self, action: Callable[[], T]) -> T:
         if "\0" in self.path:  # Python would raise ValueError

@@ -17,6 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardmill.model.errors import EnvironmentFailure
+from shardmill.storage.arrays import numpy_of, taken
 from shardmill.storage.location import Location
 
 KEY = "key"
@@ -77,10 +78,10 @@ def write_run(file: Location, table: pa.Table) -> list[SortedRun]:
     if table.nbytes > _MOST_BYTES and (half := table.num_rows // 2):
         first, second = (file.parent / f"{file.name}.{number}" for number in range(2))
         return write_run(first, table[:half]) + write_run(second, table[half:])
-    table, keys = table.unify_dictionaries(), table[KEY].to_numpy()
+    table, keys = table.unify_dictionaries(), numpy_of(table[KEY])
     if (keys[1:] < keys[:-1]).any():
         order = stable_order(keys)
-        table, keys = table.take(order), keys[order]
+        table, keys = taken(table, order), keys[order]
     batch_bytes = np.clip(table.nbytes / _BATCHES, *_BATCH_BYTES)
     step = math.ceil(table.num_rows * batch_bytes / table.nbytes)
     schema = table.schema.with_metadata({"first keys": keys[::step].astype("<u8").tobytes()})

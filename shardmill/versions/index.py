@@ -45,7 +45,7 @@ INDEX_SCHEMA = pa.schema(
     }
 )
 
-_BATCH = 16_384
+_BATCH = 8192
 _HASHES = ("sha256", "content_hash", "perceptual_hash", "record_hash")
 # For ids and hashes, Parquet would build a dictionary only to give it up.
 _UNIQUE = {"id", "offset", "fingerprint", "pixel_sums", *_HASHES}

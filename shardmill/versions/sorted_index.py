@@ -16,6 +16,7 @@ from shardmill.model.summaries import Summary
 from shardmill.processes.shuffle import PART_ROWS, RunWriter, narrowed
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
+from shardmill.storage.arrays import array_of, numpy_of
 from shardmill.storage.sorted_runs import KEY, SortedRun
 from shardmill.versions.entry import FILE
 from shardmill.versions.index import read_batches
@@ -55,7 +56,7 @@ def sort_index(
 
 def with_keys(table: pa.Table, seed: int) -> pa.Table:
     keys = [order_hash(row_id, seed) for row_id in table["id"].to_pylist()]
-    return table.append_column(KEY, pa.array(keys, pa.uint64()))
+    return table.append_column(KEY, array_of(keys, pa.uint64()))
 
 
 def sort_entries(
@@ -66,9 +67,10 @@ def sort_entries(
         ends = []
         try:
             for batch in read_batches(file, columns):
-                table = with_keys(pa.table(batch), seed)
-                writer.add(table.append_column(FILE, pa.array(np.full(len(table), number))))
-                ends += [table[KEY].to_numpy().min(), table[KEY].to_numpy().max()]
+                table = with_keys(pa.Table.from_batches([batch]), seed)
+                keys = numpy_of(table[KEY])
+                writer.add(table.append_column(FILE, array_of([number] * len(keys), pa.int64())))
+                ends += [keys.min(), keys.max()]
                 report_progress(len(table))
         except DataError as error:
             index.faults[number] = [str(error)]

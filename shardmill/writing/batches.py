@@ -21,6 +21,7 @@ from shardmill.model.rejections import Rejection
 from shardmill.model.rows import Row
 from shardmill.records.columns import to_table
 from shardmill.records.planned import RecordSpec, column_bytes, record_digest
+from shardmill.storage.arrays import array_of, numpy_of
 from shardmill.storage.sorted_runs import KEY
 from shardmill.versions.entry import FILE
 from shardmill.writing.decode import Decoded
@@ -42,13 +43,13 @@ Outcome = Decoded | Rejection
 def planned_table(keys: Sequence[int], rows: Sequence[Row], earlier: pa.Table | None) -> pa.Table:
     table = to_table(rows)
     more = {
-        KEY: pa.array(keys, pa.uint64()),
-        DIGEST: pa.array(list(map(record_digest, rows)), pa.large_binary()),
-        _WEIGHT: pa.array(
+        KEY: array_of(keys, pa.uint64()),
+        DIGEST: array_of(list(map(record_digest, rows)), pa.large_binary()),
+        _WEIGHT: array_of(
             [r.size + column_bytes(r) if r.columns else r.size for r in rows], pa.int64()
         ),
-        _IN_FILE: pa.array([isinstance(row.image, str) for row in rows], pa.bool_()),
-        _REMOTE: pa.array([row.is_remote for row in rows], pa.bool_()),
+        _IN_FILE: array_of([isinstance(row.image, str) for row in rows], pa.bool_()),
+        _REMOTE: array_of([row.is_remote for row in rows], pa.bool_()),
     }
     for some in (table, earlier) if earlier is not None else (table,):
         more |= dict(zip(some.column_names, some.columns, strict=True))
@@ -64,8 +65,7 @@ def numbers(table: pa.Table, name: str) -> NDArray[np.int64]:
     """Returns a column of numbers, with -1 for none."""
     if name not in table.schema.names:
         return np.full(len(table), -1)
-    found: NDArray[np.int64] = table[name].cast(pa.int64()).fill_null(-1).to_numpy()
-    return found
+    return numpy_of(table[name].cast(pa.int64()).fill_null(array_of([-1], pa.int64())[0]))
 
 
 def needs_decoding(table: pa.Table) -> NDArray[np.bool_]:

@@ -39,7 +39,7 @@ class ShardPlan:
             # A run's own batches are small, and each costs the same for few rows as for many.
             for first in batches:
                 more = islice(batches, _TABLE_BYTES // max(first.get_total_buffer_size(), 1))
-                yield pa.table(pa.concat_batches([first, *more]))
+                yield pa.Table.from_batches([pa.concat_batches([first, *more])])
 
 
 @dataclass(frozen=True)

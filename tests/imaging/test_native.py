@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import math
 import os
 import platform
 import random
@@ -14,6 +15,8 @@ import simplejpeg
 from PIL import Image
 
 from shardmill.imaging import native
+from shardmill.imaging.geometry import fit_geometry
+from shardmill.imaging.picture import Picture
 from shardmill.imaging.sums import pixel_sums
 from shardmill.model.rejections import Rejected
 
@@ -142,6 +145,24 @@ def test_hashes_measures_and_sums_are_the_same(both_ways, saved, format):
         image = picture(chance, chance.choice([5, 48, 300])).convert(chance.choice(["L", "RGB"]))
         options = chance.choice([{}, {"size": 20}, {"size": 30, "fit": "pad"}, {"channels": 1}])
         assert both_ways(saved(image, format), **options).facts.sharpness >= 0
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_any_window_is_resized_as_by_cykooz(monkeypatch, smooth):
+    chance = random.Random(smooth)
+    for _ in range(400):
+        pixels = np.asarray(picture(chance, chance.choice([12, 90, 500])).convert("RGBA"))
+        height, width = pixels.shape[:2]
+        spot = chance.choice([chance.uniform, chance.randint])
+        x, y = (spot(0, side // 2) for side in (width - 1, height - 1))
+        window = x, y, spot(math.floor(x) + 1, width), spot(math.floor(y) + 1, height)
+        size = chance.choice([(16, 16), (chance.randint(1, 70), chance.randint(1, 250))])
+        size = chance.choice([size, size, (max(1, round(window[2] - x)), size[1])])
+        source, made = Picture(pixels, fit_geometry((width, height), None, None), "jpeg"), []
+        for is_compiled in (True, False):
+            monkeypatch.setattr(native, "IS_COMPILED", is_compiled)
+            made.append(source.resized(window, size, smooth=smooth))
+        np.testing.assert_array_equal(*made, f"{pixels.shape} {window} {size}")
 
 
 @pytest.mark.parametrize("is_compiled", [True, False])

@@ -16,6 +16,8 @@ from shardmill.storage.arrays import array_of
         (["é猫", ""], pa.string()),
         ([b"\0a\0", b""], pa.binary()),
         ([("a", "猫"), (), ["b"]], pa.list_(pa.string())),
+        (["a", "bc"], pa.large_string()),
+        ([2**64 - 1], pa.uint64()),
         ([(0.1, 1.0), ()], pa.list_(pa.float32())),
     ],
 )

@@ -19,6 +19,7 @@
 #include "cells.h"
 #include "measures.h"
 #include "png.h"
+#include "resize.h"
 #include "sums.h"
 
 #ifdef __clang__
@@ -61,6 +62,33 @@ static PyObject *unfilter_png(PyObject *module, PyObject *arguments) {
                 unfilter(given.buf, height, length, channels, pixels.buf);
     PyBuffer_Release(&given);
     PyBuffer_Release(&pixels);
+    return PyBool_FromLong(done);
+}
+
+static bool is_canvas(const Py_buffer *buffer, Canvas canvas, int narrowest) {
+    return canvas.height > 0 && canvas.width >= narrowest && canvas.height < LONGEST_SIDE &&
+           canvas.width < LONGEST_SIDE && buffer->len == 4 * (int64_t)canvas.height * canvas.width;
+}
+
+static bool is_within(double start, double span, int length) {
+    return start >= 0 && span > 0 && start + span <= length + 1e-6;
+}
+
+static PyObject *resize_window(PyObject *module, PyObject *arguments) {
+    Py_buffer from, to;
+    Canvas source, target;
+    double w[4];
+    int smooth;
+    if (!PyArg_ParseTuple(arguments, "y*(ii)(dddd)pw*(ii)", &from, &source.height, &source.width, w,
+                          w + 1, w + 2, w + 3, &smooth, &to, &target.height, &target.width))
+        return NULL;
+    source.pixels = from.buf, target.pixels = to.buf;
+    bool done = is_canvas(&from, source, STRIP) && is_canvas(&to, target, 1) &&
+                is_within(w[0], w[2], source.width) && is_within(w[1], w[3], source.height);
+    Py_BEGIN_ALLOW_THREADS
+    done = done && resize(source, w, smooth, target);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&from), PyBuffer_Release(&to);
     return PyBool_FromLong(done);
 }
 
@@ -114,6 +142,7 @@ static PyObject *pixel_sums(PyObject *module, PyObject *arguments) {
 static PyMethodDef functions[] = {
     {"decode_jpeg", decode_jpeg, METH_VARARGS, NULL},
     {"unfilter_png", unfilter_png, METH_VARARGS, NULL},
+    {"resize_window", resize_window, METH_VARARGS, NULL},
     {"hash_cells", hash_cells, METH_VARARGS, NULL},
     {"line_sums", line_sums, METH_VARARGS, NULL},
     {"pixel_sums", pixel_sums, METH_VARARGS, NULL},

@@ -7,6 +7,15 @@ def decode_jpeg(
 def unfilter_png(
     rows: bytes | bytearray, pixels: NDArray[np.uint8], shape: tuple[int, int, int], /
 ) -> bool: ...
+def resize_window(
+    source: NDArray[np.uint8],
+    source_shape: tuple[int, int],
+    window: tuple[float, float, float, float],
+    smooth: bool,
+    target: NDArray[np.uint8],
+    target_shape: tuple[int, int],
+    /,
+) -> bool: ...
 def hash_cells(
     stack: NDArray[np.uint8],
     shape: tuple[int, ...],

@@ -11,7 +11,8 @@ from itertools import islice, pairwise
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.rows import Extent, ImageRef
 from shardmill.sources.base import PART_ROWS
-from shardmill.storage import FileInfo, Location, locate
+from shardmill.storage import FileInfo, Location, is_plain_path, locate
+from shardmill.storage.local import quick_info
 from shardmill.storage.scratch_database import scratch_database, temporary_space
 
 # After this many folders side by side, one listing of their parent costs fewer requests.
@@ -64,6 +65,8 @@ class Fingerprints:
             return FileInfo(len(image) if isinstance(image, bytes) else image.size, identity(image))
         if known is not None:
             return FileInfo(int(known.partition(":")[0]), known)
+        if is_plain_path(image) and (info := quick_info(image)):
+            return info
         file = locate(image)
         info = file.info() if file.is_local else self._from_listing(file)
         if info is not None:
