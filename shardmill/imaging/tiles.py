@@ -9,7 +9,7 @@ from PIL import ImageFile
 
 from shardmill.model.rejections import Reason, Rejected
 
-_TILE_SIDES = (322, 323)
+_TILE_SIDES, _PLANES = (322, 323), 284
 # A writer may give a small image its usual tile.
 _USUAL_TILE = 4096 * 4096
 # OpenJPEG takes about 500 bytes for each.
@@ -36,6 +36,8 @@ def _check_tiff(image: ImageFile.ImageFile) -> None:
         detail = f"the TIFF states tiles of {width}x{height}, far larger than its picture"
         raise Rejected(Reason.UNDECODABLE, detail)
     # Where nothing is compressed, Pillow would leave a missing strip or tile black.
+    if image.getexif().get(_PLANES) == 2 and all(piece.codec_name == "raw" for piece in image.tile):
+        pixels *= len(image.getbands())  # each of which has pieces of its own
     pieces = (piece.extents for piece in image.tile if piece.extents)
     if sum((right - left) * (bottom - top) for left, top, right, bottom in pieces) < pixels:
         raise Rejected(Reason.TRUNCATED, "the TIFF has fewer rows of pixels than it states")

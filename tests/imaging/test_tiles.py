@@ -30,6 +30,21 @@ def test_a_missing_strip_is_not_left_black(rejection, saved, scene):
     assert "fewer rows" in rejection(file).detail
 
 
+def planar_tiff(planes):
+    """An RGB picture of 4x2 with a strip for each of so many colours, of 10, 20 and 30."""
+    strips = struct.pack("<3I", 122, 130, 138)
+    tags = {256: 4, 257: 2, 258: 8, 262: 2, 273: 110, 277: 3, 278: 2, 284: 2}
+    counts = {273: planes}
+    entries = b"".join(struct.pack("<HHII", t, 4, counts.get(t, 1), v) for t, v in tags.items())
+    samples = bytes([10] * 8 + [20] * 8 + [30] * 8)
+    return b"II*\0\x08\0\0\0\x08\0" + entries + bytes(4) + strips + samples
+
+
+def test_a_missing_colour_is_not_left_black(pixels, rejection):
+    assert (pixels(planar_tiff(3)) == (10, 20, 30)).all()
+    assert rejection(planar_tiff(2)).reason == "truncated"
+
+
 @pytest.mark.parametrize("no_jp2", [False, True])
 @pytest.mark.parametrize(
     "options",
