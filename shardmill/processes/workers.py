@@ -54,7 +54,7 @@ class Workers:
     def parts_for(self, rows: int, most_rows: int) -> int:
         """Returns how many parts keep every worker busy, with at most `most_rows` in each."""
         needed = math.ceil(rows / most_rows)
-        return max(1, needed, min(3 * self.count, rows // self.fewest_rows))
+        return max(1, needed, min(2 * self.count, rows // self.fewest_rows))
 
     def map(
         self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int | None

@@ -107,10 +107,8 @@ def test_write_shards_takes_prepared_samples_and_those_of_two_sources(source, bu
 
 def test_map_parts_calls_in_other_processes():
     with pipeline() as p:
-        sessions = p | beam.Create([0, 0]) | MapParts(os.getsid)
-        assert_that(
-            sessions | beam.Map(lambda session: session != os.getsid(0)), equal_to([True, True])
-        )
+        groups = p | beam.Create([0, 0]) | MapParts(os.getpgid)
+        assert_that(groups | beam.Map(lambda group: group != os.getpgid(0)), equal_to([True, True]))
 
 
 def test_map_parts_keeps_each_element_in_its_window():
