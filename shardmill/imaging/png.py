@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 import zlib
 from contextlib import suppress
@@ -41,6 +42,7 @@ _ADAM7 = [
     (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2),
 ]  # fmt: skip
 _INFLATED_AT_ONCE = 8192  # bytes, which become at most 8 MB
+_MOST_SURPLUS = 1 << 20
 _NEEDED = frozenset((b"IHDR", b"PLTE", b"IDAT", b"tRNS"))
 # These change nothing in what Pillow shows.
 _IDLE = frozenset((b"bKGD", b"cHRM", b"gAMA", b"pHYs", b"sBIT", b"sRGB", b"tIME"))
@@ -106,22 +108,29 @@ def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Pictur
     if at != last:
         return None
     geometry = check_size((shape[1], shape[0]), options)
-    if native.IS_COMPILED:
-        pixels = _unpacked(b"".join(parts), shape)
-    else:
-        first, pixels = after - sum(12 + len(part) for part in parts), None
-        with suppress(RuntimeError):
-            pixels = pyspng.load(data[:_AFTER_HEADER] + data[first:after] + _END)
+    pixels = (_by_extension if native.IS_COMPILED else _by_libspng)(data, b"".join(parts), shape)
     return None if pixels is None else Picture(pixels, geometry, "png")
 
 
-def _unpacked(stream: bytes, shape: tuple[int, int, int]) -> Pixels | None:
+def _by_extension(data: bytes, stream: bytes, shape: tuple[int, int, int]) -> Pixels | None:
     pixels = np.empty(shape if shape[2] > 1 else shape[:2], np.uint8)
     try:
         rows = deflate.zlib_decompress(stream, pixels.size + shape[0])
     except deflate.DeflateError:
         return None
     return pixels if native.compiled.unfilter_png(rows, pixels, shape) else None
+
+
+def _by_libspng(data: bytes, stream: bytes, shape: tuple[int, int, int]) -> Pixels | None:
+    """It is given the rows unpacked, since its own inflater passes some damaged streams."""
+    inflater, size = zlib.decompressobj(), math.prod(shape) + shape[0]
+    with suppress(zlib.error, RuntimeError):
+        if len(rows := inflater.decompress(stream, size + 1)) == size and inflater.eof:
+            body = b"IDAT" + zlib.compress(rows, 0)
+            chunk = (len(body) - 4).to_bytes(4), body, zlib.crc32(body).to_bytes(4)
+            pixels: Pixels = pyspng.load(b"".join([data[:_AFTER_HEADER], *chunk, _END]))
+            return pixels
+    return None
 
 
 @lru_cache(maxsize=256)
@@ -136,24 +145,29 @@ def _plain_shape(start: bytes) -> tuple[int, int, int] | None:
 
 
 def check_rows(chunks: list[Chunk], image: Image.Image) -> None:
-    """Raises `Rejected` if the pixels ended neatly but early, where Pillow leaves the rest zero."""
+    """Raises `Rejected` unless the stream is sound. Pillow reads only as far as the last row.
+
+    And where the rows end neatly but early, it leaves the rest zero.
+    """
     header = next(chunk for kind, chunk in chunks if kind == b"IHDR")
     (width, height), depth, colour_type, interlaced = image.size, header[16], header[17], header[20]
-    last = image.getpixel((0, height - 1))
-    if not interlaced and (any(last) if isinstance(last, tuple) else last):
-        return
-    missing, bits = 0, depth * _SAMPLES[colour_type]
+    stated, bits = 0, depth * _SAMPLES[colour_type]
     for left, top, across, down in _ADAM7 if interlaced else [(0, 0, 1, 1)]:
         if columns := len(range(left, width, across)):
-            missing += len(range(top, height, down)) * (1 + (columns * bits + 7) // 8)
-    stream = zlib.decompressobj()
-    with suppress(zlib.error):  # past the last row, or Pillow would have refused it
-        for body in (chunk[8:-4] for kind, chunk in chunks if kind == b"IDAT"):
-            for at in range(0, len(body), _INFLATED_AT_ONCE):
-                missing -= len(stream.decompress(body[at : at + _INFLATED_AT_ONCE]))
-                if missing <= 0:
-                    return
+            stated += len(range(top, height, down)) * (1 + (columns * bits + 7) // 8)
+    stream, size = zlib.decompressobj(), 0
+    bodies = (chunk[8:-4] for kind, chunk in chunks if kind == b"IDAT")
+    try:
+        for body, at in ((b, at) for b in bodies for at in range(0, len(b), _INFLATED_AT_ONCE)):
+            size += len(stream.decompress(body[at : at + _INFLATED_AT_ONCE]))
+            if stream.eof or size > 2 * stated + _MOST_SURPLUS:
+                break
+    except zlib.error as error:
+        raise Rejected(Reason.UNDECODABLE, f"the PNG's pixels are damaged ({error})") from None
+    if size < stated:
         raise Rejected(Reason.TRUNCATED, "the PNG has fewer rows of pixels than it states")
+    if size > stated and not stream.eof:  # with no more than its rows, only the checksum is lost
+        raise Rejected(Reason.UNDECODABLE, "the PNG's pixels run on past its last row")
 
 
 def png_gain(data: bytes) -> int:

@@ -20,7 +20,7 @@ from shardmill.options.image import ImageOptions
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
 REVISION = 8
 
-# libspng is not among them: a PNG has the same pixels whatever decodes it.
+# libspng and libdeflate are not among them: a PNG has the same pixels whatever decodes it.
 _LIBRARIES = ("cykooz-resizer", "numpy", "pi-heif", "pillow", "simplejpeg")
 _HEIF, _DRIVERS_HEIF = "pi-heif", "SHARDMILL_DRIVERS_HEIF"
 # TensorFlow's decoders refuse an image of this many bytes.

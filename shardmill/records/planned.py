@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from binascii import hexlify
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import Any
@@ -74,14 +74,16 @@ class RecordSpec:
         return place_boxes(row.id, row.objects, facts, self.image, self.keypoints)
 
     @cached_property
-    def _schema_hash(self) -> bytes:
-        return blake2b(ascii(self.schema.to_json()).encode(), digest_size=16).digest()
+    def digest(self) -> bytes:
+        """Stands for what shapes every record, apart from the pixel recipe."""
+        settings = self.schema.to_json(), self.keypoints and astuple(self.keypoints)
+        return blake2b(ascii(settings).encode(), digest_size=16).digest()
 
     def record_hashes(self, digests: Iterable[bytes], records: Iterable[bytes]) -> list[bytes]:
         """Returns what ties each serialized record to the `record_digest` of its row."""
-        schema, checksums = self._schema_hash, map(google_crc32c.value, records)
+        shared, checksums = self.digest, map(google_crc32c.value, records)
         return [
-            blake2b(b"%b%d %b" % (schema, checksum, digest)).digest()[:8]
+            blake2b(b"%b%d %b" % (shared, checksum, digest)).digest()[:8]
             for digest, checksum in zip(digests, checksums, strict=True)
         ]
 

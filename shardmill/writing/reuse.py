@@ -35,7 +35,7 @@ class Reuse(NamedTuple):
 
 def new_digest(spec: RecordSpec, format: ShardFormat) -> hashlib._Hash:
     """Starts what stands for a shard. Each record adds its digest and its sources' hashes."""
-    settings = (spec.schema.to_json(), format.pixel_recipe, format.compression)
+    settings = (spec.digest, format.pixel_recipe, format.compression)
     return hashlib.sha256(ascii(settings).encode())
 
 

@@ -1,11 +1,13 @@
 """What a rebuild may skip, and what it may not."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import shardmill
 from tests.support import build, class_folders, draw, metadata, run, shard_bytes, with_startup_code
@@ -85,6 +87,30 @@ def test_a_record_that_would_be_another_is_made_again(tmp_path, change):
     assert night.decoded == 0
     clean = build(source, tmp_path / "clean", size=32, **change)
     assert shard_bytes(night.path) == shard_bytes(clean.path)
+
+
+@pytest.mark.parametrize("edited", [0, 1])
+def test_points_of_a_mirrored_photo_follow_a_new_pairing(tmp_path, edited):
+    def photo(name, level):
+        exif = Image.Exif()
+        exif[0x0112] = 5
+        Image.new("RGB", (60, 40), (level, 0, 0)).save(tmp_path / name, exif=exif)
+
+    coco = {"categories": [{"id": 1, "name": "cat", "keypoints": ["a", "b"]}]}
+    coco["images"] = [{"id": n, "file_name": f"{n}.jpg", "width": 60, "height": 40} for n in (1, 2)]
+    shape = {"category_id": 1, "bbox": [5, 5, 40, 30], "keypoints": [10, 10, 2, 30, 20, 2]}
+    coco["annotations"] = [{"id": n, "image_id": n, **shape} for n in (1, 2)]
+    (source := tmp_path / "coco.json").write_text(json.dumps(coco))
+    photo("1.jpg", 10)
+    photo("2.jpg", 90)
+    first = build(source, tmp_path / "out", task="keypoints", swap_points="none")
+    for _ in range(edited):
+        photo("1.jpg", 200)
+    night, clean = (
+        build(source, tmp_path / name, task="keypoints", swap_points="a=b")
+        for name in ("out", "clean")
+    )
+    assert shard_bytes(night.path) == shard_bytes(clean.path) != shard_bytes(first.path)
 
 
 def test_a_sound_record_of_another_image_is_not_taken(tmp_path):

@@ -2,12 +2,13 @@
 
 import io
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from shardmill.imaging import png
+from shardmill.imaging import native, png
 from shardmill.imaging.picture import RESIZES_FOUR_CHANNELS
 from shardmill.imaging.prepare import accept, prepare_images
 from shardmill.model.rejections import Rejected
@@ -54,6 +55,23 @@ def test_a_plain_png_ends_as_with_pillow_whichever_bit_is_wrong(
     monkeypatch.setattr("shardmill.imaging.decode.decode_plain", lambda *arguments: None)
     assert usual == list(map(outcome, streams))
     assert usual[0].facts.width == 12 and usual.count("undecodable") > 10
+
+
+@pytest.mark.parametrize("is_compiled", sorted({False, native.IS_COMPILED}))
+@pytest.mark.parametrize("mode", ["RGB", "P"])
+def test_no_wrong_bit_in_a_pngs_stream_gives_other_pixels(
+    prepare, saved, scene, monkeypatch, mode, is_compiled
+):
+    monkeypatch.setattr(native, "IS_COMPILED", is_compiled)
+    file = saved(scene.resize((6, 4)).resize((24, 16), Image.Resampling.NEAREST).convert(mode))
+    (stream,) = (bytes(chunk[8:-4]) for kind, chunk in png.sound_chunks(file) if kind == b"IDAT")
+    stored = {prepare(file, encoding="raw").encoded}
+    for bit in range(8 * len(stream)):
+        damaged = (int.from_bytes(stream) ^ 1 << bit).to_bytes(len(stream))
+        with suppress(Rejected):
+            other = file.replace(png_chunk(b"IDAT", stream), png_chunk(b"IDAT", damaged))
+            stored.add(prepare(other, encoding="raw").encoded)
+    assert len(stored) == 1
 
 
 @pytest.mark.parametrize("mode", ["L", "P"])

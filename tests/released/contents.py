@@ -18,6 +18,7 @@ _NEW_COLUMNS = ("brightness", "darkest", "lightest", "sharpness", "pixel_sums", 
 _NEW_KEYS = {"excluded": {}, "keypoints": None}
 # A local file's inode and change time, which follow the size and the time that the release kept.
 _IDENTITY = re.compile(r"@[0-9a-f]+\.[0-9a-f]+")
+_SAMPLED = 1000  # records in a shard, from which the release summed every fourth row of pixels
 _WORK_FOLDER = re.compile(r"\.shardmill/\S+(?=/)")
 
 
@@ -141,6 +142,8 @@ def differences(released, current, place=""):
     if released == current:
         return
     if isinstance(released, dict) and isinstance(current, dict):
+        if place.endswith("dataset.json") and released["splits"].get("train", 0) >= _SAMPLED:
+            current = current | _near_statistics(released, current)
         for key in released if place.endswith("dataset.json > options") else released | current:
             within = f"{place} > {key}" if place else key
             yield from differences(released.get(key, ABSENT), current.get(key, ABSENT), within)
@@ -148,6 +151,16 @@ def differences(released, current, place=""):
         yield from _list_differences(released, current, place)
     else:
         yield f"{place}: {_brief(released)} in the release, {_brief(current)} now"
+
+
+def _near_statistics(released, current):
+    """Returns the release's pixel statistics where they differ only as its sample of rows may."""
+    pairs = {key: (released[key], current[key]) for key in ("pixel_mean", "pixel_std")}
+    return {
+        key: old
+        for key, (old, new) in pairs.items()
+        if old and new and all(abs(a - b) < 0.3 for a, b in zip(old, new, strict=True))
+    }
 
 
 def _list_differences(released, current, place):

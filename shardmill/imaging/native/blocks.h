@@ -41,7 +41,8 @@ INLINE void transform_columns(Vector rows[8], int side, int shift, int halves) {
         Vector c = paired(rows[1], rows[3], half), d = paired(rows[5], rows[7], half);
         UNROLLED for (int n = 0; n < side / 2; n++) {
             const int16_t *w = WEIGHTS[side / 4][n];
-            Vector even = _mm256_add_epi32(weighed(a, w[0], w[1]), _mm256_set1_epi32(1 << shift >> 1));
+            Vector even =
+                _mm256_add_epi32(weighed(a, w[0], w[1]), _mm256_set1_epi32(1 << shift >> 1));
             Vector odd = _mm256_add_epi32(weighed(c, w[4], w[5]), weighed(d, w[6], w[7]));
             if (side > 2) even = _mm256_add_epi32(even, weighed(b, w[2], w[3]));
             made[half][n] = _mm256_srai_epi32(_mm256_add_epi32(even, odd), shift);
@@ -60,8 +61,8 @@ INLINE void transpose(Vector rows[8]) {
 }
 
 INLINE void note_sizes(const Vector *rows, int count, Vector *largest) {
-    UNROLLED for (int n = 0; n < count; n++)
-        *largest = _mm256_or_si256(*largest, _mm256_abs_epi16(rows[n]));
+    UNROLLED for (int n = 0; n < count; n++) *largest =
+        _mm256_or_si256(*largest, _mm256_abs_epi16(rows[n]));
 }
 
 /* Writes two blocks side by side, and zeroes their coefficients. */
@@ -84,9 +85,9 @@ INLINE void transform_pair(Block pair[2], const int16_t *quantizer, int side, ui
     UNROLLED for (int n = 0; n < 4; n++) twos[n] = _mm256_packs_epi16(rows[2 * n], rows[2 * n + 1]);
     UNROLLED for (int round = 0; round < 3; round++) {
         Vector mixed[4];
-        UNROLLED for (int n = 0; n < 4; n++)
-            mixed[n] = n % 2 ? _mm256_unpackhi_epi8(twos[n / 2], twos[2 + n / 2])
-                             : _mm256_unpacklo_epi8(twos[n / 2], twos[2 + n / 2]);
+        UNROLLED for (int n = 0; n < 4; n++) mixed[n] =
+            n % 2 ? _mm256_unpackhi_epi8(twos[n / 2], twos[2 + n / 2])
+                  : _mm256_unpacklo_epi8(twos[n / 2], twos[2 + n / 2]);
         UNROLLED for (int n = 0; n < 4; n++) twos[n] = mixed[n];
     }
     UNROLLED for (int n = 0; n < side; n += 2) {
@@ -105,8 +106,9 @@ INLINE void transform_pair(Block pair[2], const int16_t *quantizer, int side, ui
 }
 
 /* Writes a row of blocks, whose `count` is even, and zeroes their coefficients. */
-static __attribute__((noinline)) bool transform_blocks(Block *blocks, int count, const int16_t *quantizer, int side,
-                             uint8_t *samples, size_t stride) {
+static __attribute__((noinline)) bool transform_blocks(Block *blocks, int count,
+                                                       const int16_t *quantizer, int side,
+                                                       uint8_t *samples, size_t stride) {
     Vector largest = _mm256_setzero_si256();
     for (int n = 0; side == 1 && n < count; n++) {
         int level = (blocks[n].values[0] * quantizer[0] + 4) >> 3;

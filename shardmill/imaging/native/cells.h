@@ -36,7 +36,8 @@ static void make_cells(const uint8_t *pixels, int width, int channels, const Tap
         for (int x = 0; x < CELLS; x++) {
             __m128i sums = _mm_setzero_si128();
             for (int tap = 0; tap < across->count[x]; tap++) {
-                __m128i own = _mm_loadu_si128((__m128i *)(row + (across->first[x] + tap) * channels));
+                __m128i own =
+                    _mm_loadu_si128((__m128i *)(row + (across->first[x] + tap) * channels));
                 own = _mm_mullo_epi32(own, _mm_set1_epi32(across->weights[x][tap]));
                 sums = _mm_add_epi32(sums, own);
             }

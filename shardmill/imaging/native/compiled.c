@@ -28,26 +28,29 @@
 #pragma GCC pop_options
 #endif
 
-static bool is_channel_count(int channels) { return channels == 1 || channels == 3 || channels == 4; }
+static bool is_channel_count(int channels) {
+    return channels == 1 || channels == 3 || channels == 4;
+}
 
 static PyObject *decode_jpeg(PyObject *module, PyObject *arguments) {
     Py_buffer file, pixels;
     int reduction, height, width, channels;
-    if (!PyArg_ParseTuple(arguments, "y*iw*(iii)", &file, &reduction, &pixels, &height, &width, &channels))
+    if (!PyArg_ParseTuple(arguments, "y*iw*(iii)", &file, &reduction, &pixels, &height, &width,
+                          &channels))
         return NULL;
     bool fits = (reduction == 1 || reduction == 2 || reduction == 4 || reduction == 8) &&
-                is_channel_count(channels) &&
-                pixels.len % channels == 0 && pixels.len / channels == (int64_t)height * width;
+                is_channel_count(channels) && pixels.len % channels == 0 &&
+                pixels.len / channels == (int64_t)height * width;
     bool done = false;
     if (fits) {
         Bytes bytes = {file.buf, (const uint8_t *)file.buf + file.len};
-        Py_BEGIN_ALLOW_THREADS
-        done = decode(bytes, reduction, width, height, channels, pixels.buf);
+        Py_BEGIN_ALLOW_THREADS done = decode(bytes, reduction, width, height, channels, pixels.buf);
         Py_END_ALLOW_THREADS
     }
     PyBuffer_Release(&file);
     PyBuffer_Release(&pixels);
-    return fits ? PyBool_FromLong(done) : PyErr_Format(PyExc_ValueError, "no such shape or reduction");
+    return fits ? PyBool_FromLong(done)
+                : PyErr_Format(PyExc_ValueError, "no such shape or reduction");
 }
 
 static PyObject *unfilter_png(PyObject *module, PyObject *arguments) {
@@ -85,10 +88,8 @@ static PyObject *resize_window(PyObject *module, PyObject *arguments) {
     source.pixels = from.buf, target.pixels = to.buf;
     bool done = is_canvas(&from, source, STRIP) && is_canvas(&to, target, 1) &&
                 is_within(w[0], w[2], source.width) && is_within(w[1], w[3], source.height);
-    Py_BEGIN_ALLOW_THREADS
-    done = done && resize(source, w, smooth, target);
-    Py_END_ALLOW_THREADS
-    PyBuffer_Release(&from), PyBuffer_Release(&to);
+    Py_BEGIN_ALLOW_THREADS done = done && resize(source, w, smooth, target);
+    Py_END_ALLOW_THREADS PyBuffer_Release(&from), PyBuffer_Release(&to);
     return PyBool_FromLong(done);
 }
 
@@ -148,10 +149,12 @@ static PyMethodDef functions[] = {
     {"pixel_sums", pixel_sums, METH_VARARGS, NULL},
     {0},
 };
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "compiled", .m_methods = functions};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "compiled",
+                                 .m_methods = functions};
 
 PyMODINIT_FUNC PyInit_compiled(void) {
-    if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")))
+    if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+          __builtin_cpu_supports("bmi2")))
         return PyErr_Format(PyExc_ImportError, "this processor has no AVX2");
     make_constants();
     return PyModule_Create(&definition);

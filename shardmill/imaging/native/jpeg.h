@@ -79,7 +79,8 @@ static bool read_mcu(Decoder *d, int place) {
     for (Plane *p = d->planes; p < d->planes + d->frame.count; p++)
         for (int y = 0; y < p->down; y++)
             for (int x = 0; x < p->across; x++)
-                if (!read_block(&d->reader, p->dc, p->ac, &p->level, &p->blocks[y][place * p->across + x]))
+                if (!read_block(&d->reader, p->dc, p->ac, &p->level,
+                                &p->blocks[y][place * p->across + x]))
                     return false;
     d->left--;
     return unread_bits(d) >= 0;
@@ -97,7 +98,8 @@ static bool read_row_of_mcus(Decoder *d, int row) {
             if (!read_mcu(d, n)) return false;
         for (Plane *p = d->planes; p < d->planes + (d->channels == 1 ? 1 : 3); p++)
             for (int y = 0; y < p->down; y++) {
-                uint8_t *to = row_of(d, p, (row * p->down + y) * p->side) + start * p->across * p->side;
+                uint8_t *to =
+                    row_of(d, p, (row * p->down + y) * p->side) + start * p->across * p->side;
                 int blocks = (count * p->across + 1) & ~1;
                 if (!transform_blocks(p->blocks[y], blocks, p->quantizer, p->side, to, d->stride))
                     return false;
@@ -116,7 +118,8 @@ static const uint8_t *chroma_row(Decoder *d, const Plane *plane, int y) {
     if (plane->side == 1 || count <= 2)
         repeat(row_of(d, plane, own), count, plane->wide);
     else
-        widen(row_of(d, plane, own), row_of(d, plane, other), doubles_rows, count, d->sums, plane->wide);
+        widen(row_of(d, plane, own), row_of(d, plane, other), doubles_rows, count, d->sums,
+              plane->wide);
     return plane->wide;
 }
 
@@ -144,7 +147,8 @@ static bool read_scan(Decoder *d) {
 
 /* Fills in the pixels at 1/`reduction` of the size, or returns false to leave the file to libjpeg:
  * where it has any flaw, is of a rare kind, or does not have that size. */
-static bool decode(Bytes file, int reduction, int width, int height, int channels, uint8_t *pixels) {
+static bool decode(Bytes file, int reduction, int width, int height, int channels,
+                   uint8_t *pixels) {
     Decoder d = {.width = width, .height = height, .channels = channels, .pixels = pixels};
     if (!read_segments(&file, &d.frame) || (channels > 1 && d.frame.count == 1)) return false;
     if (width != rounded_up(d.frame.width, reduction)) return false;

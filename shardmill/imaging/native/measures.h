@@ -12,12 +12,14 @@ INLINE void sum_lines(const uint8_t *lines, int length, int channels, double sum
             int32_t levels[LONGEST_LINE + 8], step[LONGEST_LINE + 8], bend[LONGEST_LINE + 8];
             for (int n = 0; n < length; n++) {
                 const uint8_t *at = lines + n * channels;
-                total += levels[n] = channels == 1 ? 256 * at[0] : 77 * at[0] + 150 * at[1] + 29 * at[2];
+                total += levels[n] =
+                    channels == 1 ? 256 * at[0] : 77 * at[0] + 150 * at[1] + 29 * at[2];
             }
             for (int n = 0; n < length; n++) counts[(levels[n] + 128) >> 8]++;
             for (int n = 0; n < length - 1; n++) step[n] = levels[n + 1] - levels[n];
             for (int n = 0; n < length - 2; n++) bend[n] = step[n + 1] - step[n];
-            memset(step + length - 1, 0, 4 * sizeof *step), memset(bend + length - 2, 0, 5 * sizeof *bend);
+            memset(step + length - 1, 0, 4 * sizeof *step),
+                memset(bend + length - 2, 0, 5 * sizeof *bend);
             for (int n = 0; n < length - 1; n += 4) {
                 __m256d s = _mm256_cvtepi32_pd(_mm_loadu_si128((__m128i *)(step + n))) / 256;
                 __m256d b = _mm256_cvtepi32_pd(_mm_loadu_si128((__m128i *)(bend + n))) / 256;
@@ -34,7 +36,8 @@ INLINE void sum_lines(const uint8_t *lines, int length, int channels, double sum
     sums[0] = total / 256.0, sums[1] = low, sums[2] = high;
 }
 
-static void sum_all_lines(const uint8_t *lines, size_t count, int length, int channels, double *sums) {
+static void sum_all_lines(const uint8_t *lines, size_t count, int length, int channels,
+                          double *sums) {
     for (; count--; lines += 2 * LINES * length * channels, sums += SUMS)
         UNROLLED for (int known = 1; known <= 4; known++) /* so that each has its own code */
             if (channels == known && known != 2) sum_lines(lines, length, known, sums);

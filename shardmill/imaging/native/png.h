@@ -45,8 +45,8 @@ static bool unfilter(const uint8_t *given, size_t rows, size_t length, int chann
     for (size_t y = 0; y < rows; y++, given += length + 1, pixels += length) {
         if (given[0] > PAETH) return false;
         UNROLLED for (int known = 1; known <= 4; known++) /* so that each has its own code */
-            if (channels == known)
-                unfilter_row(given[0], given + 1, y ? pixels - length : NULL, length, known, pixels);
+            if (channels == known) unfilter_row(given[0], given + 1, y ? pixels - length : NULL,
+                                                length, known, pixels);
     }
     return true;
 }

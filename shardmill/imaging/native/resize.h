@@ -53,7 +53,8 @@ static bool make_kernel(int length, double start, double span, int count, bool s
 INLINE Vector mixture(const uint8_t *from, const size_t *offsets, const Kernel *k, int n) {
     const int16_t *weights = k->weights + (size_t)n * k->taps;
     Vector sums[4], zero = _mm256_setzero_si256();
-    UNROLLED for (int part = 0; part < 4; part++) sums[part] = _mm256_set1_epi32(1 << k->precision >> 1);
+    UNROLLED for (int part = 0; part < 4; part++) sums[part] =
+        _mm256_set1_epi32(1 << k->precision >> 1);
     for (int tap = 0; tap < k->taps; tap += 2) {
         Vector a = _mm256_loadu_si256((Vector *)(from + offsets[tap]));
         Vector b = _mm256_loadu_si256((Vector *)(from + offsets[tap + 1]));
@@ -65,9 +66,10 @@ INLINE Vector mixture(const uint8_t *from, const size_t *offsets, const Kernel *
             sums[part] = _mm256_add_epi32(sums[part], _mm256_madd_epi16(own, both));
         }
     }
-    UNROLLED for (int part = 0; part < 4; part++)
-        sums[part] = _mm256_srav_epi32(sums[part], _mm256_set1_epi32(k->precision));
-    return _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]), _mm256_packs_epi32(sums[2], sums[3]));
+    UNROLLED for (int part = 0; part < 4; part++) sums[part] =
+        _mm256_srav_epi32(sums[part], _mm256_set1_epi32(k->precision));
+    return _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
+                               _mm256_packs_epi32(sums[2], sums[3]));
 }
 
 /* Exchanges the rows and columns of 8x8 pixels. */
@@ -98,7 +100,8 @@ static int at_most(int number, int most) { return number < most ? number : most;
 /* Where each input lies that `k` mixes for a side of `length`. Those past its end weigh nothing. */
 static size_t *make_offsets(const Kernel *k, int length, size_t step) {
     size_t *offsets = malloc(((size_t)length + k->taps) * sizeof *offsets);
-    for (int n = 0; offsets && n < length + k->taps; n++) offsets[n] = at_most(n, length - 1) * step;
+    for (int n = 0; offsets && n < length + k->taps; n++)
+        offsets[n] = at_most(n, length - 1) * step;
     return offsets;
 }
 

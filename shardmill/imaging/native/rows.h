@@ -41,10 +41,12 @@ static void to_rgb(const uint8_t *const planes[3], int width, int channels, uint
     const uint8_t *luma = planes[0], *blues = planes[1], *reds = planes[2];
     uint8_t last[4 * PIECE];
     for (int x = 0; x < width; x += PIECE, pixels += PIECE * channels) {
-        Vector y = piece_of(luma + x, 0), cb = piece_of(blues + x, 128), cr = piece_of(reds + x, 128);
+        Vector y = piece_of(luma + x, 0), cb = piece_of(blues + x, 128),
+               cr = piece_of(reds + x, 128);
         Vector r = _mm256_add_epi16(_mm256_add_epi16(y, cr), mixed(cb, cr, 0, 26345));
         Vector g = _mm256_add_epi16(_mm256_sub_epi16(y, cr), mixed(cb, cr, -22554, 18734));
-        Vector b = _mm256_add_epi16(_mm256_add_epi16(y, cb), _mm256_add_epi16(cb, mixed(cb, cr, -14942, 0)));
+        Vector b = _mm256_add_epi16(_mm256_add_epi16(y, cb),
+                                    _mm256_add_epi16(cb, mixed(cb, cr, -14942, 0)));
         Vector rb = _mm256_packus_epi16(r, b), ga = _mm256_packus_epi16(g, _mm256_set1_epi16(255));
         Vector rg = _mm256_unpacklo_epi8(rb, ga), ba = _mm256_unpackhi_epi8(rb, ga);
         Vector low = paired(rg, ba, 0), high = paired(rg, ba, 1);
