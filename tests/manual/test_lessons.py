@@ -1,37 +1,23 @@
 """The tutorial and the recipes, run block by block as a reader would."""
 
-import os
 import re
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import shardmill
+from tests.manual.blocks import ROOT, blocks
+from tests.manual.shell import in_new_process
 from tests.support import metadata
 
-ROOT = Path(__file__).parents[2]
-
 pytestmark = pytest.mark.slow
-
-
-def blocks(page):
-    return re.findall(
-        r"^```(sh|python)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S
-    )
 
 
 def follow(some, folder):
     """Returns all that they print."""
     (folder / "examples").symlink_to(ROOT / "examples")
-    env, printed = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}, ""
-    for language, code in some:
-        command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, code + done.stderr
-        printed += done.stdout
-    return printed
+    programs = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
+    return "".join(in_new_process(*programs[one.language], one.code, folder=folder) for one in some)
 
 
 def test_the_tutorial(tmp_path):

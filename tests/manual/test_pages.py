@@ -1,16 +1,13 @@
 """The manual names only what exists."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from shardmill.options import BuildOptions
 from shardmill.options.declare import flag
+from tests.manual.blocks import PAGES
 from tests.manual.options_page import PAGE, options_page
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def anchors(page):

@@ -1,6 +1,7 @@
 """What the tests of each engine share."""
 
 import os
+import shlex
 import signal
 import threading
 from contextlib import suppress
@@ -11,14 +12,21 @@ import psutil
 from shardmill.pipelines.runners.rest import NO_ANSWER, ask
 from tests.cluster.builds import finish
 from tests.cluster.engines.network import HOSTS
+from tests.manual.blocks import block
 
 WORKERS = {HOSTS["one"], HOSTS["two"]}
-WORKER_POOL = "python -m apache_beam.runners.worker.worker_pool_main --service_port=50000"
-ON_WORKER_POOLS = ["--environment_type=EXTERNAL", "--environment_config=localhost:50000"]
+WORKER_POOL = block("clusters.md", "worker_pool_main").commands()[0].partition("#")[0].strip()
 OPENS = " ".join(
     f"--add-opens=java.base/{package}=ALL-UNNAMED"
     for package in ("java.util", "java.lang", "java.nio", "sun.nio.ch")
 )
+
+
+def beam_flags(one):
+    """Returns `--` and what follows it in the manual's command, whose rest is the tests' build."""
+    words = shlex.split(one.commands()[-1])
+    assert words[4:9] == ["--size", "96", "--shards", "8", "--"]
+    return words[8:]
 
 
 def answer(url):

@@ -7,12 +7,14 @@ import pytest
 
 from shardmill.storage import locate
 from tests.cluster.builds import FLAGS, finish, start, upload
-from tests.cluster.engines.runs import interrupt
+from tests.cluster.engines.runs import beam_flags, interrupt
 from tests.cluster.proxy import Answer, Proxy
 from tests.cluster.servers import GcsEmulator
+from tests.manual.blocks import block
 
 pytestmark = pytest.mark.cluster
 
+DATAFLOW = beam_flags(block("clusters.md", "DataflowRunner"))
 JOBS = "/v1b3/projects/my-project/locations/europe-west1/jobs"
 
 
@@ -44,8 +46,7 @@ def submit(google, output, state, *options, messages=()):
     google.requests.clear()
     google.rule = rule
     return start(
-        "build", "gs://data/photos", output, *FLAGS, "--", "--runner=DataflowRunner",
-        "--project=my-project", "--region=europe-west1", "--temp_location=gs://data/temp",
+        "build", "gs://data/photos", output, *FLAGS, *DATAFLOW,
         "--no_auth", f"--dataflow_endpoint=http://localhost:{google.port}", *options,
     )  # fmt: skip
 
@@ -60,7 +61,7 @@ def test_the_request_the_link_and_ctrl_c(google, monkeypatch):
     from google.cloud import dataflow
 
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-secret-of-the-driver")
-    build = submit(google, "gs://data/one", "JOB_STATE_RUNNING", "--max_num_workers=3")
+    build = submit(google, "gs://data/one", "JOB_STATE_RUNNING")
     assert next(line for line in build.stderr if ": job " in line or "Error" in line) == (
         "Writing: job job-1, at "
         "https://console.cloud.google.com/dataflow/jobs/europe-west1/job-1?project=my-project\n"

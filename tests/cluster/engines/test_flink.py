@@ -8,25 +8,27 @@ import pytest
 from tests.cluster.builds import FLAGS, finish, leftovers, shard_hashes, start
 from tests.cluster.engines.network import HOSTS, Host
 from tests.cluster.engines.runs import (
-    ON_WORKER_POOLS,
     ONLY_LOOPBACK,
     OPENS,
     WORKER_POOL,
     WORKERS,
     answer,
+    beam_flags,
     hold_an_image,
     interrupt,
     job_servers,
     shard_writers,
 )
 from tests.cluster.servers import CACHE, wait_for
+from tests.manual.blocks import block
 
 pytestmark = pytest.mark.cluster
 
 URL = "http://master:8081"
-FLINK = ["--runner=FlinkRunner", "--flink_version=1.20"]
-FLINK += [f"--flink_job_server_jar={CACHE}/flink/job-server.jar"]
-CLUSTER = ["--", *FLINK, "--flink_master=master:8081", *ON_WORKER_POOLS]
+JAR = CACHE / "flink/job-server.jar"
+CLUSTER = beam_flags(block("clusters.md", "--flink_master").with_ours("JAR", JAR))
+ONE_MACHINE = beam_flags(block("clusters.md", "LOOPBACK").with_ours("JAR", JAR))
+FLINK = ["--runner=FlinkRunner", "--flink_version=1.20", f"--flink_job_server_jar={JAR}"]
 # What Flink's start scripts, which its Python package lacks, would work out.
 MEMORY = {
     "task.heap.size": "512m", "task.off-heap.size": "128m", "managed.size": "128m",
@@ -136,8 +138,7 @@ def test_a_build_survives_the_loss_of_a_task_manager(cluster, shared, output, re
 
 
 def test_on_one_machine(network, photos, reference, tmp_path):
-    options = ["--", *FLINK, "--environment_type=LOOPBACK"]
-    build = start("build", photos, tmp_path, *FLAGS, *options, prefix=ONLY_LOOPBACK)
+    build = start("build", photos, tmp_path, *FLAGS, *ONE_MACHINE, prefix=ONLY_LOOPBACK)
     code, result, messages = finish(build)
     assert code == 0, messages
     assert (shard_hashes(result["path"]), result["warnings"]) == (reference, [])

@@ -3,13 +3,14 @@
 import pytest
 
 from tests.cluster.builds import FLAGS, finish, shard_hashes, start
-from tests.cluster.engines.runs import ONLY_LOOPBACK, interrupt, job_servers
+from tests.cluster.engines.runs import ONLY_LOOPBACK, beam_flags, interrupt, job_servers
 from tests.cluster.servers import CACHE, wait_for
+from tests.manual.blocks import block
 from tests.support import with_startup_code
 
 pytestmark = pytest.mark.cluster
 
-PRISM = ["--", "--runner=PrismRunner", f"--prism_location={CACHE}/prism/prism"]
+PRISM = beam_flags(block("clusters.md", "PrismRunner").with_ours("PATH", CACHE / "prism/prism"))
 
 
 def test_it_writes_the_local_bytes(photos, reference, tmp_path):

@@ -8,25 +8,22 @@ import pytest
 from tests.cluster.builds import FLAGS, finish, leftovers, shard_hashes, start
 from tests.cluster.engines.network import Host
 from tests.cluster.engines.runs import (
-    ON_WORKER_POOLS,
     OPENS,
     WORKER_POOL,
     WORKERS,
     answer,
+    beam_flags,
     hold_an_image,
     interrupt,
     shard_writers,
 )
 from tests.cluster.servers import CACHE, wait_for
+from tests.manual.blocks import block
 
 pytestmark = pytest.mark.cluster
 
 HOME, JAR = CACHE / "spark/pyspark", CACHE / "spark/job-server.jar"
-CLUSTER = [
-    "--", "--runner=SparkRunner", "--spark_master_url=spark://master:7077",
-    f"--spark_job_server_jar={JAR}", *ON_WORKER_POOLS,
-    f"--files_to_stage={JAR}",  # and not Spark's own jars, which are on its class path
-]  # fmt: skip
+CLUSTER = beam_flags(block("clusters.md", "SparkRunner").with_ours("JAR", JAR))
 
 
 def spark(main, arguments):
