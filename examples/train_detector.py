@@ -46,6 +46,7 @@ def train(dataset: str, size: int = 128, epochs: int = 5) -> list[float]:
         normalize="0..1",
         augment=["flip"],
         box_format=BOX_FORMAT,
+        max_boxes=100,  # RetinaNet fails on a batch whose lists of boxes are all empty
     )
     # Class ids start at 1, and the list of classes has a placeholder for 0.
     model = small_retinanet(len(shardmill.open(dataset).classes), size)

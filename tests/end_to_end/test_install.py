@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from shardmill.imaging.native import IS_COMPILED
 from tests.support import build, class_folders, shard_bytes
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +25,7 @@ def repository(tmp_path_factory):
     """A repository of the work tree as it is now, links and all."""
     clone = tmp_path_factory.mktemp("clone")
     for name in ("shardmill", "pipelines", "transforms"):
-        ignore = shutil.ignore_patterns("__pycache__")
+        ignore = shutil.ignore_patterns("__pycache__", "*.so")
         shutil.copytree(ROOT / name, clone / name, symlinks=True, ignore=ignore)
     for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, clone)
@@ -44,12 +45,15 @@ def repository(tmp_path_factory):
     return clone
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
+@pytest.mark.parametrize("kind", ["wheel", "git", "plain"])
 @pytest.mark.slow
-def test_an_installed_copy_builds_the_same_data(repository, tmp_path, kind):
+def test_an_installed_copy_builds_the_same_data(repository, tmp_path, monkeypatch, kind):
+    """A plain one is a wheel from a machine with no compiler."""
+    if kind == "plain":
+        monkeypatch.setenv("CC", "false")
     uv = [sys.executable, "-m", "uv", "--quiet"]
     package = f"git+{repository.as_uri()}"
-    if kind == "wheel":
+    if kind != "git":
         call(*uv, "build", "--python", sys.executable, "--out-dir", tmp_path / "dist", repository)
         (package,) = (tmp_path / "dist").glob("*.whl")
     python = tmp_path / "env" / "bin" / "python"
@@ -68,6 +72,8 @@ def test_an_installed_copy_builds_the_same_data(repository, tmp_path, kind):
         (work / f"{name}.py").write_text("raise SystemExit('the wrong module was imported')")
     where = call(python, "-c", "import shardmill; print(shardmill.__file__)", cwd=work)
     assert where.startswith(str(site))
+    compiled = "from shardmill.imaging.native import IS_COMPILED; print(IS_COMPILED)"
+    assert call(python, "-c", compiled, cwd=work).strip() == str(IS_COMPILED and kind != "plain")
     command = [python, "-m", "shardmill"] if kind == "git" else [python.with_name("shardmill")]
     call(*command, "build", "photos", "out", "--size", "32", cwd=work)
     wanted = build(work / "photos", tmp_path / "wanted", size=32)
