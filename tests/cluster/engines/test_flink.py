@@ -112,7 +112,7 @@ def test_ctrl_c_cancels_the_job(cluster, shared, output):
 def test_an_option_that_the_job_server_lacks_is_refused(network, photos, tmp_path):
     options = ["--max_bundle_size=10", "--bundle_sise=10"]
     code, result, _ = finish(start("build", photos, tmp_path, "--json", "--", *FLINK, *options))
-    assert code == 2
+    assert code == 2, result["error"]
     assert "has an option --bundle_sise. Did you mean" in result["error"]
 
 
