@@ -172,7 +172,7 @@ def keyed_table(rows: list[Row], seed: int) -> pa.Table:
 
 
 def _observe(rows: list[Row], survey: Survey, job: ReadJob) -> None:
-    named = ((row.split, row.labels if row.objects is None else (*row.named,)) for row in rows)
+    named = ((row.split, tuple(row.named)) for row in rows)
     for split, labels in dict.fromkeys(named):
         survey.splits.add(split or "")
         if labels:

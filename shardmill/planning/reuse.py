@@ -119,9 +119,8 @@ class EarlierEntries:
         """Returns for each row, in order, the entry of its image as it is now, or else nulls."""
         if self._table is None:
             return None
-        known = self._keys
-        start = known.searchsorted(np.uint64(keys[0]))
-        table = self._table[start : known.searchsorted(np.uint64(keys[-1]), "right")]
+        start = self._keys.searchsorted(np.uint64(keys[0]))
+        table = self._table[start : self._keys.searchsorted(np.uint64(keys[-1]), "right")]
         places: dict[str, list[int]] = {}
         for at, row_id in enumerate(table["id"].to_pylist()):
             places.setdefault(row_id, []).append(at)

@@ -44,7 +44,7 @@ def column_bytes(row: Row) -> int:
 
 def record_digest(row: Row) -> bytes:
     """Returns bytes that differ wherever the record would, apart from its image. It is frozen."""
-    classes = _classes_text(row.labels if row.objects is None else (*row.named,), row.class_ids)
+    classes = _classes_text(tuple(row.named), row.class_ids)
     text = f"({row.id!r}, {row.filename!r}, {row.source_id!r}, {classes})"
     return row.annotation_hash + text.encode("utf-8", "backslashreplace")
 
