@@ -1,6 +1,5 @@
 """The extension gives exactly what the slower ways do, whatever it is given."""
 
-import importlib
 import io
 import math
 import os
@@ -23,14 +22,18 @@ from shardmill.model.rejections import Rejected
 COLOURS = {1: "GRAY", 3: "RGB", 4: "RGBA"}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def compiled():
+@pytest.fixture(autouse=True, params=["avx2", "avx512"])
+def compiled(request, monkeypatch):
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("the extension is for Linux on x86-64")
-    if not native.IS_COMPILED:
-        is_due = os.environ.get("CI") == "true" and " avx2 " in Path("/proc/cpuinfo").read_text()
-        (pytest.fail if is_due else pytest.skip)("the extension takes a C compiler and AVX2")
-    return importlib.import_module("shardmill.imaging.native.compiled")
+    builds = {build.__name__.rpartition(".")[2]: build for build in native.usable_builds()}
+    if request.param not in builds:
+        flags = {"avx2": {"avx2"}, "avx512": {"avx512vbmi", "avx512_vnni"}}[request.param]
+        is_able = flags <= set(Path("/proc/cpuinfo").read_text().split())
+        is_due = os.environ.get("CI") == "true" and is_able
+        (pytest.fail if is_due else pytest.skip)(f"it takes a C compiler and {request.param}")
+    monkeypatch.setattr(native, "compiled", builds[request.param])
+    return builds[request.param]
 
 
 @pytest.fixture

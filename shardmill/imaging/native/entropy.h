@@ -11,9 +11,11 @@ enum { LOOK = 10, LARGEST_DC_SIZE = 11, LARGEST_AC_SIZE = 10, LAST = 63, END_OF_
 /* An MCU has up to 6 blocks of 64 symbols of 27 bits, so it reads less than this past the end. */
 enum { SLACK = 2048 };
 
-typedef struct {
-    int16_t values[64], unused[8]; /* a symbol that has no place writes its value to `unused` */
-} Block;
+/* `LANES` blocks side by side. A symbol that has no place writes its value to the last row. */
+typedef union {
+    int16_t values[9][LANES][8];
+    Vector rows[9];
+} Blocks;
 
 typedef struct {
     uint8_t length, value; /* a length of 0 stands for none */
@@ -41,17 +43,17 @@ typedef struct {
 
 /* Side by side, so that one register serves for both. */
 static struct {
-    uint8_t places[256];                         /* in a block, by the place in zigzag order */
+    uint16_t places[256];                        /* in `Blocks`, by the place in zigzag order */
     int16_t signed_values[2 << LARGEST_DC_SIZE]; /* by a value's mask plus its bits */
 } constants;
 
 static void make_constants(void) {
     int made = 0;
-    memset(constants.places, LAST + 1, sizeof constants.places);
+    for (int place = LAST + 1; place < 256; place++) constants.places[place] = 8 * 8 * LANES;
     for (int diagonal = 0; diagonal < 15; diagonal++)
         for (int n = 0; n <= diagonal; n++) {
             int row = diagonal % 2 ? n : diagonal - n, column = diagonal - row;
-            if (row < 8 && column < 8) constants.places[made++] = 8 * row + column;
+            if (row < 8 && column < 8) constants.places[made++] = 8 * LANES * row + column;
         }
     for (int mask = 1; mask < 1 << LARGEST_DC_SIZE; mask = 2 * mask + 1)
         for (int bits = 0; bits <= mask; bits++)
@@ -123,9 +125,8 @@ static inline void consume(Reader *reader, size_t bits) {
 /* Fills in a zeroed block. `level` is the DC value of its component's last one. It is not inlined,
  * since its loop needs every register. */
 static __attribute__((noinline)) bool read_block(Reader *shared, const Codes *dc, const Codes *ac,
-                                                 int *level, Block *block) {
+                                                 int *level, int16_t *values) {
     Reader reader = *shared;
-    int16_t *values = (int16_t *)block;
     Symbol size = dc->symbols[reader.bits >> (64 - LOOK)];
     refill(&reader);
     if (!size.length && !(size = long_symbol(dc, reader.bits)).length) return false;

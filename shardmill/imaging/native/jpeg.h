@@ -18,8 +18,8 @@ typedef struct {
     int across, down; /* blocks in an MCU */
     int side;         /* samples along a block */
     int level;
-    int16_t quantizer[64];
-    Block blocks[2][2 * GROUP];
+    Blocks quantizer; /* in every lane */
+    Blocks blocks[2][2 * GROUP / LANES];
     uint8_t *samples, *wide; /* those of the last two rows of MCUs; one row, as wide as luma */
 } Plane;
 
@@ -45,7 +45,9 @@ static bool make_planes(Decoder *d, int reduction, Codes codes[6]) {
         plane->across = own->across, plane->down = own->down, plane->side = 8 / reduction;
         /* At a smaller scale, the chroma of 4:2:0 is decoded to luma's size and not widened. */
         if (n && reduction > 1 && d->planes[0].down == 2) plane->side *= 2;
-        for (int k = 0; k < 64; k++) plane->quantizer[constants.places[k]] = own->quantizer[k];
+        for (int k = 0; k < 64; k++)
+            for (int lane = 0; lane < LANES; lane++)
+                ((int16_t *)&plane->quantizer)[constants.places[k] + 8 * lane] = own->quantizer[k];
         int same = n && own->dc == own[-1].dc && own->ac == own[-1].ac;
         plane->dc = same ? plane[-1].dc : &codes[2 * n], plane->ac = plane->dc + 1;
         if (!same && !(make_codes(own->dc, true, &codes[2 * n]) &&
@@ -78,9 +80,9 @@ static bool read_mcu(Decoder *d, int place) {
     }
     for (Plane *p = d->planes; p < d->planes + d->frame.count; p++)
         for (int y = 0; y < p->down; y++)
-            for (int x = 0; x < p->across; x++)
+            for (unsigned x = place * p->across; x < (place + 1u) * p->across; x++)
                 if (!read_block(&d->reader, p->dc, p->ac, &p->level,
-                                &p->blocks[y][place * p->across + x]))
+                                p->blocks[y][x / LANES].values[0][x % LANES]))
                     return false;
     d->left--;
     return unread_bits(d) >= 0;
@@ -100,8 +102,8 @@ static bool read_row_of_mcus(Decoder *d, int row) {
             for (int y = 0; y < p->down; y++) {
                 uint8_t *to =
                     row_of(d, p, (row * p->down + y) * p->side) + start * p->across * p->side;
-                int blocks = (count * p->across + 1) & ~1;
-                if (!transform_blocks(p->blocks[y], blocks, p->quantizer, p->side, to, d->stride))
+                int vectors = rounded_up(count * p->across, LANES);
+                if (!transform_blocks(p->blocks[y], vectors, &p->quantizer, p->side, to, d->stride))
                     return false;
             }
     }

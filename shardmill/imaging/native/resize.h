@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { STRIP = 8 }; /* the pixels in a vector */
+enum { STRIP = 4 * LANES }; /* the pixels in a vector */
 enum { LONGEST_SIDE = 1 << 20 };
 
 /* Output pixel `n` is made of `taps` inputs, from `first[n]` on. That number is even. */
@@ -52,41 +52,38 @@ static bool make_kernel(int length, double start, double span, int count, bool s
 /* Mixes the vectors at `from` plus each offset. */
 INLINE Vector mixture(const uint8_t *from, const size_t *offsets, const Kernel *k, int n) {
     const int16_t *weights = k->weights + (size_t)n * k->taps;
-    Vector sums[4], zero = _mm256_setzero_si256();
+    Vector sums[4], zero = {0};
     UNROLLED for (int part = 0; part < 4; part++) sums[part] =
-        _mm256_set1_epi32(1 << k->precision >> 1);
+        V(set1_epi32)(1 << k->precision >> 1);
     for (int tap = 0; tap < k->taps; tap += 2) {
-        Vector a = _mm256_loadu_si256((Vector *)(from + offsets[tap]));
-        Vector b = _mm256_loadu_si256((Vector *)(from + offsets[tap + 1]));
-        Vector both = _mm256_broadcastd_epi32(_mm_loadu_si32(weights + tap));
-        Vector pairs[2] = {_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)};
+        Vector a = load(from + offsets[tap]), b = load(from + offsets[tap + 1]);
+        Vector two = V(broadcastd_epi32)(_mm_loadu_si32(weights + tap));
         UNROLLED for (int part = 0; part < 4; part++) {
-            Vector own = pairs[part / 2];
-            own = part % 2 ? _mm256_unpackhi_epi8(own, zero) : _mm256_unpacklo_epi8(own, zero);
-            sums[part] = _mm256_add_epi32(sums[part], _mm256_madd_epi16(own, both));
+            Vector pairs = paired_bytes(paired_bytes(a, b, part / 2), zero, part % 2);
+            sums[part] = add_products(sums[part], pairs, two);
         }
     }
     UNROLLED for (int part = 0; part < 4; part++) sums[part] =
-        _mm256_srav_epi32(sums[part], _mm256_set1_epi32(k->precision));
-    return _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
-                               _mm256_packs_epi32(sums[2], sums[3]));
+        V(srav_epi32)(sums[part], V(set1_epi32)(k->precision));
+    return V(packus_epi16)(V(packs_epi32)(sums[0], sums[1]), V(packs_epi32)(sums[2], sums[3]));
 }
 
-/* Exchanges the rows and columns of 8x8 pixels. */
+/* Exchanges the rows and columns of a square of pixels: within each lane, and then the lanes. */
 INLINE void turn(Vector square[STRIP]) {
-    Vector twos[STRIP], fours[STRIP];
-    UNROLLED for (int n = 0; n < STRIP; n += 2) {
-        twos[n] = _mm256_unpacklo_epi32(square[n], square[n + 1]);
-        twos[n + 1] = _mm256_unpackhi_epi32(square[n], square[n + 1]);
+    Vector mixed[STRIP];
+    UNROLLED for (int round = 0; round < 2; round++) {
+        UNROLLED for (int n = 0; n < STRIP; n++) {
+            Vector a = square[n / 4 * 4 + n / 2 % 2], b = square[n / 4 * 4 + n / 2 % 2 + 2];
+            mixed[n] = n % 2 ? V(unpackhi_epi32)(a, b) : V(unpacklo_epi32)(a, b);
+        }
+        UNROLLED for (int n = 0; n < STRIP; n++) square[n] = mixed[n];
     }
-    UNROLLED for (int n = 0; n < STRIP; n += 2) {
-        int from = n / 4 * 4 + n / 2 % 2;
-        fours[n] = _mm256_unpacklo_epi64(twos[from], twos[from + 2]);
-        fours[n + 1] = _mm256_unpackhi_epi64(twos[from], twos[from + 2]);
-    }
-    UNROLLED for (int n = 0; n < 4; n++) {
-        square[n] = _mm256_permute2x128_si256(fours[n], fours[n + 4], 0x20);
-        square[n + 4] = _mm256_permute2x128_si256(fours[n], fours[n + 4], 0x31);
+    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+        UNROLLED for (int n = 0; n < STRIP; n++) {
+            int from = n / 8 * 4 + n % 4;
+            mixed[n] = lanes_in_turn(square[from], square[from + STRIP / 2], n / 4 % 2);
+        }
+        UNROLLED for (int n = 0; n < STRIP; n++) square[n] = mixed[n];
     }
 }
 
@@ -135,7 +132,7 @@ static bool resize(Canvas source, const double window[4], bool smooth, Canvas ta
             for (int n = 0; n < at_most(STRIP, target.height - top); n++) {
                 uint8_t *to = target.pixels + 4 * ((size_t)(top + n) * target.width + left);
                 if (target.width - left >= STRIP)
-                    _mm256_storeu_si256((Vector *)to, square[n]);
+                    store(to, square[n]);
                 else
                     memcpy(to, &square[n], 4 * (target.width - left));
             }

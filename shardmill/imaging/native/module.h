@@ -1,4 +1,4 @@
-/* The extension's functions, which need AVX2. Each has a slower way to the same result.
+/* The extension's functions. Each has a slower way to the same result.
  *
  * `decode_jpeg` gives libjpeg's pixels of a sound baseline JPEG. It never judges a file: whatever
  * it declines goes to libjpeg.
@@ -7,12 +7,19 @@
 #include <Python.h>
 #include <immintrin.h>
 
+#define AS_TEXT(...) #__VA_ARGS__
+#define TEXT(...) AS_TEXT(__VA_ARGS__)
+#define AS_ONE(first, second) first##second
+#define JOINED(first, second) AS_ONE(first, second)
+
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,bmi,bmi2"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target(FEATURES))), apply_to = function)
 #else
 #pragma GCC push_options
-#pragma GCC target("avx2,bmi,bmi2")
+_Pragma(TEXT(GCC target(FEATURES)))
 #endif
+
+#include "vectors.h"
 
 #include "jpeg.h"
 
@@ -149,13 +156,12 @@ static PyMethodDef functions[] = {
     {"pixel_sums", pixel_sums, METH_VARARGS, NULL},
     {0},
 };
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "compiled",
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = TEXT(NAME),
                                  .m_methods = functions};
 
-PyMODINIT_FUNC PyInit_compiled(void) {
-    if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-          __builtin_cpu_supports("bmi2")))
-        return PyErr_Format(PyExc_ImportError, "this processor has no AVX2");
+PyMODINIT_FUNC JOINED(PyInit_, NAME)(void) {
+    if (!HAS_FEATURES(__builtin_cpu_supports))
+        return PyErr_Format(PyExc_ImportError, "this processor lacks some of " FEATURES);
     make_constants();
     return PyModule_Create(&definition);
 }
