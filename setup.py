@@ -10,6 +10,7 @@ import sys
 from setuptools import Extension, find_packages, setup
 
 NATIVE = "shardmill/imaging/native"
+FLAGS = ["-O3", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-trapping-math"]
 # One source, for two kinds of processor. Where it cannot be compiled, the install goes on.
 BUILDS = [
     Extension(
@@ -17,7 +18,7 @@ BUILDS = [
         [f"{NATIVE}/{name}.c"],
         depends=sorted(glob.glob(f"{NATIVE}/*.h")),
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
-        extra_compile_args=["-O3", "-fno-strict-aliasing", "-ffp-contract=off"],
+        extra_compile_args=FLAGS,
         py_limited_api=True,
         optional=True,
     )

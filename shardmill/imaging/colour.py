@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import io
-from functools import lru_cache
-from itertools import product
-from typing import TYPE_CHECKING
-
 import numpy as np
 from PIL import Image
 
 from shardmill.imaging.levels import UNSTATED, Levels
-
-if TYPE_CHECKING:
-    from PIL.ImageCms import ImageCmsTransform
+from shardmill.imaging.picture import to_pixels
+from shardmill.imaging.profiles import srgb_conversion
 
 _GREY = frozenset(("1", "L", "LA", "La"))
 # Sensors of these depths all write 16-bit files, and seldom say which they are.
 _FULL_SCALES = (255, 1023, 4095, 65535)
-# Copies of the sRGB profile differ from each other by this many levels.
-_SAME_COLOUR = 2
 
 
 def flatten(image: Image.Image, background: bytes, stated: Levels = UNSTATED) -> Image.Image:
@@ -35,8 +27,8 @@ def flatten(image: Image.Image, background: bytes, stated: Levels = UNSTATED) ->
         alpha = image.getchannel("A")
     if image.mode not in ("L", "RGB", "CMYK"):
         image = image.convert("L" if image.mode in _GREY else "RGB")
-    if isinstance(profile, bytes) and (transform := srgb_transform(profile, image.mode)):
-        image = transform.apply(image)
+    if isinstance(profile, bytes) and (to_srgb := srgb_conversion(profile, image.mode)):
+        image = Image.fromarray(to_srgb(to_pixels(image)))
     elif image.mode == "CMYK":
         image = image.convert("RGB")
     if alpha is None or alpha.getextrema()[0] == 255:
@@ -66,26 +58,3 @@ def _eight_bits(image: Image.Image, stated: Levels) -> tuple[Image.Image, Image.
     levels -= low * gain - 0.5
     grey = levels.clip(0, 255, out=levels).astype(np.uint8)
     return Image.fromarray(255 - grey if stated.inverted else grey), alpha
-
-
-@lru_cache(maxsize=256)
-def srgb_transform(profile: bytes, mode: str) -> ImageCmsTransform | None:
-    """Returns the conversion of `mode` pixels to sRGB, or None where they are shown as they are.
-
-    That is so for sRGB under any name, and for a profile that is damaged or for other channels.
-    """
-    # Most datasets have no profile, and never pay for this import.
-    from PIL import ImageCms
-
-    try:
-        transform = ImageCms.buildTransform(
-            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"
-        )
-    except ImageCms.PyCMSError:
-        return None
-    if mode == "CMYK":
-        return transform
-    probe = Image.fromarray(np.array([[*product(range(0, 256, 51), repeat=3)]], np.uint8))
-    probe = probe.convert(mode)
-    moved = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
-    return transform if np.abs(moved).max() > _SAME_COLOUR else None

@@ -7,12 +7,13 @@ import math
 import numpy as np
 from PIL import Image
 
-from shardmill.imaging.colour import flatten, srgb_transform
+from shardmill.imaging.colour import flatten
 from shardmill.imaging.formats import open_image
 from shardmill.imaging.geometry import turned
 from shardmill.imaging.jpeg import JPEG_START, decode_jpeg
 from shardmill.imaging.picture import Picture, Pixels, to_pixels
 from shardmill.imaging.png import PNG_START, decode_plain
+from shardmill.imaging.profiles import srgb_conversion
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
 from shardmill.model.rejections import Reason, Rejected
@@ -54,7 +55,7 @@ def _from_file(data: bytes, options: ImageOptions) -> Picture:
     image, to_srgb = opened.image, None
     if image.mode == "RGB" and not image.has_transparency_data:
         profile = image.info.get("icc_profile")
-        to_srgb = srgb_transform(profile, "RGB") if isinstance(profile, bytes) else None
+        to_srgb = srgb_conversion(profile, "RGB") if isinstance(profile, bytes) else None
     else:
         image = flatten(image, options.alpha_colour, opened.levels)
     geometry = check_size(turned(image.size, opened.turn), options)

@@ -11,9 +11,9 @@ import numpy as np
 import simplejpeg
 
 from shardmill.imaging import native
-from shardmill.imaging.colour import srgb_transform
 from shardmill.imaging.geometry import Size, turned
 from shardmill.imaging.picture import RESIZES_FOUR_CHANNELS, Picture, Pixels
+from shardmill.imaging.profiles import srgb_conversion
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
 from shardmill.model.rejections import Reason, Rejected
@@ -67,7 +67,7 @@ def decode_jpeg(data: bytes, options: ImageOptions) -> Picture | None:
     transform = None
     if header.profile:
         profile = b"".join(part[2:] for part in sorted(header.profile))
-        transform = srgb_transform(profile, "L" if grey else "RGB")
+        transform = srgb_conversion(profile, "L" if grey else "RGB")
     storable = (
         geometry.unchanged
         and options.encoding == "jpeg"

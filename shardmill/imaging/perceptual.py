@@ -59,7 +59,7 @@ def small_picture(picture: Picture) -> Pixels:
     if picture.reduction > 1 or len(pixels) > _SMALL or pixels.shape[1] > _SMALL:
         side = _SMALL if picture.to_srgb else SIDE  # colours are converted before most are mixed
         pixels = picture.resized((0, 0, *picture.geometry.source), (side, side), smooth=True)
-    pixels = picture.in_srgb(pixels) if picture.to_srgb else pixels
+    pixels = picture.in_srgb(pixels)
     return pixels[:, :, :3] if pixels.shape[2:] == (4,) else pixels
 
 

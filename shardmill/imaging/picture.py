@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,6 @@ from PIL import Image
 
 from shardmill.imaging import native
 from shardmill.imaging.geometry import Geometry, Rectangle, Size, clip, from_upright
-
-if TYPE_CHECKING:
-    from PIL.ImageCms import ImageCmsTransform
 
 try:
     import cykooz_resizer as simd
@@ -62,15 +59,12 @@ class Picture:
     turn: int = 1
     reduction: int = 1
     storable: bool = False
-    to_srgb: ImageCmsTransform | None = None
+    to_srgb: Callable[[Pixels], Pixels] | None = None
     _source: Any = None  # `pixels` in the resizer's own form, made once for all resizes
 
     def in_srgb(self, pixels: Pixels) -> Pixels:
         """Returns pixels that were made from this picture's, in sRGB."""
-        if self.to_srgb is None:
-            return pixels
-        image = Image.fromarray(pixels)
-        return to_pixels(self.to_srgb.apply(image.convert("RGB") if pixels.ndim == 3 else image))
+        return self.to_srgb(pixels) if self.to_srgb else pixels
 
     def resized(self, window: Rectangle, size: Size, *, smooth: bool = False) -> Pixels:
         """Returns a window of the upright source at `size`, turned and coloured as `pixels` are.

@@ -21,5 +21,5 @@ def resample(picture: Picture) -> Pixels:
     pixels, geometry, turn = picture.pixels, picture.geometry, picture.turn
     if not geometry.unchanged:
         pixels = picture.resized(geometry.window, turned(geometry.content, turn))
-    pixels = picture.in_srgb(pixels) if picture.to_srgb else pixels
+    pixels = picture.in_srgb(pixels)
     return pixels if turn == 1 else to_pixels(upright(Image.fromarray(pixels), turn))

@@ -7,7 +7,7 @@ from PIL import Image
 from benchmarks.measure import CommandFailed, measure
 from benchmarks.results import Run, read_runs, table, write_runs
 from benchmarks.workloads import make_workload
-from shardmill.imaging.colour import srgb_transform
+from shardmill.imaging.profiles import srgb_conversion
 
 HOLDS_MEMORY = "import time; held = b'x' * 60_000_000; time.sleep(1.5)"
 
@@ -50,7 +50,7 @@ def test_web_photos_have_the_profiles_and_sizes_of_imagenet(tmp_path):
         with Image.open(file) as photo:
             profile = photo.info.get("icc_profile")
             kinds["profile"] += bool(profile)
-            kinds["converted"] += bool(profile and srgb_transform(profile, "RGB"))
+            kinds["converted"] += bool(profile and srgb_conversion(profile, "RGB"))
             kinds["large"] += photo.width * photo.height > 1_000_000
     assert kinds["profile"] == pytest.approx(290, abs=30)
     assert kinds["converted"] == pytest.approx(90, abs=20)

@@ -16,6 +16,14 @@ def resize_window(
     target_shape: tuple[int, int],
     /,
 ) -> bool: ...
+def to_srgb(
+    pixels: NDArray[np.uint8],
+    channels: int,
+    shares: NDArray[np.int32],
+    levels: NDArray[np.uint8],
+    converted: NDArray[np.uint8],
+    /,
+) -> None: ...
 def hash_cells(
     stack: NDArray[np.uint8],
     shape: tuple[int, ...],

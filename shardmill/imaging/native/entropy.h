@@ -8,8 +8,8 @@
 #include <string.h>
 
 enum { LOOK = 10, LARGEST_DC_SIZE = 11, LARGEST_AC_SIZE = 10, LAST = 63, END_OF_BLOCK = 128 };
-/* An MCU has up to 6 blocks of 64 symbols of 27 bits, so it reads less than this past the end. */
-enum { SLACK = 2048 };
+/* So many blocks are read at once. With 64 symbols of 27 bits, they go no further past the end. */
+enum { MOST_BLOCKS = 48, SLACK = MOST_BLOCKS * 256 };
 
 /* `LANES` blocks side by side. A symbol that has no place writes its value to the last row. */
 typedef union {
@@ -28,11 +28,19 @@ typedef struct {
 } Step;
 
 typedef struct {
+    uint8_t bits[1 << LOOK]; /* of each step; bytes alone are found a cycle sooner */
     Step steps[1 << LOOK];
     Symbol symbols[1 << LOOK];
     const uint8_t *table;
     int ends[LONGEST_CODE + 1], offsets[LONGEST_CODE + 1]; /* by the length of a code */
 } Codes;
+
+/* Where a block goes. `level` is the DC value of its component's last one. */
+typedef struct {
+    const Codes *codes; /* those for DC, and then those for AC */
+    int *level;
+    int16_t *values;
+} Slot;
 
 /* The next `count` bits are the highest of `bits`. */
 typedef struct {
@@ -89,7 +97,7 @@ static bool make_codes(const uint8_t *table, bool is_dc, Codes *codes) {
             step.bits += second.bits, step.advance += second.advance;
             step.second_mask = second.first_mask;
         }
-        codes->steps[look] = step;
+        codes->steps[look] = step, codes->bits[look] = step.bits;
     }
     return true;
 }
@@ -122,40 +130,52 @@ static inline void consume(Reader *reader, size_t bits) {
     reader->count -= bits;
 }
 
-/* Fills in a zeroed block. `level` is the DC value of its component's last one. It is not inlined,
- * since its loop needs every register. */
-static __attribute__((noinline)) bool read_block(Reader *shared, const Codes *dc, const Codes *ac,
-                                                 int *level, int16_t *values) {
-    Reader reader = *shared;
-    Symbol size = dc->symbols[reader.bits >> (64 - LOOK)];
-    refill(&reader);
-    if (!size.length && !(size = long_symbol(dc, reader.bits)).length) return false;
-    *level += value_before(&reader, size.length + size.value, (1 << size.value) - 1);
-    if (*level < INT16_MIN || *level > INT16_MAX) return false;
-    values[0] = *level;
-    consume(&reader, size.length + size.value);
+INLINE bool read_level(Reader *reader, const Slot *slot) {
+    Symbol size = slot->codes->symbols[reader->bits >> (64 - LOOK)];
+    refill(reader);
+    if (!size.length && !(size = long_symbol(slot->codes, reader->bits)).length) return false;
+    int level = *slot->level + value_before(reader, size.length + size.value, (1 << size.value) - 1);
+    slot->values[0] = *slot->level = level;
+    consume(reader, size.length + size.value);
+    return level == (int16_t)level;
+}
+
+INLINE bool read_waves(Reader *reader, const Codes *ac, int16_t *values) {
     for (size_t place = 0;;) {
-        const Step *step = &ac->steps[reader.bits >> (64 - LOOK)];
+        size_t look = reader->bits >> (64 - LOOK), bits = ac->bits[look];
+        const Step *step = &ac->steps[look];
         Step rare;
-        refill(&reader);
-        if (__builtin_expect(!step->bits, 0)) {
-            rare = step_of(long_symbol(ac, reader.bits)), step = &rare;
-            if (!rare.bits) return false;
+        refill(reader);
+        if (__builtin_expect(!bits, 0)) {
+            rare = step_of(long_symbol(ac, reader->bits)), step = &rare;
+            if (!(bits = rare.bits)) return false;
         }
-        size_t bits = step->bits, first = place + step->first_advance;
+        size_t first = place + step->first_advance;
         place += step->advance;
         /* With one symbol, both write to one place, and the second write holds. */
-        values[constants.places[place]] = value_before(&reader, bits, step->second_mask);
-        values[constants.places[first]] = value_before(&reader, step->first_bits, step->first_mask);
+        values[constants.places[place]] = value_before(reader, bits, step->second_mask);
+        values[constants.places[first]] = value_before(reader, step->first_bits, step->first_mask);
         if (place >= LAST) {
             /* What follows a block's last coefficient was no AC symbol. */
-            consume(&reader, first == LAST ? step->first_bits : bits);
-            *shared = reader;
+            consume(reader, first == LAST ? step->first_bits : bits);
             return (first == LAST) | (place == LAST) |
                    ((place >= END_OF_BLOCK) & ((first < LAST) | (first == place)));
         }
-        consume(&reader, bits);
+        consume(reader, bits);
     }
+}
+
+/* Fills in zeroed blocks. It is not inlined, since its loop needs every register. */
+static __attribute__((noinline)) bool read_blocks(Reader *shared, const Slot *slot,
+                                                  const Slot *end) {
+    Reader reader = *shared;
+    bool is_sound = true;
+    for (; slot < end; slot++) {
+        if (!read_level(&reader, slot)) return false;
+        is_sound &= read_waves(&reader, slot->codes + 1, slot->values);
+    }
+    *shared = reader;
+    return is_sound;
 }
 
 /* Copies a scan up to its next marker, without the zero after each 0xFF, and returns the copy's

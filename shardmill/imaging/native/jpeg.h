@@ -11,10 +11,10 @@
 #include "rows.h"
 
 /* MCUs that are read before they are transformed: few enough to stay in the processor's cache. */
-enum { GROUP = 8 };
+enum { GROUP = MOST_BLOCKS / 6 };
 
 typedef struct {
-    const Codes *dc, *ac;
+    const Codes *codes;
     int across, down; /* blocks in an MCU */
     int side;         /* samples along a block */
     int level;
@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
     Frame frame;
     Plane planes[3];
+    Slot slots[MOST_BLOCKS]; /* of a group, in the scan's order */
+    int blocks_in_mcu;
     int width, height, channels; /* of the `pixels` */
     uint8_t *pixels;
     size_t stride;
@@ -49,12 +51,22 @@ static bool make_planes(Decoder *d, int reduction, Codes codes[6]) {
             for (int lane = 0; lane < LANES; lane++)
                 ((int16_t *)&plane->quantizer)[constants.places[k] + 8 * lane] = own->quantizer[k];
         int same = n && own->dc == own[-1].dc && own->ac == own[-1].ac;
-        plane->dc = same ? plane[-1].dc : &codes[2 * n], plane->ac = plane->dc + 1;
+        plane->codes = same ? plane[-1].codes : &codes[2 * n];
         if (!same && !(make_codes(own->dc, true, &codes[2 * n]) &&
                        make_codes(own->ac, false, &codes[2 * n + 1])))
             return false;
     }
     return true;
+}
+
+static void make_slots(Decoder *d) {
+    Slot *slot = d->slots;
+    for (int mcu = 0; mcu < GROUP; mcu++)
+        for (Plane *p = d->planes; p < d->planes + d->frame.count; p++)
+            for (int y = 0; y < p->down; y++)
+                for (int x = mcu * p->across; x < (mcu + 1) * p->across; x++)
+                    *slot++ = (Slot){p->codes, &p->level, p->blocks[y][x / LANES].values[0][x % LANES]};
+    d->blocks_in_mcu = (slot - d->slots) / GROUP;
 }
 
 static void start_stretch(Decoder *d) {
@@ -73,19 +85,18 @@ static bool ends_with(const Decoder *d, int marker) {
     return d->marker == marker && unread_bits(d) < 8;
 }
 
-static bool read_mcu(Decoder *d, int place) {
-    if (!d->left) {
-        if (!ends_with(d, RST0 + d->restarts++ % 8)) return false;
-        start_stretch(d);
+static bool read_mcus(Decoder *d, int count) {
+    for (const Slot *slot = d->slots; count;) {
+        if (!d->left) {
+            if (!ends_with(d, RST0 + d->restarts++ % 8)) return false;
+            start_stretch(d);
+        }
+        int mcus = count < d->left ? count : d->left;
+        const Slot *end = slot + mcus * d->blocks_in_mcu;
+        if (!read_blocks(&d->reader, slot, end) || unread_bits(d) < 0) return false;
+        slot = end, d->left -= mcus, count -= mcus;
     }
-    for (Plane *p = d->planes; p < d->planes + d->frame.count; p++)
-        for (int y = 0; y < p->down; y++)
-            for (unsigned x = place * p->across; x < (place + 1u) * p->across; x++)
-                if (!read_block(&d->reader, p->dc, p->ac, &p->level,
-                                p->blocks[y][x / LANES].values[0][x % LANES]))
-                    return false;
-    d->left--;
-    return unread_bits(d) >= 0;
+    return true;
 }
 
 static uint8_t *row_of(const Decoder *d, const Plane *plane, int row) {
@@ -96,8 +107,7 @@ static bool read_row_of_mcus(Decoder *d, int row) {
     int mcus = rounded_up(d->frame.width, 8 * d->planes[0].across);
     for (int start = 0; start < mcus; start += GROUP) {
         int count = mcus - start < GROUP ? mcus - start : GROUP;
-        for (int n = 0; n < count; n++)
-            if (!read_mcu(d, n)) return false;
+        if (!read_mcus(d, count)) return false;
         for (Plane *p = d->planes; p < d->planes + (d->channels == 1 ? 1 : 3); p++)
             for (int y = 0; y < p->down; y++) {
                 uint8_t *to =
@@ -138,6 +148,7 @@ static void write_row(Decoder *d, int y) {
 
 static bool read_scan(Decoder *d) {
     int each = d->planes[0].down * d->planes[0].side, rows = rounded_up(d->height, each);
+    make_slots(d);
     start_stretch(d);
     for (int row = 0, y = 0; row < rows; row++) {
         if (!read_row_of_mcus(d, row)) return false;

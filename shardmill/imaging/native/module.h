@@ -24,6 +24,7 @@ _Pragma(TEXT(GCC target(FEATURES)))
 #include "jpeg.h"
 
 #include "cells.h"
+#include "colours.h"
 #include "measures.h"
 #include "png.h"
 #include "resize.h"
@@ -100,6 +101,19 @@ static PyObject *resize_window(PyObject *module, PyObject *arguments) {
     return PyBool_FromLong(done);
 }
 
+static PyObject *to_srgb(PyObject *module, PyObject *arguments) {
+    Py_buffer from, shares, levels, to;
+    int channels;
+    if (!PyArg_ParseTuple(arguments, "y*iy*y*w*", &from, &channels, &shares, &levels, &to))
+        return NULL;
+    bool fits = (channels == 3 || channels == 4) && from.len / channels * 3 == to.len &&
+                shares.len == 3 * 256 * sizeof(__m128i) && levels.len == FULL_LIGHT + 1;
+    if (fits) convert_colours(from.buf, to.len / 3, channels, shares.buf, levels.buf, to.buf);
+    PyBuffer_Release(&from), PyBuffer_Release(&shares);
+    PyBuffer_Release(&levels), PyBuffer_Release(&to);
+    return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "no such shape");
+}
+
 static PyObject *hash_cells(PyObject *module, PyObject *arguments) {
     Py_buffer stack, down, across, hashes;
     Py_ssize_t count;
@@ -151,6 +165,7 @@ static PyMethodDef functions[] = {
     {"decode_jpeg", decode_jpeg, METH_VARARGS, NULL},
     {"unfilter_png", unfilter_png, METH_VARARGS, NULL},
     {"resize_window", resize_window, METH_VARARGS, NULL},
+    {"to_srgb", to_srgb, METH_VARARGS, NULL},
     {"hash_cells", hash_cells, METH_VARARGS, NULL},
     {"line_sums", line_sums, METH_VARARGS, NULL},
     {"pixel_sums", pixel_sums, METH_VARARGS, NULL},

@@ -14,11 +14,13 @@ typedef struct {
     int16_t *weights;
 } Kernel;
 
-static double filtered(double x, bool smooth) {
+static int at_most(int number, int most) { return number < most ? number : most; }
+
+INLINE double filtered(double x, bool smooth) {
     x = fabs(x);
-    if (smooth) return x < 1 ? 1 - x : 0;
-    if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-    return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+    double near = smooth ? 1 - x : (1.5 * x - 2.5) * x * x + 1;
+    double far = smooth ? 0 : (((x - 5) * x + 8) * x - 4) * -0.5;
+    return x < 1 ? near : x < 2 ? far : 0;
 }
 
 /* The window lies within `length` input pixels. The caller frees the kernel's two arrays. */
@@ -34,10 +36,13 @@ static bool make_kernel(int length, double start, double span, int count, bool s
         double centre = start + (n + 0.5) * scale, total = 0, *own = exact + (size_t)n * k->taps;
         int first = floor(centre - 0.5 - radius) + 1; /* those before it weigh nothing */
         k->first[n] = first = first < 0 ? 0 : first < length ? first : length - 1;
-        for (int tap = 0; tap < k->taps && first + tap < length; tap++)
-            total += own[tap] = filtered((first + tap - (centre - 0.5)) * narrowing, smooth);
-        for (int tap = 0; total && tap < k->taps; tap++)
-            if ((own[tap] /= total) > largest) largest = own[tap];
+        int taps = at_most(k->taps, length - first);
+        double most = 0;
+        for (int tap = 0; tap < taps; tap++)
+            own[tap] = filtered((first + tap - (centre - 0.5)) * narrowing, smooth);
+        for (int tap = 0; tap < taps; tap++) total += own[tap], most = own[tap] > most ? own[tap] : most;
+        for (int tap = 0; total && tap < taps; tap++) own[tap] /= total;
+        if (total && most / total > largest) largest = most / total;
     }
     for (k->precision = 0; k->precision < 21; k->precision++)
         if (round(largest * (2 << k->precision)) >= 1 << 15) break;
@@ -91,8 +96,6 @@ typedef struct {
     uint8_t *pixels;
     int height, width;
 } Canvas;
-
-static int at_most(int number, int most) { return number < most ? number : most; }
 
 /* Where each input lies that `k` mixes for a side of `length`. Those past its end weigh nothing. */
 static size_t *make_offsets(const Kernel *k, int length, size_t step) {
