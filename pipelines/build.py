@@ -87,7 +87,7 @@ def run_build(
         described = describe(source, opened)
         if options.step.step:
             stepped = StepStages(options, past, excluded, purged, workers).apply(
-                step, opened, survey
+                step, opened, survey, stack
             )
             opened, survey, decided = stepped.source, stepped.survey, stepped.decided
         else:

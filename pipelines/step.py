@@ -7,6 +7,7 @@ and its examples are then a source of their own, whose images are all in earlier
 from __future__ import annotations
 
 import math
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -30,12 +31,13 @@ from shardmill.sources import OpenedSource
 from shardmill.sources.several import SeveralSources
 from shardmill.stepping import collect
 from shardmill.stepping.collect import Collected, CollectJob, collect_examples
-from shardmill.stepping.job import SavedJob, StepJob
+from shardmill.stepping.job import SentJob, StepJob
 from shardmill.stepping.match import Matched, MatchJob, match_rows
 from shardmill.stepping.outcomes import COLUMNS, keep_outcomes, outcome_files
 from shardmill.stepping.process import remake
 from shardmill.stepping.run import CallJob, Calls, run_step, shard_format
 from shardmill.storage import Location
+from shardmill.storage.scratch import scratch_folder
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run
 from shardmill.user_code.base import UserCode
 from shardmill.user_code.file import UserFunction
@@ -66,7 +68,7 @@ class Stepped:
     source: OpenedSource
     survey: Survey
     decided: Decisions
-    saved: SavedJob
+    sent: SentJob
     outcomes: list[SortedRun]
     size: int
     calls: Calls
@@ -77,11 +79,11 @@ class Stepped:
 
     @property
     def remake(self) -> partial[list[Any]]:
-        return partial(remake, self.saved)
+        return partial(remake, self.sent)
 
     def keep_in(self, folder: Location, workers: BeamWorkers) -> None:
         """Writes every row's outcome into a version's folder."""
-        keep_outcomes(self.outcomes, self.size, self.saved.load().recipe, folder, workers)
+        keep_outcomes(self.outcomes, self.size, self.sent.load().recipe, folder, workers)
 
 
 def find_step(options: BuildOptions) -> UserCode:
@@ -109,7 +111,10 @@ class StepStages:
     def folder(self) -> Location:
         return self.workers.scratch / "step"
 
-    def apply(self, code: UserCode, source: OpenedSource, survey: Survey) -> Stepped:
+    def apply(
+        self, code: UserCode, source: OpenedSource, survey: Survey, stack: ExitStack
+    ) -> Stepped:
+        """Its examples can be made again until `stack` closes."""
         options, workers = self.options, self.workers
         if source.has_instances or source.keypoints:
             raise UsageError(
@@ -119,12 +124,15 @@ class StepStages:
         before, plan = self._plan(source, survey)
         spec, seed = before.spec(plan.varying_columns), options.splits.seed
         job = StepJob(code, spec, pixel_recipe(spec.image), plan.all_runs, seed)
-        saved, matched = job.save(self.folder / "job"), self._match(job)
+        sent: SentJob = job
+        if workers.are_on_this_machine:
+            sent = job.save(stack.enter_context(scratch_folder()))
+        matched = self._match(job)
         waiting, calls, unlisted = rows_in(matched.waiting), Calls(), []
         if waiting:
             place = self.folder if options.run.dry_run else self.past.output.private
             work = WorkFolder.start(place, shard_format(job.pixel_recipe, full=options.run.full))
-            calls, unlisted = self._call(saved, matched, work), [work] * options.run.dry_run
+            calls, unlisted = self._call(sent, matched, work), [work] * options.run.dry_run
         outcomes = narrowed(matched.outcomes + calls.outcomes, workers, self.folder / "merged")
         collected = self._collect(job, outcomes)
         plan.choices.rows["step"] = collected.left_out
@@ -136,7 +144,7 @@ class StepStages:
             source=after,
             survey=examples,
             decided=self._decide(after, collected, before),
-            saved=saved,
+            sent=sent,
             outcomes=outcomes,
             size=matched.size + calls.size,
             calls=calls,
@@ -194,7 +202,7 @@ class StepStages:
         ranges = ranges_of(job.rows + index.runs, workers)
         return workers.map("Finding the step's rows", partial(match_rows, match), ranges, rows)
 
-    def _call(self, saved: SavedJob, matched: Matched, work: WorkFolder) -> Calls:
+    def _call(self, sent: SentJob, matched: Matched, work: WorkFolder) -> Calls:
         """Tries the first rows on this machine, and then gives the others to the workers."""
         workers, waiting, dry_run = self.workers, matched.waiting, self.options.run.dry_run
         first = _first_keys(waiting, _DRY_RUN_ROWS if dry_run else _TRIAL_ROWS)
@@ -206,7 +214,7 @@ class StepStages:
             len(ranges_of(waiting, workers)),
         )
         trial, *parts = enumerate([first, *KeyRange(first.stop).cut(others)])
-        call = partial(run_step, CallJob(saved, waiting, others + 1, work, self.folder / "calls"))
+        call = partial(run_step, CallJob(sent, waiting, others + 1, work, self.folder / "calls"))
         calls = workers.here("Trying the step", call, [trial], None)
         if calls.rows < rows and not dry_run:
             calls.merge(workers.map("Running the step", call, parts, rows - calls.rows))

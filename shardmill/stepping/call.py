@@ -15,7 +15,7 @@ from shardmill.model.hashes import numeric_id
 from shardmill.model.rejections import Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.stepping.given import StepInput, given_of
-from shardmill.stepping.job import SavedJob, StepJob
+from shardmill.stepping.job import SentJob, StepJob
 from shardmill.stepping.outcomes import StepOutcome
 from shardmill.stepping.returned import Returned, Unfit, checked
 from shardmill.writing.decode import Alarm, Decoded, decode_images
@@ -34,19 +34,19 @@ class Called:
     images: dict[str, Decoded] = field(default_factory=dict)
 
 
-def load_step(saved: SavedJob) -> None:
-    saved.load().code.load()
+def load_step(sent: SentJob) -> None:
+    sent.load().code.load()
 
 
 def call_step(
-    saved: SavedJob, row: Row, contents: Contents, only: Collection[str] | None
+    sent: SentJob, row: Row, contents: Contents, only: Collection[str] | None
 ) -> Called | Rejection:
     """Prepares all examples, or `only` some. A call that takes too long ends the process.
 
     Raises:
         UsageError: The step raised, or returned something that is no example.
     """
-    job = saved.load()
+    job = sent.load()
     function = job.code.load()
     try:
         with Alarm(job.spec.image.decode_timeout):

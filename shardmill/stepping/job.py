@@ -1,4 +1,4 @@
-"""What every call of a step shares, and the file from which each process takes it."""
+"""What every call of a step shares, and how it reaches other processes."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ import hashlib
 import pickle
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 
-from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.rows import Row
 from shardmill.records.planned import RecordSpec
-from shardmill.storage import Location
 from shardmill.storage.sorted_runs import SortedRun
 from shardmill.user_code.base import UserCode
 
@@ -36,28 +35,31 @@ class StepJob:
         settings = (_REVISION, self.code.digest().hex(), self.pixel_recipe, limits)
         return hashlib.sha256(ascii(settings).encode()).hexdigest()[:24]
 
-    def save(self, file: Location) -> SavedJob:
-        file.write_bytes(data := pickle.dumps(self))
-        return SavedJob(file, hashlib.sha256(data).digest())
+    def load(self) -> StepJob:
+        return self
+
+    def save(self, folder: str) -> SavedJob:
+        """No other user may be able to write to the folder, since loading a pickle runs code."""
+        (file := Path(folder, "job")).write_bytes(pickle.dumps(self))
+        return SavedJob(file)
 
 
 @dataclass(frozen=True)
 class SavedJob:
-    """Stands for a job, which may hold a model, in each part and call."""
+    """Stands for a job, which may hold a model, in each part and call on one machine."""
 
-    file: Location
-    sha256: bytes
+    file: Path
 
     def load(self) -> StepJob:
-        return _loaded(self.file, self.sha256)
+        return _loaded(self.file)
+
+
+SentJob = StepJob | SavedJob
 
 
 @lru_cache(maxsize=1)
-def _loaded(file: Location, sha256: bytes) -> StepJob:
-    data = file.read_bytes()
-    if hashlib.sha256(data).digest() != sha256:  # so that only the driver's own code is run
-        raise EnvironmentFailure(f"{file} changed during the build. Run the same command again.")
-    job: StepJob = pickle.loads(data)
+def _loaded(file: Path) -> StepJob:
+    job: StepJob = pickle.loads(file.read_bytes())
     return job
 
 

@@ -22,7 +22,7 @@ from shardmill.processes.pool import Pool, ProcessDied
 from shardmill.records.columns import to_rows
 from shardmill.stepping.call import Called, call_step, load_step
 from shardmill.stepping.collect import row_of
-from shardmill.stepping.job import SavedJob
+from shardmill.stepping.job import SavedJob, SentJob
 from shardmill.storage.scratch import scratch_folder
 from shardmill.storage.sorted_runs import KeyRange, read_range
 from shardmill.writing.batches import Outcome, batches_of
@@ -88,12 +88,13 @@ class StepProcess:
 
 
 @contextmanager
-def step_process(saved: SavedJob) -> Iterator[StepProcess]:
+def step_process(sent: SentJob) -> Iterator[StepProcess]:
     """Starts the process, and loads the user's code there. Raises `UsageError` if that fails."""
     with (
         scratch_folder() as folder,
         closing(Pool(1, "shardmill.stepping.call", {**_ENVIRONMENT, "TMPDIR": folder})) as pool,
     ):
+        saved = sent if isinstance(sent, SavedJob) else sent.save(folder)
         try:
             pool.submit(load_step, saved, patience=_SPARE_SECONDS).result()
         except ProcessDied as died:
@@ -101,24 +102,24 @@ def step_process(saved: SavedJob) -> Iterator[StepProcess]:
         yield StepProcess(saved, pool)
 
 
-def remake(saved: SavedJob, examples: list[Row]) -> list[Outcome]:
+def remake(sent: SentJob, examples: list[Row]) -> list[Outcome]:
     """Returns the images of examples that have no record, as it is damaged or was left out."""
-    job, sources = saved.load(), {row_of(example) for example in examples}
+    job, sources = sent.load(), {row_of(example) for example in examples}
     keys = sorted({order_hash(source, job.seed) for source in sources})
     tables = map(partial(read_range, job.rows), (KeyRange(key, key + 1) for key in keys))
-    with step_process(saved) as process:
+    with step_process(sent) as process:
         results = process.results(tables, {example.id for example in examples})
         by_source = {row.id: result for row, result in results}
-    return [_image_of(example, by_source[row_of(example)], saved) for example in examples]
+    return [_image_of(example, by_source[row_of(example)], job.code.name) for example in examples]
 
 
-def _image_of(example: Row, result: Called | Rejection, saved: SavedJob) -> Outcome:
+def _image_of(example: Row, result: Called | Rejection, step: str) -> Outcome:
     if isinstance(result, Rejection):
         return replace(result, id=example.id)
     made = {made.id: made.fingerprint for made in result.outcome.examples}
     if made.get(example.id) != example.fingerprint:
         raise DataError(
-            f"--step: the record of {example.id!r} is not at hand, and {saved.load().code.name} "
-            "now makes another image than it did. Build again with --full."
+            f"--step: the record of {example.id!r} is not at hand, and {step} now makes another "
+            "image than it did. Build again with --full."
         )
     return result.images[example.id]

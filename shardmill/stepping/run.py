@@ -22,7 +22,7 @@ from shardmill.records.example import serialize_examples
 from shardmill.records.features import ENCODED, MASK
 from shardmill.records.framing import frame
 from shardmill.stepping.call import Called
-from shardmill.stepping.job import SavedJob, given_hash
+from shardmill.stepping.job import SentJob, given_hash
 from shardmill.stepping.outcomes import OutcomeLine, table_of, write_outcomes
 from shardmill.stepping.process import step_process
 from shardmill.storage import Location
@@ -64,7 +64,7 @@ class Calls(Summary):
 
 
 class CallJob(NamedTuple):
-    saved: SavedJob
+    sent: SentJob
     waiting: list[SortedRun]
     parts: int
     work: WorkFolder
@@ -76,14 +76,14 @@ def shard_format(pixel_recipe: str, *, full: bool) -> ShardFormat:
 
 
 def run_step(job: CallJob, part: tuple[int, KeyRange]) -> Calls:
-    (number, keys), step, calls = part, job.saved.load(), Calls()
+    (number, keys), step, calls = part, job.sent.load(), Calls()
     if (table := read_range(job.waiting, keys)) is None:
         return calls
     name, folder = layout.shard_name("step", number, job.parts, "none"), job.folder / str(number)
     check_worker(ShardPlan(name, "", job.waiting, keys, 0), step.spec.image, step.pixel_recipe)
     ledger, lines, entries = LedgerWriter(folder), list[OutcomeLine](), list[Entry]()
     with (
-        step_process(job.saved) as process,
+        step_process(job.sent) as process,
         job.work.shard_file(name).writing() as path,
         open(path, "wb") as shard,
     ):

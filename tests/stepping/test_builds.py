@@ -3,6 +3,7 @@
 import csv
 import os
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from PIL import Image
 
 import shardmill
 from shardmill import Box, DataError, UsageError
+from shardmill.pipelines.workers import BeamWorkers
 from tests.jupyter import kernel
 from tests.support import (
     build,
@@ -151,6 +153,24 @@ def test_examples_whose_records_are_lost_are_made_again(project):
     outcomes.write_bytes(b"junk")
     fourth, called = project.build()
     assert (called, shard_bytes(fourth.path)) == (sorted(project.rows), shard_bytes(third.path))
+
+
+@pytest.mark.parametrize("is_here", [True, False])
+def test_the_step_reaches_its_processes_by_no_file_in_the_output(tmp_path, monkeypatch, is_here):
+    monkeypatch.setattr(BeamWorkers, "are_on_this_machine", is_here)
+    source, output, model = class_folders(tmp_path / "in"), tmp_path / "out", os.urandom(32)
+
+    def step(example):
+        for file in output.rglob("*"):
+            with suppress(OSError):
+                assert model not in file.read_bytes(), file
+        return example
+
+    first = build(source, output, step=step)
+    written = shard_bytes(first.path)
+    for shard in Path(first.path).glob("*.tfrecord"):
+        shard.write_bytes(bytes(shard.stat().st_size))
+    assert shard_bytes(build(source, output, step=step).path) == written
 
 
 def test_a_step_that_changes_nothing_stores_the_same_bytes(tmp_path):

@@ -17,19 +17,18 @@ from shardmill.records.planned import RecordSpec
 from shardmill.stepping.call import call_step
 from shardmill.stepping.job import StepJob
 from shardmill.stepping.outcomes import StepOutcome
-from shardmill.storage import locate
 from shardmill.user_code.packed import PackedFunction
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 
 
 @pytest.fixture
-def call(tmp_path):
+def call():
     def call(function, image=PIXELS, mask=None, schema=None, id="a.jpg", **fields):
         spec = RecordSpec(schema or make_schema(), ImageOptions(encoding="png").resolved(), 0)
         job = StepJob(PackedFunction.of("--step", "step", function), spec, "", [], 0)
         row = Row(id, 7, split="train", **fields)
-        return call_step(job.save(locate(tmp_path / "job")), row, (image, mask), None)
+        return call_step(job, row, (image, mask), None)
 
     return call
 
