@@ -19,7 +19,7 @@ from shardmill.validation.expectations import Expectations
 from shardmill.validation.process import VALIDATING, await_validation, start_validation
 from shardmill.versions import layout
 from shardmill.versions.dali import write_offsets
-from shardmill.versions.index import read_table
+from shardmill.versions.index import read_table, write_parquet
 from shardmill.versions.ledger import most_common
 from shardmill.versions.metadata import Metadata, ShardInfo
 from shardmill.versions.output import Output, now
@@ -31,7 +31,6 @@ from shardmill.versions.purging.shards import (
     ShardJob,
     purge_shards,
     without,
-    write_table,
 )
 from shardmill.versions.purging.texts import Lists, Recount, hidden_in_metadata, purge_lists
 from shardmill.versions.tfds import write_tfds_files
@@ -139,6 +138,6 @@ def _purge_tables(amended: Amended, purged: PurgedIds, workers: BeamWorkers) -> 
 def purge_table(folder: Location, target: Location, purged: PurgedIds, name: str) -> dict[str, int]:
     """Returns how many lines the file has left, unless it is damaged."""
     with suppress(DataError):
-        write_table(target / name, left := without(read_table(folder / name), purged))
+        write_parquet(target / name, left := without(read_table(folder / name), purged))
         return {name: len(left)}
     return {}

@@ -20,12 +20,13 @@ from shardmill.report import write_report
 from shardmill.storage import Location
 from shardmill.versions import layout
 from shardmill.versions.diff import as_stored, find_changes
+from shardmill.versions.index import write_parquet
 from shardmill.versions.metadata import Metadata, ShardFormat, ShardInfo
 from shardmill.versions.output import Output, now
 from shardmill.versions.past import purged_ids, recall
 from shardmill.versions.publish import copy_files, next_version_name, publish
 from shardmill.versions.purging.finding import over_shards
-from shardmill.versions.purging.shards import Rewritten, index_of, write_table
+from shardmill.versions.purging.shards import Rewritten, index_of
 from shardmill.versions.tfds import write_tfds_files
 from shardmill.versions.tidy import strangers_in, tidy
 from shardmill.versions.version import Version, published_versions
@@ -147,7 +148,7 @@ def copy_shards(target: Location, version: Version, shards: list[ShardInfo]) -> 
             break
         entries, is_remade = index_of(version, shard)
         if is_remade:
-            write_table(target / layout.index_name(shard.name), entries)
+            write_parquet(target / layout.index_name(shard.name), entries)
             done.remade.append(shard.name)
         else:
             version.index_file(shard).copy_to(target / layout.index_name(shard.name))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shardmill.model.errors import DataError
@@ -15,7 +14,7 @@ from shardmill.processes.workers import report_progress
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, stream_run, write_run
 from shardmill.versions import layout
-from shardmill.versions.index import read_table
+from shardmill.versions.index import read_table, write_parquet
 
 UNITS = pa.schema({KEY: pa.uint64(), "unit": pa.uint64(), "label": pa.large_string()})
 
@@ -58,8 +57,7 @@ def assign_units(strata: Strata) -> list[SortedRun]:
         present, groups = np.unique(every.searchsorted(units), return_inverse=True)
         is_new = order[present] >= len(old_units)
         splits[present] = balanced(groups, classes, splits[present], is_new, strata.shares)
-    with strata.assignments.writing(durable=False) as path, open(path, "wb") as sink:
-        pq.write_table(pa.table({"unit": every, "split": splits}), sink, write_page_checksum=True)
+    write_parquet(strata.assignments, pa.table({"unit": every, "split": splits}), durable=False)
     own = {KEY: keys, "unit": units, "split": splits[every.searchsorted(units)]}
     return write_run(strata.folder / "assigned", pa.table(own))
 

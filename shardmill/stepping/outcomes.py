@@ -15,7 +15,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from shardmill.model.annotations import Box
 from shardmill.model.errors import DataError
@@ -23,7 +22,7 @@ from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KEY, KeyRange, SortedRun, read_range
 from shardmill.versions import layout
-from shardmill.versions.index import read_table
+from shardmill.versions.index import read_table, write_parquet
 
 _TEXT_IN_A_FILE = 32 << 20
 _BESIDE_THE_TEXT = 150  # bytes of a line's other values
@@ -132,9 +131,7 @@ def related_ids(ids: set[str], file: Location) -> set[str]:
 
 def write_outcomes(folder: Location, recipe: str, number: int, table: pa.Table) -> None:
     file = folder / layout.STEP / f"{recipe}-{number:05d}.parquet"
-    with file.writing() as path, open(path, "wb") as sink:
-        own = table.select(COLUMNS).cast(_SCHEMA).combine_chunks()
-        pq.write_table(own, sink, compression="zstd", write_page_checksum=True)
+    write_parquet(file, table.select(COLUMNS).cast(_SCHEMA).combine_chunks(), "zstd")
 
 
 def keep_outcomes(

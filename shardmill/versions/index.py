@@ -91,6 +91,14 @@ def write_tables(file: Location, tables: Iterable[pa.Table]) -> None:
             writer.write_table(pa.concat_tables(held).combine_chunks())
 
 
+def write_parquet(
+    file: Location, table: pa.Table, compression: str = "snappy", *, durable: bool = True
+) -> None:
+    """Writes a table of any columns for `read_table`."""
+    with file.writing(durable=durable) as path, open(path, "wb") as sink:
+        pq.write_table(table, sink, compression=compression, write_page_checksum=True)
+
+
 @contextmanager
 def _opened(file: Location) -> Iterator[Any]:
     try:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from shardmill.model.errors import DataError
 from shardmill.model.summaries import Summary
@@ -19,7 +18,7 @@ from shardmill.processes.workers import report_progress
 from shardmill.records.framing import frame
 from shardmill.storage import Location
 from shardmill.versions import layout
-from shardmill.versions.index import as_table, read_table
+from shardmill.versions.index import as_table, read_table, write_parquet
 from shardmill.versions.metadata import ShardInfo
 from shardmill.versions.purged_ids import PurgedIds
 from shardmill.versions.remade_index import remade_entries, stored_records
@@ -61,11 +60,6 @@ def index_of(version: Version, shard: ShardInfo) -> tuple[pa.Table, bool]:
     return as_table(list(entries)), True
 
 
-def write_table(file: Location, table: pa.Table) -> None:
-    with file.writing() as path, open(path, "wb") as sink:
-        pq.write_table(table, sink, write_page_checksum=True)
-
-
 def without(table: pa.Table, purged: PurgedIds) -> pa.Table:
     stays = [row_id not in purged for row_id in table["id"].to_pylist()]
     return table.filter(pa.array(stays, pa.bool_()))
@@ -93,7 +87,7 @@ def _purge_shard(job: ShardJob, shard: ShardInfo, done: Rewritten) -> None:
     else:
         report_progress(shard.records)
     if is_remade or len(left) < len(entries):
-        write_table(job.target / layout.index_name(shard.name), left)
+        write_parquet(job.target / layout.index_name(shard.name), left)
     done.remade += [shard.name] * is_remade
 
 
