@@ -25,7 +25,7 @@ from shardmill.model.findings import Finding
 from shardmill.model.splits import canonical_split, split_order
 from shardmill.model.text import count, listing
 from shardmill.records import features as keys
-from shardmill.storage import Location, locate_given
+from shardmill.storage import Location, locate_given, real
 from shardmill.versions.version import Version, find_version
 
 _TILES = 36
@@ -170,8 +170,7 @@ def inspect(
 
 
 def _outside(target: Location, version: Version | None) -> Location:
-    path = os.path.realpath(target.path) if target.is_local else target.path
-    if version is not None and f"{path}/".startswith(f"{version.folder}/"):
+    if version is not None and f"{real(target).path}/".startswith(f"{version.folder}/"):
         raise UsageError(
             f"{target} lies in a published version, which never changes. Choose a place outside it."
         )

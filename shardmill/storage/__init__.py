@@ -12,7 +12,16 @@ from shardmill.storage.local import LocalLocation
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.secrets import without_secrets
 
-__all__ = ["Child", "FileInfo", "Lease", "Location", "is_plain_path", "locate", "locate_given"]
+__all__ = [
+    "Child",
+    "FileInfo",
+    "Lease",
+    "Location",
+    "is_plain_path",
+    "locate",
+    "locate_given",
+    "real",
+]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(.*)", re.DOTALL)
 _IN_NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for bytes
@@ -57,6 +66,11 @@ def locate(path: str | os.PathLike[str] | Location) -> Location:
     raise UsageError(
         f"Cannot use {without_secrets(text)}: it is no local path, s3:// or gs:// URL. {remedy}"
     )
+
+
+def real(location: Location) -> Location:
+    """Follows the links of a local path, such as `latest`, so that a folder has one spelling."""
+    return locate(os.path.realpath(location.path)) if location.is_local else location
 
 
 def locate_given(path: str | os.PathLike[str] | Location) -> Location:

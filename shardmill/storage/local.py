@@ -44,9 +44,9 @@ def sync(path: str) -> None:
         os.close(descriptor)
 
 
-def is_temporary(name: str) -> bool:
-    """Whether `writing` made this name, for a file that is not finished."""
-    return re.fullmatch(r"\.[0-9a-f]{32}\.tmp", name) is not None
+def is_temporary(path: str) -> bool:
+    """Whether `writing` made this file, and has not finished it: it was killed, or ran twice."""
+    return re.fullmatch(r"\.[0-9a-f]{32}\.tmp", path.rpartition("/")[2]) is not None
 
 
 def _info(status: os.stat_result) -> FileInfo:
@@ -130,25 +130,25 @@ class LocalLocation(Location):
         return self._retried(lambda: open(self.path, "rb"))
 
     def read_bytes(self, limit: int | None = None) -> bytes:
-        return self._retried(lambda: self._read(limit))
+        def read() -> bytes:
+            # O_NONBLOCK, or a named pipe would wait for a writer for ever.
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                status = os.fstat(descriptor)
+                if not stat.S_ISREG(status.st_mode):
+                    raise OSError(errno.EINVAL, "Not an ordinary file", self.path)
+                if limit is not None and status.st_size > limit:
+                    raise OSError(errno.EFBIG, f"{status.st_size:,} bytes", self.path)
+                data = os.read(descriptor, status.st_size + 1)
+                if len(data) == status.st_size:
+                    return data
+                # It is changing, larger than one read, or on a mount that does not know its size.
+                with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                    return data + file.readall()
+            finally:
+                os.close(descriptor)
 
-    def _read(self, limit: int | None) -> bytes:
-        # O_NONBLOCK, or a named pipe would wait for a writer for ever.
-        descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode):
-                raise OSError(errno.EINVAL, "Not an ordinary file", self.path)
-            if limit is not None and status.st_size > limit:
-                raise OSError(errno.EFBIG, f"{status.st_size:,} bytes", self.path)
-            data = os.read(descriptor, status.st_size + 1)
-            if len(data) == status.st_size:
-                return data
-            # It is changing, larger than one read, or on a mount that does not know its size.
-            with open(descriptor, "rb", buffering=0, closefd=False) as file:
-                return data + file.readall()
-        finally:
-            os.close(descriptor)
+        return self._retried(read)
 
     def read_range(self, start: int, length: int) -> bytes:
         def read() -> bytes:

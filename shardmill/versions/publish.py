@@ -58,7 +58,7 @@ def publish(staged: Version, output: Output, lease: Lease, workers: Workers) -> 
 
 def _staged_files(staged: Version) -> dict[str, str]:
     """Returns the published name of each staged file. Raises unless every shard is whole."""
-    sizes = {name: info.size for name, info in staged.folder.walk() if not _is_leftover(name)}
+    sizes = {name: info.size for name, info in staged.folder.walk() if not is_temporary(name)}
     names = {name: name for name in sizes}
     for shard in staged.metadata.shards:
         name = layout.staged_name(shard.name)
@@ -71,17 +71,12 @@ def _staged_files(staged: Version) -> dict[str, str]:
     return names
 
 
-def _is_leftover(name: str) -> bool:
-    """Whether this is the unfinished file of a worker that was killed, or whose task ran twice."""
-    return is_temporary(name.rpartition("/")[2])
-
-
 def _publish_by_rename(staged: Version, target: Location) -> None:
     for name, published in _staged_files(staged).items():
         if name != published:
             os.rename((staged.folder / name).path, (staged.folder / published).path)
     for name, _ in list(staged.folder.walk()):
-        if _is_leftover(name):
+        if is_temporary(name):
             (staged.folder / name).delete()
     for folder, _, _ in os.walk(staged.folder.path):  # each file was synced as it was written
         sync(folder)

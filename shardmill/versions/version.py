@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from shardmill.model.errors import DataError, UsageError
-from shardmill.storage import Location, locate, locate_given
+from shardmill.storage import Location, locate, locate_given, real
 from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata, ShardInfo
 
@@ -68,8 +68,7 @@ def find_version(path: str | os.PathLike[str] | Location) -> Version | None:
     folder = locate_given(path)
     if folder.name == layout.METADATA and folder.is_file():
         folder = folder.parent
-    if folder.is_local:
-        folder = locate(os.path.realpath(folder.path))
+    folder = real(folder)
     if not (folder / layout.METADATA).is_file():
         output = folder.parent if folder.name == layout.LATEST else folder
         versions = published_versions(output)

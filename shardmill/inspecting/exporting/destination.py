@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from shardmill.model.errors import EnvironmentFailure, UsageError
-from shardmill.storage import Lease, Location, locate
+from shardmill.storage import Lease, Location, real
 
 DESCRIPTION = "export.json"  # An export is complete once this exists.
 
@@ -73,8 +73,7 @@ class Destination:
 @contextmanager
 def destination(folder: Location) -> Iterator[Destination]:
     """Locks a new or empty folder. A block that ends without publishing leaves nothing behind."""
-    if folder.is_local:
-        folder = locate(os.path.realpath(folder.path))
+    folder = real(folder)
     # A new folder appears by one rename. One that exists may be a mount, or somebody's workplace.
     is_new = folder.is_local and not folder.is_dir()
     work = folder.parent / f".{folder.name}{_WORK}" if is_new else folder / _WORK

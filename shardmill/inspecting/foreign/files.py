@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, Literal, TypeAlias
 from shardmill.model.errors import UsageError
 from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.records.framing import open_shard, starts_a_record
-from shardmill.storage import Location, locate, locate_given
+from shardmill.storage import Location, locate_given, real
 from shardmill.versions import layout
 from shardmill.versions.version import published_versions
 
@@ -98,13 +98,8 @@ def find_files(paths: Paths) -> list[RecordFile]:
                 f"{'' if exists else ': nothing matches that path'}. Give the OUTPUT of a build "
                 "that finished, a TFRecord file, a folder of them, or a glob in quotes."
             )
-        files |= {_real(file.location.parent) / file.location.name: file for file in found}
+        files |= {real(file.location.parent) / file.location.name: file for file in found}
     return list(files.values())
-
-
-def _real(folder: Location) -> Location:
-    """Returns one spelling of a folder, so that `latest` does not double the version it names."""
-    return locate(os.path.realpath(folder.path)) if folder.is_local else folder
 
 
 def as_locations(paths: Paths) -> list[Location]:

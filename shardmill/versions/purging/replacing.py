@@ -66,7 +66,7 @@ def new_staging(output: Output) -> Location:
 def replace_files(amended: Amended, removed: list[str], output: Output, lease: Lease) -> None:
     """Puts the staged files in place, and deletes those that are `removed`."""
     names = {layout.staged_name(name): name for name in amended.shards}
-    staged = (name for name, _ in amended.folder.walk() if not _is_unfinished(name))
+    staged = (name for name, _ in amended.folder.walk() if not is_temporary(name))
     files = {name: to for name in staged if (to := names.get(name, name)) not in removed}
     text, folder = amended.metadata.to_bytes().decode(), amended.folder.parent
     replacement = _Replacement(amended.original.folder.name, text, files, removed)
@@ -96,7 +96,7 @@ def _finish(folder: Location, output: Output, lease: Lease) -> None:
             ]
         for copy in copies:
             copy.result()
-        for name in [*replacement.removed, *(n for n, _ in target.walk() if _is_unfinished(n))]:
+        for name in [*replacement.removed, *(n for n, _ in target.walk() if is_temporary(n))]:
             (target / name).delete()
         _sync(target)
         lease.confirm()
@@ -105,10 +105,6 @@ def _finish(folder: Location, output: Output, lease: Lease) -> None:
     lease.confirm()
     (folder / _LIST).delete()
     folder.delete_tree()
-
-
-def _is_unfinished(name: str) -> bool:
-    return is_temporary(name.rpartition("/")[2])
 
 
 def _sync(folder: Location) -> None:
