@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from shardmill.cli.health_summary import health_facts
 from shardmill.model.results import BuildResult
 from shardmill.model.text import byte_size, count
 from shardmill.options.choice import by_cause
@@ -69,8 +68,22 @@ def _facts(result: BuildResult, metadata: Metadata, folder: str) -> Iterator[tup
         yield "excluded", _causes(result.excluded)
     if metadata.annotation_problems:
         yield "problems", f"{_tally(metadata.annotation_problems)}: see {folder}/{layout.PROBLEMS}"
-    yield from health_facts(metadata, folder)
+    yield from _health(metadata, folder)
     yield "report", f"{folder}/{layout.REPORT}"
+
+
+def _health(metadata: Metadata, folder: str) -> Iterator[tuple[str, str]]:
+    copies, where = metadata.duplicates, f"see {folder}/{layout.DUPLICATES}"
+    similar = copies.get("similar", 0)
+    if groups := copies.get("groups", 0) - similar:
+        leaks = count(copies["leaks"], "image leaks", "images leak")
+        yield "duplicates", f"{count(groups, 'group')}, {leaks} between splits: {where}"
+    if similar:
+        leaks = count(copies["similar_leaks"], "image leaks", "images leak")
+        yield "similar", f"{count(similar, 'group')}, {leaks} between splits: {where}"
+    if metadata.quality.get("images"):
+        issues = _tally(metadata.quality | {"images": 0})
+        yield "quality", f"{issues}: see {folder}/{layout.QUALITY}"
 
 
 def _estimate(result: BuildResult, estimate: Mapping[str, Any]) -> Iterator[str]:

@@ -15,10 +15,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, BinaryIO, SupportsIndex, overload
 
-from shardmill.inspecting.pixels import storage_of
-from shardmill.inspecting.record import Record, RecordFormat
-from shardmill.model.errors import DataError, UsageError
-from shardmill.model.rejections import Reason, Rejection
+from shardmill.inspecting.record import Record, record_format
+from shardmill.model.errors import DAMAGE_REMEDY, DataError, UsageError
+from shardmill.model.rejections import Rejection
 from shardmill.model.splits import canonical_split, split_order
 from shardmill.model.text import count, did_you_mean, listing
 from shardmill.records.example import parse_example
@@ -28,19 +27,10 @@ from shardmill.versions.index import read_table
 from shardmill.versions.metadata import Metadata, ShardInfo
 from shardmill.versions.version import Version, open_version
 
-_REMEDY = "`shardmill validate` lists all the damage; build again with --full to repair it."
-
 
 def open(path: str | os.PathLike[str]) -> Dataset:
     """Opens a version, or the newest one in an OUTPUT. A later build does not change the result."""
     return Dataset(open_version(path))
-
-
-def record_format(metadata: Metadata) -> RecordFormat:
-    classes = dict(enumerate(metadata.classes))
-    return RecordFormat(
-        metadata.features, storage_of(metadata), classes, classes, metadata.keypoints
-    )
 
 
 class Dataset:
@@ -88,10 +78,7 @@ class Dataset:
     @property
     def rejects(self) -> list[Rejection]:
         """The rows of the whole version that were not written, each with its reason."""
-        return [
-            Rejection(line["id"], line["row"], Reason(line["reason"]), line["detail"])
-            for line in self._version.lines(layout.REJECTS)
-        ]
+        return list(map(Rejection.from_line, self._version.lines(layout.REJECTS)))
 
     def split(self, name: str) -> Dataset:
         """Returns one split, whose positions count from 0."""
@@ -123,7 +110,7 @@ class Dataset:
             if read != shard.records:
                 raise DataError(
                     f"{self._version.shard_file(shard.name)} has {count(read, 'record')} and "
-                    f"should have {shard.records:,}. {_REMEDY}"
+                    f"should have {shard.records:,}. {DAMAGE_REMEDY}"
                 )
 
     @overload
@@ -160,7 +147,7 @@ class Dataset:
             if records[position].id != id:
                 raise DataError(
                     f"{records[position].place} is {records[position].id!r}, and the index says "
-                    f"{id!r}. {_REMEDY}"
+                    f"{id!r}. {DAMAGE_REMEDY}"
                 )
         return [records[position] for position in positions]
 
@@ -189,7 +176,7 @@ class Dataset:
         file = self._version.index_file(shard)
         values = list(read_table(file, [name])[name].to_pylist())
         if len(values) != shard.records:
-            raise DataError(f"The index file {file} does not match its shard. {_REMEDY}")
+            raise DataError(f"The index file {file} does not match its shard. {DAMAGE_REMEDY}")
         return values
 
     @contextmanager
@@ -199,9 +186,9 @@ class Dataset:
             with open_shard(location, self.metadata.compression) as file:
                 yield file
         except FileNotFoundError:
-            raise DataError(f"The shard {location} is missing. {_REMEDY}") from None
+            raise DataError(f"The shard {location} is missing. {DAMAGE_REMEDY}") from None
         except DamagedRecord as damage:
-            raise DataError(f"{location} is damaged {damage}. {_REMEDY}") from None
+            raise DataError(f"{location} is damaged {damage}. {DAMAGE_REMEDY}") from None
 
     def _read(self, file: BinaryIO, shard: ShardInfo, number: int) -> Record:
         if shard.name not in self._offsets:

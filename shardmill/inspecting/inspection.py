@@ -11,14 +11,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shardmill.inspecting.dataset import Dataset, record_format
+from shardmill.inspecting.dataset import Dataset
 from shardmill.inspecting.export import FORMATS, Export, check_export_folder, export_records
 from shardmill.inspecting.foreign import ForeignRecords, Scanned, infer_records
 from shardmill.inspecting.foreign.agreement import disagreement
 from shardmill.inspecting.foreign.files import Paths, RecordFile, as_locations
 from shardmill.inspecting.foreign.image import Looks
 from shardmill.inspecting.foreign.schema import SeenFeatures
-from shardmill.inspecting.record import Record, RecordFormat, as_written, text_or_bytes
+from shardmill.inspecting.record import (
+    Record,
+    RecordFormat,
+    as_written,
+    record_format,
+    text_or_bytes,
+)
 from shardmill.inspecting.sheet import check_sheet_file, contact_sheet
 from shardmill.model.errors import DataError, EnvironmentFailure, UsageError
 from shardmill.model.findings import Finding

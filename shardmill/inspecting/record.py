@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from shardmill.inspecting.pixels import BadImage, ImageStorage, decode_file, only_bytes
+from shardmill.inspecting.pixels import BadImage, ImageStorage, decode_file, only_bytes, storage_of
 from shardmill.model.annotations import Box
 from shardmill.model.errors import DataError, UsageError
 from shardmill.model.keypoints import Keypoints
 from shardmill.records import features as keys
 from shardmill.records.features import Feature, Schema
+from shardmill.versions.metadata import Metadata
 
 T = TypeVar("T")
 
@@ -35,6 +36,13 @@ class RecordFormat:
     classes: Mapping[int, str]
     box_classes: Mapping[int, str]
     keypoints: Keypoints | None = None
+
+
+def record_format(metadata: Metadata) -> RecordFormat:
+    classes = dict(enumerate(metadata.classes))
+    return RecordFormat(
+        metadata.features, storage_of(metadata), classes, classes, metadata.keypoints
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,7 +20,7 @@ from shardmill.loading.random_access import RecordReader
 from shardmill.loading.source import StoredSplit, split_source
 from shardmill.loading.torch_batches import for_default_collate
 from shardmill.model.box_formats import STORED_FORMAT
-from shardmill.model.errors import DataError, ShardmillError, explained_os_errors
+from shardmill.model.errors import DAMAGE_REMEDY, DataError, ShardmillError, explained_os_errors
 from shardmill.model.splits import TRAIN
 from shardmill.model.text import count
 from shardmill.versions.version import open_version
@@ -157,7 +157,6 @@ class DataSource:
         except (BadImage, ValueError, LookupError) as fault:
             what = f"a picture {fault}" if isinstance(fault, BadImage) else repr(fault)
             raise DataError(
-                f"{self._reader.place(position)} cannot be decoded: {what}. `shardmill validate` "
-                "lists all the damage; build again with --full to repair it."
+                f"{self._reader.place(position)} cannot be decoded: {what}. {DAMAGE_REMEDY}"
             ) from None
         return self._transform(element) if self._transform else element

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from shardmill.loading.files import READ_BYTES, index_numbers
 from shardmill.loading.source import ShardFile, check_size
-from shardmill.model.errors import DataError, explained_os_errors
+from shardmill.model.errors import DAMAGE_REMEDY, DataError, explained_os_errors
 from shardmill.model.text import byte_size
 from shardmill.records.framing import DamagedRecord, open_shard, unframed
 from shardmill.storage import Location, locate
@@ -29,7 +29,6 @@ from shardmill.storage.scratch import scratch_folder
 
 _REQUESTS_AT_ONCE = 16
 _UNPACKED_UNNOTICED = 1_000_000_000
-_REMEDY = "`shardmill validate` lists all the damage; build again with --full to repair it."
 
 
 class _OpenedShard(NamedTuple):
@@ -81,7 +80,7 @@ class RecordReader:
                 start, end = bounds[number : number + 2].tolist()
                 return unframed(location.read_range(start, end - start), start)
             except DamagedRecord as damage:
-                raise DataError(f"{file.location} is damaged {damage}. {_REMEDY}") from None
+                raise DataError(f"{file.location} is damaged {damage}. {DAMAGE_REMEDY}") from None
             except FileNotFoundError:
                 self._check_present(file)
                 raise

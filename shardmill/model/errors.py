@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from shardmill.model.results import BuildResult
 
+DAMAGE_REMEDY = "`shardmill validate` lists all the damage; build again with --full to repair it."
+
 
 class ShardmillError(Exception):
     """A failure that is no bug. `exit_code` is what the command line exits with.

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-
-@dataclass
-class _Keys:
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    def __getitem__(self, key: str) -> Any:
-        return vars(self)[key]
+from shardmill.model.results import JsonKeys
 
 
 @dataclass
-class VersionSummary(_Keys):
+class VersionSummary(JsonKeys):
     """One version.
 
     Attributes:
@@ -47,15 +39,12 @@ class VersionSummary(_Keys):
 
 
 @dataclass
-class History:
+class History(JsonKeys):
     """The `versions` of an OUTPUT, oldest first. It can be indexed and iterated like that list."""
 
     path: str
     versions: list[VersionSummary]
     warnings: list[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
     def __iter__(self) -> Iterator[VersionSummary]:
         return iter(self.versions)
@@ -68,7 +57,7 @@ class History:
 
 
 @dataclass
-class RollbackResult(_Keys):
+class RollbackResult(JsonKeys):
     """`status` is `ok`, or `unchanged` where the newest version had that content already."""
 
     status: str
@@ -82,7 +71,7 @@ class RollbackResult(_Keys):
 
 
 @dataclass
-class PurgeResult(_Keys):
+class PurgeResult(JsonKeys):
     """What a purge has removed, or would.
 
     Attributes:

@@ -76,6 +76,10 @@ class Rejection:
     reason: Reason
     detail: str
 
+    @staticmethod
+    def from_line(line: Mapping[str, Any]) -> Rejection:
+        return Rejection(line["id"], line["row"], Reason(line["reason"]), line["detail"])
+
 
 class Rejected(Exception):
     """Raised where one row turns out to be bad. Whoever knows the row makes it a `Rejection`."""

@@ -8,7 +8,18 @@ from typing import Any
 
 
 @dataclass
-class BuildResult:
+class JsonKeys:
+    """A result whose attributes are the keys of `--json`."""
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def __getitem__(self, key: str) -> Any:
+        return vars(self)[key]
+
+
+@dataclass
+class BuildResult(JsonKeys):
     """The keys of `--json`, as attributes or as `result["written"]`.
 
     Attributes:
@@ -52,9 +63,3 @@ class BuildResult:
     changes: dict[str, Any] | None = None
     estimate: dict[str, Any] | None = None
     warnings: list[str] = field(default_factory=list)
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    def __getitem__(self, key: str) -> Any:
-        return vars(self)[key]

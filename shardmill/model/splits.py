@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
+DECIDING_OPTIONS = ("split", "seed", "stratify", "group_by")  # of which split a row is in
 
 # The spellings that are recognised without being told, as in folder names.
 STANDARD_SPLITS = {

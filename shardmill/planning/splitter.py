@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from shardmill.model.hashes import split_hash, split_point
 from shardmill.model.rows import Row
-from shardmill.model.splits import TRAIN, split_order
+from shardmill.model.splits import DECIDING_OPTIONS, TRAIN, split_order
 from shardmill.model.summaries import Summary
 from shardmill.options import BuildOptions
 from shardmill.planning.chooser import Chooser
@@ -30,7 +30,6 @@ from shardmill.versions import layout
 from shardmill.versions.version import Version
 
 GROUPS_NAMED = 5
-_DECIDING_OPTIONS = ("split", "seed", "stratify", "group_by")
 _GROUPS = pa.schema({KEY: pa.uint64(), "group": pa.large_string(), "split": pa.large_string()})
 
 
@@ -100,7 +99,7 @@ def stratified(
         return splitter
     # Among several sources, --group-by may have moved from the build to one of them.
     now, remembered = options.to_flat(), None
-    deciding = [name for name in _DECIDING_OPTIONS if name != "group_by" or not survey.of_sources]
+    deciding = [name for name in DECIDING_OPTIONS if name != "group_by" or not survey.of_sources]
     if previous and all(previous.metadata.options.get(name) == now[name] for name in deciding):
         remembered = previous.folder / layout.ASSIGNMENTS
     function, rows = partial(list_units, runs, splitter, chooser, folder / "units"), rows_in(runs)

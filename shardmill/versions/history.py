@@ -53,8 +53,7 @@ def list_versions(output: Output, reporter: Reporter) -> History:
             )
         )
         before = metadata
-    unlisted = unlisted_folders(output)
-    for folder in unlisted:
+    for folder in unlisted_folders(output):
         reporter.warn(f"{folder} has no {layout.METADATA}, so it is no version.")
     last = output.folder / layout.version_name(number := Given.read(output).number)
     if number and not last.is_dir():

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill.model.annotations import Problem
-from shardmill.model.rejections import Reason, Rejection
+from shardmill.model.rejections import Rejection
 from shardmill.model.summaries import Summary
 from shardmill.processes.workers import Workers, report_progress
 from shardmill.storage import Location
@@ -65,8 +65,7 @@ class Ledger(Summary):
             yield from (line for line in lines if having in json.loads(line))
 
     def rejected_rows(self) -> Iterator[Rejection]:
-        for line in map(json.loads, self.lines("reason")):
-            yield Rejection(line["id"], line["row"], Reason(line["reason"]), line["detail"])
+        return map(Rejection.from_line, map(json.loads, self.lines("reason")))
 
     def write(self, folder: Location, workers: Workers) -> None:
         """Writes a version's two files: the rejections by row, and the problems by id."""

@@ -10,6 +10,7 @@ from typing import Any
 from shardmill.model.errors import DataError
 from shardmill.model.labels import BACKGROUND, LabelMap
 from shardmill.model.progress import Reporter
+from shardmill.model.splits import DECIDING_OPTIONS
 from shardmill.records.features import Schema
 from shardmill.storage import Lease, Location
 from shardmill.storage.plain_data import read_json, to_json
@@ -18,8 +19,6 @@ from shardmill.versions.metadata import Metadata
 from shardmill.versions.output import Output
 from shardmill.versions.purged_ids import PurgedIds
 from shardmill.versions.version import Version, published_versions
-
-_SPLIT_OPTIONS = ("split", "seed", "stratify", "group_by")
 
 
 @dataclass
@@ -62,7 +61,7 @@ def _kind(classes: LabelMap) -> str:
 
 
 def _split_options(metadata: Metadata) -> dict[str, Any]:
-    return {name: metadata.options.get(name) for name in _SPLIT_OPTIONS}
+    return {name: metadata.options.get(name) for name in DECIDING_OPTIONS}
 
 
 def _number(name: str) -> int:

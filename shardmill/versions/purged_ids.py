@@ -68,10 +68,7 @@ class PurgedIds:
     def __len__(self) -> int:
         return len(self.hashes)
 
-    def __contains__(self, row_id: str) -> bool:
-        return self._has(row_id)
-
-    def _has(self, text: str) -> bool:
+    def __contains__(self, text: str) -> bool:
         return len(text) in self._lengths and (_hash(text), len(text)) in self.hashes
 
     @cached_property
@@ -91,7 +88,7 @@ class PurgedIds:
                 if (
                     end <= len(text)
                     and not text[end : end + 1].isalnum()
-                    and self._has(text[start:end])
+                    and text[start:end] in self
                 ):
                     pieces += text[done:start], _HIDDEN
                     done = end

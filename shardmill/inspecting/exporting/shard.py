@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from shardmill.inspecting.exporting.cells import CellMaker, NotUtf8
 from shardmill.inspecting.exporting.formats import FORMATS
-from shardmill.model.errors import DataError, EnvironmentFailure
+from shardmill.model.errors import DAMAGE_REMEDY, DataError, EnvironmentFailure
 from shardmill.model.summaries import Summary
 from shardmill.model.text import count
 from shardmill.processes.workers import with_progress
@@ -22,8 +22,6 @@ from shardmill.records.framing import DamagedRecord, open_shard, read_records
 from shardmill.storage import Location, locate
 from shardmill.versions import layout
 from shardmill.versions.metadata import ShardInfo
-
-_REMEDY = "`shardmill validate` lists all the damage; build again with --full to repair it."
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def export_shard(job: ExportJob, shard: ShardInfo) -> ExportedShards:
             if not copy.is_file():
                 raise FileNotFoundError
         except FileNotFoundError:
-            raise DataError(f"The shard {source} is missing. {_REMEDY}") from None
+            raise DataError(f"The shard {source} is missing. {DAMAGE_REMEDY}") from None
 
         def records() -> Iterator[bytes]:
             return _records(copy, job.cells.metadata.compression, shard.records, source)
@@ -80,10 +78,10 @@ def _records(file: Location, compression: str, expected: int, place: Location) -
                 read += 1
                 yield record
     except DamagedRecord as damage:
-        raise DataError(f"{place} is damaged {damage}. {_REMEDY}") from None
+        raise DataError(f"{place} is damaged {damage}. {DAMAGE_REMEDY}") from None
     if read != expected:
         raise DataError(
-            f"{place} has {count(read, 'record')} and should have {expected:,}. {_REMEDY}"
+            f"{place} has {count(read, 'record')} and should have {expected:,}. {DAMAGE_REMEDY}"
         )
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from shardmill.inspecting.pixels import storage_of
-from shardmill.inspecting.record import RecordFormat
+from shardmill.inspecting.record import RecordFormat, record_format
 from shardmill.model.errors import UsageError
 from shardmill.model.text import did_you_mean, listing
 from shardmill.options.declare import flag
@@ -34,9 +33,7 @@ def open_own(version: Version, options: SourceOptions) -> OpenedSource:
         file = SourceFile(location, shard.name, metadata.compression, shard.split)
         files.append((file._replace(before=before, records=shard.records), shard.bytes))
         before += shard.records
-    classes = dict(enumerate(metadata.classes))
-    storage, points = storage_of(metadata), metadata.keypoints
-    format = RecordFormat(metadata.features, storage, classes, classes, points)
+    format = record_format(metadata)
     boxes = BoxLayout() if keys.XMIN in metadata.features else None
     source, reader = open_files(OWN, files, before, format, boxes, options)
     source.detected = {"version": version.folder.name} | source.detected
