@@ -26,8 +26,8 @@ from shardmill.versions.metadata import Metadata
 from shardmill.versions.output import Output
 from shardmill.versions.past import newest_known, purged_ids, recall, unlisted_folders
 from shardmill.versions.purged_ids import PurgedIds
-from shardmill.versions.purging.finding import Found, find_rows, matching_ids
 from shardmill.versions.purging.replacing import finish_replacing
+from shardmill.versions.purging.search import Found, find_rows, matching_ids
 from shardmill.versions.purging.texts import hidden_in_metadata
 from shardmill.versions.tidy import strangers_in
 from shardmill.versions.version import Version, published_versions

@@ -24,8 +24,8 @@ from shardmill.versions.ledger import most_common
 from shardmill.versions.metadata import Metadata, ShardInfo
 from shardmill.versions.output import Output, now
 from shardmill.versions.purged_ids import PurgedIds
-from shardmill.versions.purging.finding import for_workers, shard_parts
 from shardmill.versions.purging.replacing import Amended, new_staging, replace_files
+from shardmill.versions.purging.search import for_workers, shard_parts
 from shardmill.versions.purging.shards import (
     Rewritten,
     ShardJob,

@@ -25,7 +25,7 @@ from shardmill.versions.metadata import Metadata, ShardFormat, ShardInfo
 from shardmill.versions.output import Output, now
 from shardmill.versions.past import purged_ids, recall
 from shardmill.versions.publish import copy_files, next_version_name, publish
-from shardmill.versions.purging.finding import over_shards
+from shardmill.versions.purging.search import over_shards
 from shardmill.versions.purging.shards import Rewritten, index_of
 from shardmill.versions.tfds import write_tfds_files
 from shardmill.versions.tidy import strangers_in, tidy

@@ -12,7 +12,7 @@ from shardmill.loading import source as keys
 from shardmill.loading.graph import SavedGraph
 from shardmill.loading.options import LoadOptions, check_boxes, check_keys
 from shardmill.loading.parsing import Batch, fill_missing, pad_lists, parse_batch, unrounded
-from shardmill.loading.passes import Epoch, as_written
+from shardmill.loading.passes import Epoch, no_autograph
 from shardmill.loading.pictures import Pictures
 from shardmill.loading.source import StoredSplit
 from shardmill.loading.stream import RecordStream
@@ -100,7 +100,7 @@ def make_dataset(source: StoredSplit, options: LoadOptions) -> Any:
     def elements(first: Epoch) -> Any:
         batches = passes.each_epoch(batches_of, first, options)
         at_once = min(usable_cores() + 1, _MOST_BATCHES_AT_ONCE)
-        prepared = batches.map(as_written(prepare), at_once, deterministic=True)
+        prepared = batches.map(no_autograph(prepare), at_once, deterministic=True)
         return prepared if options.batch_size else _unbatched(prepared)
 
     dataset = passes.each_pass(elements, options)
@@ -248,5 +248,5 @@ def _unbatched(batches: Any) -> Any:
     records = batches.unbatch()
     if not all(isinstance(s, tf.TensorSpec) for s in tf.nest.flatten(records.element_spec)):
         # A row of a ragged batch is a plain tensor, which its spec shows only after a map.
-        records = records.map(as_written(lambda *parts: parts if len(parts) > 1 else parts[0]))
+        records = records.map(no_autograph(lambda *parts: parts if len(parts) > 1 else parts[0]))
     return records

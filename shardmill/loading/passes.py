@@ -19,7 +19,7 @@ from shardmill.processes.tensorflow_import import import_tensorflow
 tf = import_tensorflow()
 
 # Keeps AutoGraph from rewriting code that has no use for it, which takes seconds.
-as_written = tf.autograph.experimental.do_not_convert
+no_autograph = tf.autograph.experimental.do_not_convert
 
 _LANES = 2048  # two for each machine that tf.distribute may divide a dataset among
 _SEEDS = 2**60
@@ -51,8 +51,8 @@ def each_pass(elements_of: Callable[[Epoch], Any], options: LoadOptions) -> Any:
     if _divides_lanes(options):
         # Lists that a flat_map joins are a form of file list that tf.distribute knows.
         counts = tf.data.Dataset.from_tensor_slices(tf.constant([_LANES], tf.int64))
-        lanes = counts.flat_map(as_written(lambda count: tf.data.Dataset.range(count)))
-    return lanes.shuffle(_LANES, options.seed).batch(_LANES).flat_map(as_written(one_pass))
+        lanes = counts.flat_map(no_autograph(lambda count: tf.data.Dataset.range(count)))
+    return lanes.shuffle(_LANES, options.seed).batch(_LANES).flat_map(no_autograph(one_pass))
 
 
 def each_epoch(batches_of: Callable[[Epoch], Any], first: Epoch, options: LoadOptions) -> Any:
@@ -61,7 +61,7 @@ def each_epoch(batches_of: Callable[[Epoch], Any], first: Epoch, options: LoadOp
         return batches_of(first).repeat(options.epochs)
     numbers = tf.data.Dataset.range(options.epochs or _SEEDS)
     return numbers.flat_map(
-        as_written(lambda n: batches_of(first._replace(seed=first.seed + n * _EPOCH_STRIDE)))
+        no_autograph(lambda n: batches_of(first._replace(seed=first.seed + n * _EPOCH_STRIDE)))
     )
 
 

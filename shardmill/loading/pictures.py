@@ -8,6 +8,7 @@ from shardmill.loading import colour, decoding, geometry
 from shardmill.loading import source as keys
 from shardmill.loading.options import LoadOptions, fit_for
 from shardmill.loading.parsing import SIDES, Batch, only_if
+from shardmill.loading.passes import no_autograph
 from shardmill.loading.source import StoredSplit
 from shardmill.processes.tensorflow_import import import_tensorflow
 
@@ -80,7 +81,7 @@ class Pictures:
         if self.changes and keys.BOXES in batch:
             pair = tf.TensorSpec([2], tf.int32)
             signature[_PLACEMENT] = geometry.Placement(*[pair] * len(geometry.Placement._fields))
-        one = tf.autograph.experimental.do_not_convert(lambda record: self._one(record, signature))
+        one = no_autograph(lambda record: self._one(record, signature))
         result |= tf.map_fn(one, encoded, fn_output_signature=signature)
         if _PLACEMENT in result:
             result[_FLIPPED] = tf.zeros([batch[keys.BOXES].nrows()], tf.bool)
@@ -102,10 +103,7 @@ class Pictures:
             return tf.ensure_shape(mask[..., 0], self.sides)
 
         sides = tf.shape(batch[keys.IMAGE])[1:3] if None in self.sides else self.sides
-        one, spec = (
-            tf.autograph.experimental.do_not_convert(one),
-            tf.TensorSpec(self.sides, tf.uint8),
-        )
+        one, spec = no_autograph(one), tf.TensorSpec(self.sides, tf.uint8)
         masks = tf.cond(
             tf.size(rows) > 0,
             lambda: tf.map_fn(one, tf.range(tf.size(rows)), fn_output_signature=spec),

@@ -11,7 +11,7 @@ import numpy as np
 from shardmill.loading.balance import Balancer
 from shardmill.loading.files import READ_BYTES, record_chunks
 from shardmill.loading.options import LoadOptions
-from shardmill.loading.passes import Epoch, as_written, shuffled
+from shardmill.loading.passes import Epoch, no_autograph, shuffled
 from shardmill.loading.random_access import RecordReader
 from shardmill.loading.source import StoredSplit
 from shardmill.model.errors import UsageError
@@ -98,7 +98,7 @@ class RecordStream:
             plan = shuffled(plan, len(stretches), epoch.seed, 1)
         at_once = min(len(stretches), _OPEN_FILES) if options.shuffle else 1
         records = plan.interleave(
-            as_written(read), cycle_length=at_once, num_parallel_calls=at_once, deterministic=True
+            no_autograph(read), cycle_length=at_once, num_parallel_calls=at_once, deterministic=True
         )
         if self.length is not None:
             own = (self.length - epoch.worker + epoch.workers - 1) // epoch.workers
@@ -151,12 +151,14 @@ class RecordStream:
         drawn = tf.numpy_function(draw, [tf.cast(epoch.seed, tf.int64)], tf.int64, stateful=False)
         own = tf.ensure_shape(drawn, [None])[epoch.worker :: epoch.workers]
         batches = tf.data.Dataset.from_tensor_slices(own).batch(_FETCHED_TOGETHER)
-        return batches.map(as_written(fetch), 2, deterministic=True).unbatch()
+        return batches.map(no_autograph(fetch), 2, deterministic=True).unbatch()
 
 
 def _kept(records: Any, flags: Any) -> Any:
     pairs = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(flags))
-    return pairs.filter(as_written(lambda _, kept: kept)).map(as_written(lambda record, _: record))
+    return pairs.filter(no_autograph(lambda _, kept: kept)).map(
+        no_autograph(lambda record, _: record)
+    )
 
 
 def _buffer_size(source: StoredSplit) -> int:

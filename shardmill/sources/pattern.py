@@ -75,7 +75,7 @@ class PathPattern:
 
 
 @dataclass
-class _Matched:
+class _RowsWithFields:
     """Streams a part's rows with the fields of their paths."""
 
     part: SourcePart
@@ -125,7 +125,7 @@ def with_pattern(
     cut, finish = source.parts, source.finish
 
     def matched(parts: list[SourcePart]) -> list[SourcePart]:
-        return [replace(part, rows=_Matched(part, pattern, root, options)) for part in parts]
+        return [replace(part, rows=_RowsWithFields(part, pattern, root, options)) for part in parts]
 
     def further(remarks: Remarks, *given: Any) -> list[SourcePart]:
         parts = matched(finish(remarks, *given))

@@ -51,7 +51,7 @@ class _Tar(NamedTuple):
 
 
 @dataclass
-class _Sample:
+class _TarSample:
     """The members of one key, each under what follows the first dot of its name."""
 
     key: str
@@ -70,7 +70,7 @@ def _key_of(name: str) -> tuple[str, str]:
     return folder + slash + stem, ending
 
 
-def _samples(file: Location) -> Iterator[_Sample]:
+def _samples(file: Location) -> Iterator[_TarSample]:
     with file.open() as stream:
         tar = TarStream(file, stream)
         named = ((unpacked_name(header.name), header) for header in tar if not header.isdir())
@@ -80,7 +80,7 @@ def _samples(file: Location) -> Iterator[_Sample]:
             if not any(map(is_junk, name.split("/"))) and "." in name.rpartition("/")[2]
         )
         for key, own in groupby(members, lambda member: member[0]):
-            sample = _Sample(key)
+            sample = _TarSample(key)
             for _, ending, header in own:
                 content: bytes | Extent | None = None
                 is_used = _is_picture(ending) or ending.lower() in (*_TEXTS, "json")
@@ -93,7 +93,7 @@ def _samples(file: Location) -> Iterator[_Sample]:
             yield sample
 
 
-def _cells(tar: _Tar, sample: _Sample, encoding: str | None) -> Cells | Rejected:
+def _cells(tar: _Tar, sample: _TarSample, encoding: str | None) -> Cells | Rejected:
     members, name = sample.members, row_id(f"{tar.path}/{sample.key}")
     pictures = [ending for ending in members if _is_picture(ending)]
     masks = [ending for ending in pictures if ending.lower().rpartition(".")[0] in _MASKS]
@@ -153,7 +153,7 @@ class Shards:
         self._sample = list(chain.from_iterable(self._start(tar, len(tried)) for tar in tried))
 
     @staticmethod
-    def _start(tar: _Tar, shares: int) -> Iterator[tuple[_Tar, _Sample]]:
+    def _start(tar: _Tar, shares: int) -> Iterator[tuple[_Tar, _TarSample]]:
         size = 0
         try:
             for sample in islice(_samples(tar.location), _SAMPLE_ROWS // shares + 1):

@@ -31,7 +31,7 @@ _NUMBER = re.compile(rf"(?<![^{_BETWEEN}])\d{{1,9}}(?![^{_BETWEEN}])")
 _HEX = re.compile(r"#([0-9a-fA-F]{6})\b")
 
 
-class _Entry(NamedTuple):
+class _LegendClass(NamedTuple):
     name: str
     id: int | None = None
     colour: int | None = None
@@ -75,7 +75,7 @@ def read_legend(file: Location, options: SourceOptions) -> Legend:
         # Nothing says whether the first name is that of 0 or of 1, unless it is the background.
         if not is_given and entries[0].name.lower().strip("_") != "background":
             return legend
-        entries = [_Entry(entry.name, number) for number, entry in enumerate(entries)]
+        entries = [_LegendClass(entry.name, number) for number, entry in enumerate(entries)]
     for name, number, colour in entries:
         if number is not None:
             legend.ids |= {name: number} if number <= IGNORED and name not in legend.ids else {}
@@ -86,14 +86,16 @@ def read_legend(file: Location, options: SourceOptions) -> Legend:
     return legend
 
 
-def _entries(file: Location, options: SourceOptions) -> Iterable[_Entry]:
+def _entries(file: Location, options: SourceOptions) -> Iterable[_LegendClass]:
     suffix = suffix_of(file.name)
     if suffix in ("yaml", "yml"):
         return _of_structure(load_yaml(file, options, strict=False), whole=bool(options.legend))
     text, stored = read_text(file, options.text_encoding), None
     if suffix != "json" and has_header(text):
         found = table_entries(file, options)
-        return (_Entry(class_name(name), n, colour) for name, n, colour in found if (n or 0) >= 0)
+        return (
+            _LegendClass(class_name(name), n, colour) for name, n, colour in found if (n or 0) >= 0
+        )
     if suffix != "json":
         return _of_lines(text)
     with suppress(ValueError, RecursionError):
@@ -101,7 +103,7 @@ def _entries(file: Location, options: SourceOptions) -> Iterable[_Entry]:
     return _of_structure(stored, whole=True)
 
 
-def _of_lines(text: str) -> list[_Entry]:
+def _of_lines(text: str) -> list[_LegendClass]:
     """Reads a name on each line, with its id, its colour or both, in any order."""
     filled = filter(None, map(str.strip, text.splitlines()))
     lines = [line for line in filled if not line.startswith(("#", "```")) or _HEX.match(line)]
@@ -113,10 +115,10 @@ def _of_lines(text: str) -> list[_Entry]:
     return [entry for entry in entries[start:] if entry.name]
 
 
-def _entry(line: str, keeps_number: bool) -> _Entry:
+def _entry(line: str, keeps_number: bool) -> _LegendClass:
     """`keeps_number` leaves the name the number that follows it after a single space."""
     if voc := re.fullmatch(r"([^:]*):(?:(\d+),(\d+),(\d+))?:[^:]*:[^:]*", line):
-        return _Entry(class_name(voc[1]), None, _colour(voc.groups()[1:]))
+        return _LegendClass(class_name(voc[1]), None, _colour(voc.groups()[1:]))
     spelt, rest = _HEX.search(line), _HEX.sub(" ", line)
     found = list(_NUMBER.finditer(rest))
     if len(found) in (2, 5) or (keeps_number and len(found) in (1, 4)):
@@ -127,7 +129,7 @@ def _entry(line: str, keeps_number: bool) -> _Entry:
     numbers = [match[0] for match in found]
     colour = int(spelt[1], 16) if spelt else _colour(numbers[-3:])
     name = class_name(re.sub(rf"[{_BETWEEN}]+", " ", rest)) or (spelt[0].lower() if spelt else "")
-    return _Entry(name, int(numbers[0]) if len(numbers) in (1, 4) else None, colour)
+    return _LegendClass(name, int(numbers[0]) if len(numbers) in (1, 4) else None, colour)
 
 
 def _colour(values: Sequence[Any]) -> int | None:
@@ -136,7 +138,7 @@ def _colour(values: Sequence[Any]) -> int | None:
     return None
 
 
-def _of_structure(stored: Any, *, whole: bool) -> Iterator[_Entry]:
+def _of_structure(stored: Any, *, whole: bool) -> Iterator[_LegendClass]:
     """Reads names, alone or beside their ids or colours, under a key or as the `whole`."""
     if isinstance(stored, dict):
         keys = ("names", "classes", "labels", "categories")
@@ -148,8 +150,10 @@ def _of_structure(stored: Any, *, whole: bool) -> Iterator[_Entry]:
         spelt = _HEX.fullmatch(paint) if isinstance(paint, str) else None
         colour = int(spelt[1], 16) if spelt else _colour(paint) if isinstance(paint, list) else None
         if isinstance(value, str) and not spelt and str(key).isdecimal():
-            yield _Entry(class_name(value), int(key[:100]) if isinstance(key, str) else None)
+            yield _LegendClass(class_name(value), int(key[:100]) if isinstance(key, str) else None)
         elif name := fields.get("name", fields.get("title", isinstance(key, str) and key)):
             number = str(fields.get("id", value))[:100]
             if colour is not None or number.isdecimal():
-                yield _Entry(class_name(name), int(number) if number.isdecimal() else None, colour)
+                yield _LegendClass(
+                    class_name(name), int(number) if number.isdecimal() else None, colour
+                )

@@ -65,7 +65,7 @@ def compare_boxes(source: OpenedSource, look: FirstLook) -> None:
                 agree[stem] = plain <= rivals[stem][2] <= len(boxes)
             yield item
 
-    def judge(_: Remarks) -> None:
+    def conclude(_: Remarks) -> None:
         differing = [stem for stem, same in agree.items() if not same]
         file, name, _count = rivals[differing[0]] if differing else next(iter(rivals.values()))
         if 2 * len(differing) > len(agree):
@@ -79,4 +79,4 @@ def compare_boxes(source: OpenedSource, look: FirstLook) -> None:
     source.parts = lambda *given: [
         replace(part, rows=partial(watched, part), portable=False) for part in cut(*given)
     ]
-    source.then(judge)
+    source.then(conclude)

@@ -72,11 +72,10 @@ class Accounts:
         source, look = self.source, self.look
         unread = mentions(look, source.read)
         # train.json beside train.txt is the same in another form.
-        twins = {m.file.location.path for m in unread if m.key and ".json" not in m.path}
-        twins = {path.rpartition(".")[0] for path in twins}
         read = {path.rpartition(".")[0] for path in source.read} if unread else set()
-        stems = ((m, m.file.location.path.rpartition(".")[0]) for m in unread)
-        unread = [m for m, s in stems if s not in read and not (s in twins and ".json" in m.path)]
+        stems = [(m, m.file.location.path.rpartition(".")[0]) for m in unread]
+        lists = {stem for m, stem in stems if m.key and ".json" not in m.path}
+        unread = [m for m, s in stems if s not in read and not (s in lists and ".json" in m.path)]
         for mention in unread:
             self._weigh(mention)
         self._choose_lists()

@@ -11,7 +11,7 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from shardmill.model.text import count, printable
-from shardmill.storage.archives.members import Held, Listed, Member, unusable
+from shardmill.storage.archives.members import Held, Member, NamedMember, unusable
 from shardmill.storage.archives.paths import split_inside
 from shardmill.storage.location import Location
 from shardmill.storage.scratch_database import temporary_space
@@ -44,7 +44,7 @@ def unpacked_name(name: str) -> str:
     return "/".join(step for step in name.split("/") if step not in ("", ".", ".."))
 
 
-def write_index(path: str, file: Location, entries: Iterable[Listed]) -> None:
+def write_index(path: str, file: Location, entries: Iterable[NamedMember]) -> None:
     with temporary_space(), closing(sqlite3.connect(path)) as database:
         database.executescript(_TABLES)
         writer = _IndexWriter(database, file)
@@ -68,7 +68,7 @@ class _IndexWriter:
         found = self._run(_FIND, _key(path)).fetchone()
         return Member(*found) if found else None
 
-    def add(self, entry: Listed) -> None:
+    def add(self, entry: NamedMember) -> None:
         path = unpacked_name(entry.name)
         if path.count("/") > _DEEPEST or split_inside(path) or "\0" in path:
             raise unusable(self._file, f"has a file at {path[:200]}, where none can be", _UNPACK)

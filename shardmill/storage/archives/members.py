@@ -34,7 +34,7 @@ class Member(NamedTuple):
     method: int = 0
 
 
-class Listed(NamedTuple):
+class NamedMember(NamedTuple):
     """An entry under its own name. `link` is what it stands for, from the archive's top.
 
     `is_guessed` says that the name is in an encoding which the archive does not state.

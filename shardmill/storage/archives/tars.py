@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import IO, Any, BinaryIO, Self
 
 from shardmill.model.errors import UsageError
-from shardmill.storage.archives.members import Held, Listed, Member, check_expansion, damaged
+from shardmill.storage.archives.members import Held, Member, NamedMember, check_expansion, damaged
 from shardmill.storage.location import Location
 
 _CHUNK = 1 << 20
@@ -139,7 +139,7 @@ def link_target(header: tarfile.TarInfo) -> str | None:
     return header.linkname.lstrip("/") if header.islnk() else None
 
 
-def list_tar(file: Location, copy: IO[bytes]) -> Iterator[Listed]:
+def list_tar(file: Location, copy: IO[bytes]) -> Iterator[NamedMember]:
     """Streams the entries, and adds to `copy` the content that cannot be read where it lies.
 
     A tar has no checksums of content, and its times are often all alike. So each member is read.
@@ -149,7 +149,7 @@ def list_tar(file: Location, copy: IO[bytes]) -> Iterator[Listed]:
         for header in tar:
             if not header.isreg():
                 held = Held.FOLDER if header.isdir() else Held.NOWHERE
-                yield Listed(header.name, Member(held), link_target(header))
+                yield NamedMember(header.name, Member(held), link_target(header))
                 continue
             in_place, crc = tar.is_plain and not header.issparse(), 0
             place = (Held.TAR, header.offset_data) if in_place else (Held.COPY, copy.tell())
@@ -157,4 +157,4 @@ def list_tar(file: Location, copy: IO[bytes]) -> Iterator[Listed]:
                 crc = zlib.crc32(data, crc)
                 if not in_place:
                     copy.write(data)
-            yield Listed(header.name, Member(*place, header.size, crc))
+            yield NamedMember(header.name, Member(*place, header.size, crc))

@@ -18,8 +18,8 @@ from typing import BinaryIO
 
 from shardmill.storage.archives.members import (
     Held,
-    Listed,
     Member,
+    NamedMember,
     check_expansion,
     damaged,
     unusable,
@@ -37,7 +37,7 @@ _UNIX, _ENCRYPTED, _UTF8 = 3, 0x1, 0x800
 _USUAL_HEADER, _CHUNK, _LONGEST_LINK = 512, 1 << 20, 4096
 
 
-def list_zip(file: Location, size: int) -> Iterator[Listed]:
+def list_zip(file: Location, size: int) -> Iterator[NamedMember]:
     """Streams the entries. Raises `UsageError` unless all of them can be unpacked."""
     unpacked = 0
     with file.open() as stream:
@@ -55,7 +55,7 @@ def list_zip(file: Location, size: int) -> Iterator[Listed]:
             name = _name(raw, flags, fields.get(_UNICODE_NAME, b""))
             name = name if system == _UNIX else name.replace("\\", "/")
             if name.endswith("/"):
-                yield Listed(name, Member(Held.FOLDER))
+                yield NamedMember(name, Member(Held.FOLDER))
                 continue
             _check_method(file, name, flags, method)
             check_expansion(file, size, unpacked := unpacked + whole)
@@ -63,10 +63,10 @@ def list_zip(file: Location, size: int) -> Iterator[Listed]:
                 raise damaged(file, f"{name} lies past its end")
             member = Member(Held.ZIP, at + shift, whole, crc, packed, method)
             if system == _UNIX and stat.S_ISLNK(mode >> 16):
-                yield Listed(name, Member(Held.NOWHERE), _link(file, name, member))
+                yield NamedMember(name, Member(Held.NOWHERE), _link(file, name, member))
             else:
                 is_guessed = not name.isascii() and name == raw.decode("cp437").replace("\\", "/")
-                yield Listed(name, member, is_guessed=is_guessed)
+                yield NamedMember(name, member, is_guessed=is_guessed)
 
 
 def _directory(file: Location, stream: BinaryIO, size: int) -> tuple[int, int, int]:
