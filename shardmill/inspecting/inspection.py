@@ -11,21 +11,27 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shardmill.inspecting.dataset import Dataset, record_format
+from shardmill.inspecting.dataset import Dataset
 from shardmill.inspecting.export import FORMATS, Export, check_export_folder, export_records
 from shardmill.inspecting.foreign import ForeignRecords, Scanned, infer_records
 from shardmill.inspecting.foreign.agreement import disagreement
 from shardmill.inspecting.foreign.files import Paths, RecordFile, as_locations
 from shardmill.inspecting.foreign.image import Looks
 from shardmill.inspecting.foreign.schema import SeenFeatures
-from shardmill.inspecting.record import Record, RecordFormat, as_written, text_or_bytes
+from shardmill.inspecting.record import (
+    Record,
+    RecordFormat,
+    as_written,
+    record_format,
+    text_or_bytes,
+)
 from shardmill.inspecting.sheet import check_sheet_file, contact_sheet
 from shardmill.model.errors import DataError, EnvironmentFailure, UsageError
 from shardmill.model.findings import Finding
 from shardmill.model.splits import canonical_split, split_order
 from shardmill.model.text import count, listing
 from shardmill.records import features as keys
-from shardmill.storage import Location, locate_given
+from shardmill.storage import Location, locate_given, real
 from shardmill.versions.version import Version, find_version
 
 _TILES = 36
@@ -170,8 +176,7 @@ def inspect(
 
 
 def _outside(target: Location, version: Version | None) -> Location:
-    path = os.path.realpath(target.path) if target.is_local else target.path
-    if version is not None and f"{path}/".startswith(f"{version.folder}/"):
+    if version is not None and f"{real(target).path}/".startswith(f"{version.folder}/"):
         raise UsageError(
             f"{target} lies in a published version, which never changes. Choose a place outside it."
         )
