@@ -32,6 +32,11 @@ def test_images(photos):
     assert built[0].image.size == (224, 224)
 
 
+def test_raising_the_limits(photos):
+    (built,) = build_each(block("limits.md", "--max-pixels").commands())
+    assert len(built) == 40
+
+
 def test_choosing(photos):
     class_folders(photos, each=2, classes=["kitten", "Not sure"])
     mapped, adults, trial = build_each(block("choosing.md", "--map-labels").commands())

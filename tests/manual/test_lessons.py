@@ -29,10 +29,16 @@ def test_the_tutorial(tmp_path):
 
 
 def test_the_recipes(tmp_path):
-    follow(blocks("tutorial.md")[:1] + blocks("recipes.md"), tmp_path)
+    *recipes, sample_data = blocks("recipes.md")
+    follow([blocks("tutorial.md")[0], sample_data, *recipes], tmp_path)
     built = {path.parent.name: metadata(path) for path in tmp_path.glob("*/latest")}
-    assert built["scans"]["written"] == built["small"]["written"] == 64
+    assert built["scans"]["written"] == built["small"]["written"] == 80
     assert built["named"]["classes"] == ["circle", "cross"]
     assert built["trial"]["classes"] == ["circle", "polygon"]
-    assert built["merged"]["rejections"]["duplicate"] >= 6
+    assert built["merged"]["rejections"]["duplicate"] >= 80
+    assert built["boxes"]["classes"] == ["__background__", "circle", "cross"]
+    assert built["segments"]["task"] == "segment"
+    dropped = {rejection.id for rejection in shardmill.open(tmp_path / "audited").rejects}
+    assert dropped >= {"train/circle/circle.10.jpg", "train/cross/cross.10.jpg"}
+    assert (tmp_path / "theirs.png").exists()
     assert [version.written for version in shardmill.history(tmp_path / "nightly")] == [78] * 3
