@@ -18,7 +18,7 @@ from shardmill.pipelines.locked import start_work
 from shardmill.pipelines.purge import finish_purge
 from shardmill.pipelines.reading import describe, open_for, paths_read
 from shardmill.pipelines.runners.runner import Runner
-from shardmill.pipelines.unchanged import check_ahead, is_unchanged
+from shardmill.pipelines.unchanged import is_unchanged
 from shardmill.pipelines.workers import BeamWorkers
 from shardmill.planning.decisions import decide, report_decisions
 from shardmill.planning.exclusions import read_exclusions, report_left_out
@@ -26,6 +26,7 @@ from shardmill.planning.plan import make_plan
 from shardmill.planning.read import Survey, read_source
 from shardmill.planning.reuse import EarlierWork
 from shardmill.processes.pools import PoolsKey
+from shardmill.processes.shuffle import PART_ROWS
 from shardmill.sources import OpenedSource
 from shardmill.storage import Lease, Location, locate
 from shardmill.versions.ledger import most_common
@@ -74,11 +75,8 @@ def run_build(
             finish_purge(output, lease, workers)
         past = recall(output, lease, reporter)
         previous = past.previous
-        if lease is not None and previous is None and workers.in_driver:
-            workers.pools.validator().warm_up()
-        ahead = (
-            check_ahead(previous, workers) if lease and previous and not options.run.full else []
-        )
+        if workers.in_driver:
+            _start_processes(workers, previous, writes=lease is not None)
 
         excluded = read_exclusions(options, scratch / "excluded")
         opened, survey = _read(source, opened, output, options, workers)
@@ -134,12 +132,23 @@ def run_build(
                 add_other_rows(result.estimate, context, stepped)
             result.status = "dry-run"
         else:
-            _build(context, lease, is_unchanged(context, ahead))
+            _build(context, lease)
 
 
-def _build(context: Context, lease: Lease, is_same: bool) -> None:
+def _start_processes(workers: BeamWorkers, previous: Version | None, *, writes: bool) -> None:
+    """Starts those that will be needed, as far as the last version tells."""
+    if previous is None:
+        if writes:
+            workers.pools.validator().warm_up()
+        return
+    workers.spares_beam = previous.metadata.rows < PART_ROWS
+    if previous.metadata.rows >= workers.fewest_rows:
+        workers.pools.general().warm_up()
+
+
+def _build(context: Context, lease: Lease) -> None:
     result, previous = context.result, context.previous
-    if previous is not None and is_same:
+    if previous is not None and is_unchanged(context):
         _count(result, previous)
         gates.check_unchanged(context, previous)
         version, result.status = previous, "unchanged"

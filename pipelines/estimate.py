@@ -17,7 +17,7 @@ from shardmill.pipelines.gates import allowed_rejects
 from shardmill.planning.shard_count import shard_count
 from shardmill.processes.cores import usable_cores
 from shardmill.processes.shuffle import PART_ROWS, ranges_of
-from shardmill.processes.workers import report_progress
+from shardmill.processes.workers import dealt, report_progress
 from shardmill.records.columns import to_rows
 from shardmill.records.framing import OVERHEAD
 from shardmill.storage.sorted_runs import KEY, read_range
@@ -70,8 +70,7 @@ def estimate(context: Context) -> dict[str, Any]:
     unused = WorkFolder(workers.scratch)
     job = WriteJob(unused, unused.folder, context.spec, context.format, context.earlier.shards)
     shards = list(plan.shards(context.shard_counts, context.format.compression))
-    count = workers.parts_for(plan.planned, PART_ROWS) if job.earlier else 0
-    parts = [shards[start::count] for start in range(count)]
+    parts = dealt(shards, workers.parts_for(plan.planned, PART_ROWS)) if job.earlier else []
     reused = workers.map("Comparing", partial(measure_reuse, job), parts, plan.planned)
     fresh_bytes = trial.record_bytes * share
     size = (reused.all + fresh_bytes) * trial.packing

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from concurrent.futures import Future
 from functools import partial
 
 import pyarrow as pa
@@ -11,10 +10,9 @@ import pyarrow as pa
 from shardmill.model.errors import DataError
 from shardmill.model.rejections import Reason
 from shardmill.pipelines.context import Context
-from shardmill.pipelines.workers import BeamWorkers
 from shardmill.processes.pools import PoolsKey
 from shardmill.processes.shuffle import PART_ROWS, ranges_of
-from shardmill.processes.workers import report_progress, with_progress
+from shardmill.processes.workers import dealt, report_progress, with_progress
 from shardmill.records.planned import RecordSpec
 from shardmill.storage import Location
 from shardmill.storage.sorted_runs import KeyRange, SortedRun, stream_run
@@ -26,25 +24,8 @@ from shardmill.writing.batches import batches_of, needs_decoding
 from shardmill.writing.dispatch import Decoders
 from shardmill.writing.earlier import is_intact
 
-_AHEAD = 4 << 30  # bytes
 
-
-def check_ahead(previous: Version, workers: BeamWorkers) -> list[Future[list[str]]]:
-    """Starts to look for damaged shards, where cores would idle while Beam is imported.
-
-    That is in vain if the source has changed, so it is done only for a few seconds' worth.
-    """
-    last, pool = previous.metadata, workers.pools.general()
-    is_worth_it = (
-        workers.fewest_rows <= last.written and sum(s.bytes for s in last.shards) <= _AHEAD
-    )
-    if not (is_worth_it and workers.in_driver and previous.folder.is_local):
-        return []
-    parts = (last.shards[start :: pool.size] for start in range(pool.size))
-    return [pool.submit(find_damaged, previous.folder, False, part) for part in parts]
-
-
-def is_unchanged(context: Context, ahead: list[Future[list[str]]]) -> bool:
+def is_unchanged(context: Context) -> bool:
     """Whether plan, images and shards are as they were, and the rejections still stand."""
     previous, plan = context.previous, context.plan
     if previous is None or context.options.run.full:
@@ -60,18 +41,15 @@ def is_unchanged(context: Context, ahead: list[Future[list[str]]]) -> bool:
         return False
     if last.rejected and not _rejections_stand(context, previous, failed):
         return False
-    for name in sorted(_damaged(context, previous, ahead))[:1]:
+    for name in sorted(_damaged(context, previous))[:1]:
         context.reporter.warn(f"{previous.shard_file(name)} is missing or damaged. Building anew.")
         return False
     return True
 
 
-def _damaged(context: Context, previous: Version, ahead: list[Future[list[str]]]) -> list[str]:
-    if ahead and not any(future.exception() for future in ahead):
-        return [name for future in ahead for name in future.result()]
+def _damaged(context: Context, previous: Version) -> list[str]:
     last, workers = previous.metadata, context.workers
-    count = workers.parts_for(last.written, PART_ROWS)
-    parts = [last.shards[start::count] for start in range(min(count, len(last.shards)))]
+    parts = dealt(last.shards, workers.parts_for(last.written, PART_ROWS))
     damaged = partial(find_damaged, previous.folder, context.options.run.checksum)
     return workers.map("Checking the shards", damaged, parts, last.written)
 
@@ -124,7 +102,7 @@ def retry_rows(runs: list[SortedRun], spec: RecordSpec, keys: KeyRange) -> int:
     return digest
 
 
-def find_damaged(folder: Location, checksum: bool, shards: tuple[ShardInfo, ...]) -> list[str]:
+def find_damaged(folder: Location, checksum: bool, shards: list[ShardInfo]) -> list[str]:
     """An object store guards its bytes, and downloading them all each night would cost much."""
     damaged = []
     for shard in shards:

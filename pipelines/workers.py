@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import Context
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from itertools import count as numbers
 from typing import Any
 
 from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.progress import Reporter
-from shardmill.model.summaries import Summary
+from shardmill.model.summaries import Summary, merged
 from shardmill.model.text import count
 from shardmill.pipelines.runners.runner import Runner
 from shardmill.pipelines.runners.submission import Submission
-from shardmill.processes.pool import Pool
+from shardmill.processes.pool import Pool, result_of
 from shardmill.processes.pools import Pools, PoolsKey
 from shardmill.processes.shuffle import PART_ROWS
 from shardmill.processes.workers import Part, S, Workers, on_progress, summary_type
@@ -35,6 +35,8 @@ class BeamWorkers(Workers):
         apart: The process in which pipelines are made and run, if this one cannot.
         paths: What a worker must see beside `scratch`.
         counts: For Beam's counters, of the stages that were too small for a pipeline.
+        spares_beam: Whether stages of few rows give their parts straight to this machine's
+            processes. Importing Beam would be a third of a rebuild that finds no change.
     """
 
     runner: Runner
@@ -45,6 +47,7 @@ class BeamWorkers(Workers):
     reporter: Reporter
     paths: dict[str, Location] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
+    spares_beam: bool = False
     _stages: Iterator[int] = field(default_factory=numbers)
 
     def __post_init__(self) -> None:
@@ -67,9 +70,7 @@ class BeamWorkers(Workers):
         with self.reporter.progress(rows) as progress:
             context = Context()
             context.run(on_progress.set, partial(progress, title))
-            summary = context.run(super().here, title, function, parts, rows)
-        self.counts.update(summary.metrics() if isinstance(summary, Summary) else {})
-        return summary
+            return self._counted(context.run(super().here, title, function, parts, rows))
 
     def map(
         self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int | None
@@ -77,11 +78,26 @@ class BeamWorkers(Workers):
         # Even on the embedded engine, a pipeline would take longer than so few rows do.
         if not parts or (len(parts) == 1 and rows is not None and rows < self.fewest_rows):
             return self.here(title, function, parts, rows)
+        if self.spares_beam and (rows or 0) < PART_ROWS:
+            return self._in_pool(title, function, parts, rows)
         if self.in_driver:
             self.pools.expect_many_rows()
             if rows and rows > PART_ROWS:  # its large parts can use TensorFlow's memory
                 self.pools.end_validator()
         return self.run(title, partial(_mapped, function), parts, rows, summary_type(function))
+
+    def _in_pool(
+        self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int | None
+    ) -> S:
+        with self.reporter.progress(rows) as progress:
+            pool, advance = self.pools.general(), partial(progress, title)
+            calls = [pool.submit(function, part, advance=advance) for part in parts]
+            results = (result_of(call, function) for call in calls)
+            return self._counted(reduce(merged, results, summary_type(function)()))
+
+    def _counted(self, summary: S) -> S:
+        self.counts.update(summary.metrics() if isinstance(summary, Summary) else {})
+        return summary
 
     def map_light(
         self, title: str, function: Callable[[Part], S], parts: Sequence[Part], rows: int

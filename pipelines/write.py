@@ -50,14 +50,7 @@ def write_version(context: Context, lease: Lease) -> Finished:
         context.result.decoded += context.stepped.calls.examples.total()
         decoded += context.stepped.calls.keys
     if workers.in_driver:
-        # Photos need the memory of what planning has imported, and take long enough anyway.
-        source_bytes = sum(
-            size.file_bytes + size.array_bytes for size in context.plan.sizes.values()
-        )
-        workers.pools.free_general(must_end=source_bytes > _SMALL_IMAGE * context.plan.planned)
-        # A small build ends only after TensorFlow's import, so decoders must not slow that down.
-        workers.pools.leave_core_to(get_ready(workers.pools.validator(), context.expectations))
-        workers.pools.warm_up_general()
+        _ready_processes(context)
     for number in numbers():
         scratch = workers.scratch / f"pass-{number}"
         job, written = _write(context, scratch, by_runner=by_runner, validate=validate)
@@ -89,6 +82,17 @@ def write_version(context: Context, lease: Lease) -> Finished:
         written.validations = again.validations
         workers.pools.end_validator()
     return Finished(context, job.work, written, copies, decoded)
+
+
+def _ready_processes(context: Context) -> None:
+    pools, plan = context.workers.pools, context.plan
+    # Decoding many photos needs the memory of what planning has imported, and takes long anyway.
+    source_bytes = sum(size.file_bytes + size.array_bytes for size in plan.sizes.values())
+    has_photos = source_bytes > _SMALL_IMAGE * plan.planned
+    pools.free_general(must_end=has_photos)
+    # A small build ends only after TensorFlow's import, so decoders must not slow that down.
+    pools.leave_core_to(get_ready(pools.validator(), context.expectations))
+    pools.warm_up_general()
 
 
 def _write(

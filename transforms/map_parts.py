@@ -9,9 +9,9 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardmill.model.errors import EnvironmentFailure, UsageError
+from shardmill.model.errors import UsageError
 from shardmill.model.summaries import Summary
-from shardmill.processes.pool import ProcessDied
+from shardmill.processes.pool import result_of
 from shardmill.processes.workers import stage_function
 from shardmill.transforms.stage import PooledDoFn, Stage, count_rows
 
@@ -49,13 +49,6 @@ class _CallInPool(PooledDoFn):
         return self.pools.general().submit(self._function, element, advance=advance)
 
     def outputs(self, element: Any, future: Future[Any]) -> Iterator[Any]:
-        try:
-            result = future.result()
-        except ProcessDied as died:
-            raise EnvironmentFailure(
-                f"A worker process ended in {stage_function(self._function).__name__} ({died}). "
-                "Memory may have run out: run the same command again, with fewer --workers if it "
-                "recurs."
-            ) from None
+        result = result_of(future, self._function)
         count_rows(result.metrics() if isinstance(result, Summary) else {})
         yield result

@@ -35,7 +35,8 @@ from shardmill.versions.metadata import ShardFormat
 from shardmill.versions.work_folder import Receipt, WorkFolder
 from shardmill.writing.fitness import check_worker
 from shardmill.writing.job import ShardPlan, WriteJob
-from shardmill.writing.shard import Append, Turns, write_shard
+from shardmill.writing.shard import Turns, write_shard
+from shardmill.writing.stretches import Sink
 
 _LOG = logging.getLogger("shardmill")
 _OPTIONS = {*ImageOptions.declarations(), "shards", "shard_mb", "compression", "workers"}
@@ -104,7 +105,7 @@ class WriteShards(WriteToTFRecord):
 
 
 @contextmanager
-def _opened(sink: Any, path: str) -> Iterator[Append]:
+def _opened(sink: Any, path: str) -> Iterator[Sink]:
     handle = sink.open(path)
 
     def append(records: Iterable[bytes]) -> None:
@@ -119,7 +120,7 @@ def _opened(sink: Any, path: str) -> Iterator[Append]:
             handle.write(piece)
 
     try:
-        yield append
+        yield Sink(append, handle.write)
     finally:
         sink.close(handle)
 

@@ -76,7 +76,7 @@ def open_image(data: bytes, options: ImageOptions) -> Opened:
     return _open(data, options)
 
 
-def _open_png(chunks: list[png.Chunk], options: ImageOptions) -> Opened:
+def _open_png(chunks: list[png.PngChunk], options: ImageOptions) -> Opened:
     try:
         return _open(png.joined(chunks), options)
     except Rejected as rejected:

@@ -26,7 +26,7 @@ PNG_START = b"\x89PNG\r\n\x1a\n"
 PNG_DEPTH = 24
 
 # The name and the whole bytes of a chunk.
-Chunk = tuple[bytes, memoryview]
+PngChunk = tuple[bytes, memoryview]
 
 _CHUNK_START = struct.Struct(">I4s")
 _HEADER = struct.Struct(">I4sII5sI")
@@ -52,7 +52,7 @@ ORIENTATION_KEYS = frozenset(("exif", "Raw profile type exif", "xmp", "XML:com.a
 _ORIENTATION_TEXTS = tuple(key.encode() for key in ORIENTATION_KEYS)
 
 
-def sound_chunks(data: bytes) -> list[Chunk]:
+def sound_chunks(data: bytes) -> list[PngChunk]:
     """Returns the chunks whose checksums hold. Pillow checks none over the pixels."""
     view, chunks, at = memoryview(data), [], len(PNG_START)
     kind, has_pixels = b"", False
@@ -77,7 +77,7 @@ def sound_chunks(data: bytes) -> list[Chunk]:
     return chunks
 
 
-def joined(chunks: list[Chunk]) -> bytes:
+def joined(chunks: list[PngChunk]) -> bytes:
     """Returns the file that has these chunks."""
     return b"".join([PNG_START, *(chunk for _, chunk in chunks)])
 
@@ -144,7 +144,7 @@ def _plain_shape(start: bytes) -> tuple[int, int, int] | None:
     return (height, width, _SAMPLES[layout[1]]) if is_plain else None
 
 
-def check_rows(chunks: list[Chunk], image: Image.Image) -> None:
+def check_rows(chunks: list[PngChunk], image: Image.Image) -> None:
     """Raises `Rejected` unless the stream is sound. Pillow reads only as far as the last row.
 
     And where the rows end neatly but early, it leaves the rest zero.

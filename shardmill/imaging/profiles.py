@@ -113,7 +113,7 @@ class Matrix:
 
 
 def _numbers(tag: bytes, start: int, count: int) -> NDArray[np.float64]:
-    return np.frombuffer(tag, ">i4", count, start) / 65536
+    return np.frombuffer(tag, ">i4", count, start).astype(np.float64) / 65536
 
 
 def _curve(tag: bytes) -> NDArray[np.float64]:
@@ -127,12 +127,12 @@ def _curve(tag: bytes) -> NDArray[np.float64]:
     kind = int.from_bytes(tag[8:10])
     given = _numbers(tag, 12, _PARAMETERS[kind]).tolist()
     power, a, b, c, d, e, f = given + [1, 1, 0, 0, 0, 0, 0][len(given) :]
-    upper: NDArray[np.float64] = np.maximum(a * x + b, 0) ** power
-    return upper + c if kind < 3 else np.where(x >= d, upper + e, c * x + f)
+    upper = np.maximum(a * x + b, 0) ** power
+    return np.asarray(upper + c if kind < 3 else np.where(x >= d, upper + e, c * x + f))
 
 
 @cache
 def _srgb_levels() -> Pixels:
     light = np.arange(_FULL_LIGHT + 1) / _FULL_LIGHT
     levels = np.where(light > 0.0031308, 1.055 * light ** (1 / 2.4) - 0.055, 12.92 * light)
-    return np.rint(255 * levels).astype(np.uint8)
+    return np.asarray(np.rint(255 * levels), np.uint8)

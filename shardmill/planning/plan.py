@@ -176,6 +176,5 @@ def _count(plan: Plan, split: str, rows: list[Row], table: pa.Table, published: 
     size.stored += int((lengths > 0).sum())
     size.stored_bytes += int(lengths[lengths > 0].sum())
     name = split.encode()
-    hashes = [hashlib.blake2b(name + digest).digest() for digest in table[DIGEST].to_pylist()]
-    words = np.frombuffer(b"".join(hashes), "<u4").reshape(len(hashes), -1)[:, :4]
-    plan.digest += sum(total << 32 * n for n, total in enumerate(words.sum(axis=0).tolist()))
+    hashes = (hashlib.blake2b(name + digest).digest() for digest in table[DIGEST].to_pylist())
+    plan.digest += sum([int.from_bytes(hashed[:16], "little") for hashed in hashes])

@@ -133,7 +133,7 @@ class EarlierEntries:
                     chosen[n] = place
                     break
         if not self._checksum and (others := [n for n in range(len(rows)) if n not in chosen]):
-            read = partial(_content, options=self._options)
+            read = partial(source_hashes, options=self._options)
             touched = same_content([rows[n] for n in others], places, table, read)
             chosen |= {n: touched[rows[n].id] for n in others if rows[n].id in touched}
         # Where today's limits might reject the image, a decoder will say.
@@ -150,7 +150,9 @@ class EarlierEntries:
         if not self._checksum:
             return [(row.fingerprint,) for row in rows]
         with ThreadPoolExecutor(_CHECKSUMS_AT_ONCE) as threads:
-            return list(threads.map(lambda r: r.id in known and _content(r, self._options), rows))
+            return list(
+                threads.map(lambda r: r.id in known and source_hashes(r, self._options), rows)
+            )
 
 
 def _is_allowed(options: ImageOptions, size: tuple[int, int]) -> bool:
@@ -162,7 +164,7 @@ def _is_allowed(options: ImageOptions, size: tuple[int, int]) -> bool:
     return True
 
 
-def _content(row: Row, options: ImageOptions) -> tuple[bytes | None, bytes] | None:
+def source_hashes(row: Row, options: ImageOptions) -> tuple[bytes | None, bytes] | None:
     if row.image is None:
         return None, b""
     try:

@@ -26,6 +26,7 @@ from shardmill.model.errors import EnvironmentFailure
 from shardmill.model.progress import Advance
 from shardmill.processes.channel import Channel
 from shardmill.processes.child import Reply
+from shardmill.processes.workers import stage_function
 
 T = TypeVar("T")
 
@@ -45,6 +46,17 @@ class ProcessDied(Exception):
         ending = signal.strsignal(-status) if status < 0 else f"exit code {status}"
         super().__init__(f"{ending}: {last_words}" if last_words else ending)
         self.status = status
+
+
+def result_of(call: Future[T], function: Callable[..., T]) -> T:
+    """Waits for a part of a stage, whose process should not have died."""
+    try:
+        return call.result()
+    except ProcessDied as died:
+        raise EnvironmentFailure(
+            f"A worker process ended in {stage_function(function).__name__} ({died}). Memory may "
+            "have run out: run the same command again, with fewer --workers if it recurs."
+        ) from None
 
 
 class _Silent(Exception):

@@ -85,6 +85,11 @@ class Workers:
         return reduce(merged, map(function, parts), summary_type(function)())
 
 
+def dealt(items: Sequence[T], parts: int) -> list[list[T]]:
+    """Shares the items, in turn, among at most so many parts."""
+    return [list(items[start::parts]) for start in range(min(parts, len(items)))]
+
+
 def stage_function(function: Callable[..., Any]) -> Callable[..., Any]:
     """Returns the module's function behind a `partial`."""
     return function.func if isinstance(function, partial) else function

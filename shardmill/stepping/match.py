@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shardmill.model.rows import Row
 from shardmill.model.summaries import Summary
-from shardmill.planning.reuse import _content as source_hashes
+from shardmill.planning.reuse import source_hashes
 from shardmill.processes.shuffle import RunWriter
 from shardmill.processes.workers import report_progress
 from shardmill.records.columns import to_rows

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import stat
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -156,6 +157,11 @@ class LocalLocation(Location):
                 return os.pread(file.fileno(), length, start)
 
         return self._retried(read)
+
+    def uncache(self, start: int, stop: int) -> None:
+        if sys.platform == "linux":
+            with suppress(OSError), open(self.path, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), start, stop - start, os.POSIX_FADV_DONTNEED)
 
     def local_copy(self) -> AbstractContextManager[str]:
         return nullcontext(self.path)

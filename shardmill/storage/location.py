@@ -89,6 +89,9 @@ class Location(ABC):
     def read_range(self, start: int, length: int) -> bytes:
         """Returns these bytes of the file and reads no others. At its end they may be fewer."""
 
+    def uncache(self, start: int, stop: int) -> None:  # noqa: B027 - only a disk has a cache
+        """Says that these bytes will not be read again soon, so that their memory can be reused."""
+
     @abstractmethod
     def local_copy(self) -> AbstractContextManager[str]:
         """Gives a local path with this file's bytes, for libraries that read nothing else."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from shardmill.processes.workers import Workers, report_progress
+from shardmill.processes.workers import Workers, dealt, report_progress
 from shardmill.storage import Location
 from shardmill.versions import layout
 from shardmill.versions.index import read_table
@@ -17,8 +17,7 @@ def write_dali_index(version: Version, workers: Workers) -> None:
     The length includes the framing, as that of DALI's `tfrecord2idx` does. No shard is read.
     """
     names, rows = [shard.name for shard in version.metadata.shards], version.metadata.written
-    count = workers.parts_for(rows, 1_000_000)
-    parts = [names[start::count] for start in range(count)]
+    parts = dealt(names, workers.parts_for(rows, 1_000_000))
     workers.map("Writing offsets", partial(write_offsets, version.folder), parts, rows)
 
 

@@ -21,7 +21,7 @@ from dataclasses import replace
 from functools import partial
 
 from shardmill.model.errors import EnvironmentFailure
-from shardmill.processes.workers import Workers, report_progress
+from shardmill.processes.workers import Workers, dealt, report_progress
 from shardmill.storage import Lease, Location
 from shardmill.storage.local import is_temporary, sync
 from shardmill.storage.mounts import rename
@@ -90,8 +90,7 @@ def _publish_by_copy(
     staged: Version, target: Location, output: Output, lease: Lease, workers: Workers
 ) -> None:
     names, metadata = list(_staged_files(staged).items()), staged.metadata.to_bytes()
-    count = min(len(names), max(workers.machines, len(names) // _COPIES_IN_A_PART))
-    parts = [dict(names[start::count]) for start in range(count)]
+    parts = list(map(dict, dealt(names, max(workers.machines, len(names) // _COPIES_IN_A_PART))))
     try:
         (output.claims / target.name).create(_PUBLISHING)
         lease.confirm()  # So every later holder finds the claim, and takes a higher number.

@@ -141,7 +141,7 @@ def batches_of(
 ) -> Iterator[Batch]:
     """Cuts planned rows into batches. `ready` has an item for each row."""
     # Encoding a large stored image is work too, however small its source.
-    least = _WEIGHT_OF_A_ROW + math.prod(spec.image.target or (0,)) // 3
+    encoding = math.prod(spec.image.target or (0,)) // 3
     share = _SHARE_OF_A_RESIZED_FILE if spec.image.target else 1
     at_hand, held, weight = ready or repeat(None), list[pa.Table](), 0
 
@@ -152,7 +152,10 @@ def batches_of(
 
     for table in tables:
         weights = numbers(table, _WEIGHT) * np.where(numbers(table, _IN_FILE) > 0, share, 1)
-        ends = (least + np.maximum(weights.astype(np.int64), numbers(table, "length"))).cumsum()
+        lengths = numbers(table, "length")  # of the earlier records, which need no decoding
+        carried = np.where(numbers(table, _IN_FILE) > 0, 0, weights)
+        weights = np.where(lengths > 0, np.maximum(lengths, carried), weights + encoding)
+        ends = (_WEIGHT_OF_A_ROW + weights.astype(np.int64)).cumsum()
         start, before = 0, -weight
         while (last := int(ends.searchsorted(before + BATCH_WEIGHT))) < len(table):
             held.append(table[start : last + 1])

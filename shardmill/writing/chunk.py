@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shardmill.imaging.prepared import ImageFacts, PreparedImage
+from shardmill.imaging.prepared import ImageFacts
 from shardmill.model.annotations import Box, Problem
 from shardmill.model.rejections import Rejection
 from shardmill.model.rows import Row
@@ -27,11 +27,13 @@ from shardmill.writing.batches import (
     packed,
     values,
 )
-from shardmill.writing.decode import decode_images
+from shardmill.writing.decode import Decoded, decode_images
 from shardmill.writing.earlier import EarlierShard, image_in, read_earlier
+from shardmill.writing.stretches import Stretch, in_stretches
 
-# Serialized `records`; only their `entries`, for a shard that is copied whole; or only `images`.
-Wanted = Literal["records", "entries", "images"]
+# Serialized `records`; the same, with `stretches` for those that can be copied from a disk; only
+# their `entries`, for a shard that is copied whole; or only `images`.
+Wanted = Literal["records", "stretches", "entries", "images"]
 
 
 @dataclass(slots=True)
@@ -50,6 +52,7 @@ class Chunk:
     rows: int = 0
     images: list[Outcome | None] = field(default_factory=list)
     payloads: list[bytes] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
     entries: bytes = b""
     digested: bytearray = field(default_factory=bytearray)
     problems: list[Problem] = field(default_factory=list)
@@ -62,16 +65,47 @@ class Chunk:
 
 def make_chunk(batch: Batch, shards: Mapping[int, EarlierShard], wanted: Wanted) -> Chunk:
     """Returns the chunk of the first rows: at least one, and all unless they are large."""
-    table, spec = batch.table, batch.spec
-    rows, earliers = to_rows(table), earlier_entries(table)
-    keys, digests, drops = (values(table, name) for name in (KEY, DIGEST, DROP))
+    rows, earliers = to_rows(batch.table), earlier_entries(batch.table)
     outcomes, records = _outcomes(batch, rows, earliers, shards, wanted)
     if wanted == "images":
         return Chunk(len(outcomes), images=outcomes)
-    chunk, copies, entries = Chunk(len(outcomes)), list[Entry](), dict[int, Entry]()
-    new_boxes, new_images = dict[int, list[Box]](), list[PreparedImage]()
+    chunk, digests = Chunk(len(outcomes)), values(batch.table, DIGEST)
     published = {number for number, shard in shards.items() if shard.published}
-    for n, (row, earlier, outcome) in enumerate(zip(rows, earliers, outcomes, strict=False)):
+    entries, boxes = _account(chunk, batch, zip(rows, earliers, outcomes, strict=False), published)
+    copied = {
+        n: earlier
+        for n in entries
+        if (earlier := earliers[n]) and (wanted == "entries" or n in records)
+    }
+    for n, earlier in copied.items():
+        entries[n].length, entries[n].record_hash = earlier.length, earlier.record_hash
+    if new := [n for n in entries if n not in copied]:
+        images = [own.image for n in new if isinstance(own := outcomes[n], Decoded)]
+        made = batch.spec.serialize([rows[n] for n in new], images, [boxes[n] for n in new])
+        hashes = batch.spec.record_hashes([digests[n] for n in new], made)
+        for n, record, hashed in zip(new, made, hashes, strict=True):
+            entries[n].length, entries[n].record_hash = len(record) + OVERHEAD, hashed
+            records[n] = record
+    if wanted == "stretches" and copied:
+        on_disk = {n: own for n, own in copied.items() if shards[own.file].records.is_local}
+        placed = ((records[n], on_disk.get(n)) for n in entries)
+        chunk.payloads, chunk.stretches = in_stretches(placed)
+    elif wanted != "entries":
+        chunk.payloads = [records[n] for n in entries]
+    chunk.entries = packed(as_table(list(entries.values()))) if entries else b""
+    return chunk
+
+
+def _account(
+    chunk: Chunk,
+    batch: Batch,
+    rows: Iterable[tuple[Row, EarlierEntry | None, Outcome | None]],
+    published: set[int],
+) -> tuple[dict[int, Entry], dict[int, list[Box]]]:
+    """Notes what became of each row. Returns the entry and boxes of those that get a record."""
+    keys, digests, drops = (values(batch.table, name) for name in (KEY, DIGEST, DROP))
+    copies, entries, placed = list[Entry](), dict[int, Entry](), dict[int, list[Box]]()
+    for n, (row, earlier, outcome) in enumerate(rows):
         if isinstance(outcome, Rejection):
             chunk.rejections.append(outcome)
             continue
@@ -80,34 +114,21 @@ def make_chunk(batch: Batch, shards: Mapping[int, EarlierShard], wanted: Wanted)
             facts, mask_hash = outcome.image.facts, outcome.mask_hash
         elif earlier is not None:
             facts, mask_hash = earlier.facts, earlier.mask_hash
-        boxes, problems = spec.boxes(row, facts) if row.objects else ([], ())
+        boxes, problems = batch.spec.boxes(row, facts) if row.objects else ([], ())
         entry = entry_of(row, boxes, facts, mask_hash)
         if drops[n]:
             copies.append(entry)
             chunk.copies_sum += keys[n]
             continue
-        if earlier is not None and (wanted == "entries" or n in records):
-            entry.length, entry.record_hash = earlier.length, earlier.record_hash
-        else:
-            new_boxes[n] = boxes
-            new_images += (outcome.image,) if outcome else ()
         if outcome is not None and not outcome.reused:
             chunk.decoded.append(keys[n])
         elif facts is not None and earlier is not None and earlier.file in published:
             chunk.validated[len(entries)] = image_mark(facts.sha256, facts.height, facts.width)
-        entries[n] = entry
+        entries[n], placed[n] = entry, boxes
         chunk.digested += digests[n] + facts.content_hash + mask_hash if facts else digests[n]
         chunk.problems += problems
-    if new_boxes:
-        made = spec.serialize([rows[n] for n in new_boxes], new_images, list(new_boxes.values()))
-        hashes = spec.record_hashes([digests[n] for n in new_boxes], made)
-        for n, record, hashed in zip(new_boxes, made, hashes, strict=True):
-            entries[n].length, entries[n].record_hash = len(record) + OVERHEAD, hashed
-            records[n] = record
-    chunk.payloads = [records[n] for n in entries] if wanted == "records" else []
-    chunk.entries = packed(as_table(list(entries.values()))) if entries else b""
     chunk.copies = packed(as_table(copies)) if copies else b""
-    return chunk
+    return entries, placed
 
 
 def _outcomes(
@@ -133,7 +154,7 @@ def _outcomes(
     records = {n: found.get((entry.file, entry.offset), b"") for n, entry in stored.items()}
     hashes = batch.spec.record_hashes([digests[n] for n in stored], records.values())
     for (n, entry), hashed in zip(stored.items(), hashes, strict=True):
-        if hashed == entry.record_hash and wanted == "records":
+        if hashed == entry.record_hash and wanted != "images":
             same[n] = records[n]
         else:
             outcomes[n] = image_in(records[n], entry, shards[entry.file].format)

@@ -37,6 +37,11 @@ class EarlierShard:
     def is_seekable(self) -> bool:
         return self.format.compression == "none" or self.unpacked is not None
 
+    @property
+    def records(self) -> Location:
+        """The file in which the index's offsets hold, if it `is_seekable`."""
+        return self.unpacked or self.file
+
 
 def file_sha256(file: Location) -> str:
     with file.open() as stream:
@@ -99,7 +104,7 @@ def _records(
 ) -> Iterator[tuple[tuple[int, int], bytes]]:
     start, stop = stretch[0].offset, stretch[-1].end
     try:
-        data = io.BytesIO((shard.unpacked or shard.file).read_range(start, stop - start))
+        data = io.BytesIO(shard.records.read_range(start, stop - start))
     except OSError:
         return
     for entry in stretch:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import BinaryIO
 
@@ -26,18 +27,18 @@ from shardmill.versions.metadata import ShardInfo
 from shardmill.versions.validated import write_marks
 from shardmill.versions.work_folder import Receipt
 from shardmill.writing.batches import Batch, Outcome, batches_of, unpacked
-from shardmill.writing.chunk import Chunk
+from shardmill.writing.chunk import Chunk, Wanted
 from shardmill.writing.dispatch import Decoders
 from shardmill.writing.earlier import EarlierShard, is_intact, stream_sha256, unpack_shard
 from shardmill.writing.early_stop import EarlyStop
 from shardmill.writing.job import ShardPlan, WriteJob
 from shardmill.writing.reuse import fresh_rows, new_digest, survey_reuse
+from shardmill.writing.stretches import Sink, Stretch, write_records
 
 WRITING = "Writing"
 
-# Opens a local path as a TFRecord file, and gives the function that appends records to it.
-Append = Callable[[Iterable[bytes]], None]
-OpenSink = Callable[[str], AbstractContextManager[Append]]
+OpenSink = Callable[[str], AbstractContextManager[Sink]]  # takes a local path
+_Append = Callable[[list[bytes], list[Stretch]], None]
 
 _SHARD, _OFFSET = map(INDEX_SCHEMA.get_field_index, ("shard", "offset"))
 
@@ -99,13 +100,16 @@ class _ShardWriter:
                 same.file.copy_to(file, link=not same.published)
                 earlier = dict.fromkeys(reuse.shards, same)
                 chunks = Decoders(self.pools, "entries", earlier).chunks(batches)
-                write_tables(index, self._entries(chunks, lambda payloads: None, marks))
+                write_tables(index, self._entries(chunks, lambda *records: None, marks))
                 size, sha256 = same.info.bytes, same.info.sha256
             else:
                 earlier = {n: self._seekable(n, stack) for n in reuse.shards} if reuse else {}
-                chunks = Decoders(self.pools, "records", earlier).chunks(batches)
+                # A compressor's output may depend on how its input is cut.
+                wanted: Wanted = "stretches" if job.format.compression == "none" else "records"
+                chunks = Decoders(self.pools, wanted, earlier).chunks(batches)
                 with file.writing() as path:
-                    with open_sink(path) as append:
+                    with open_sink(path) as sink:
+                        append = partial(write_records, sink, earlier)
                         write_tables(index, self._entries(chunks, append, marks))
                     size, hashing = os.path.getsize(path), _start_hashing(path, stack)
                 sha256 = hashing.result()
@@ -162,14 +166,14 @@ class _ShardWriter:
         return entries.set_column(_OFFSET, "offset", pa.array(offsets))
 
     def _entries(
-        self, chunks: Iterable[Chunk], append: Append, marks: BinaryIO | None
+        self, chunks: Iterable[Chunk], append: _Append, marks: BinaryIO | None
     ) -> Iterator[pa.Table]:
         """Writes and accounts for each row, and yields the entries of the records."""
         receipt, ledger = self.receipt, LedgerWriter(self.scratch)
         early_stop = EarlyStop(self.plan, self.job.reject_budget)
         copies, decoded = list[pa.Table](), list[int]()
         for chunk in chunks:
-            append(chunk.payloads)
+            append(chunk.payloads, chunk.stretches)
             if chunk.entries:
                 yield (entries := self._placed(unpacked(chunk.entries)))
                 if marks:

@@ -51,8 +51,8 @@ def test_a_compressor_is_given_one_record_at_a_time(tmp_path):
             sizes.append(len(data))
 
     sink.open = lambda path: Handle()
-    with write_shards._opened(sink, "unused") as append:
-        append([b"a", b"bc"])
+    with write_shards._opened(sink, "unused") as opened:
+        opened.append([b"a", b"bc"])
     assert sizes == [17, 18]
 
 

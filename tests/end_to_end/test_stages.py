@@ -4,6 +4,9 @@ import json
 import os
 import pickletools
 import shutil
+import subprocess
+import sys
+import textwrap
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
@@ -54,7 +57,12 @@ def stages(monkeypatch):
 
 
 @pytest.mark.slow
-def test_two_nights_in_many_parts_give_the_files_of_one_part(tmp_path, monkeypatch, stages):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_two_nights_in_many_parts_give_the_files_of_one_part(
+    tmp_path, monkeypatch, stages, is_large
+):
+    if is_large:
+        monkeypatch.setattr("shardmill.pipelines.build.PART_ROWS", 10)
     rows = [
         f'{n % 97},{draw(tmp_path / f"{n % 90}.jpg", n % 90).name},c{n % 97 % 3},"a\n{n % 97}"\n'
         for n in range(110)
@@ -74,9 +82,40 @@ def test_two_nights_in_many_parts_give_the_files_of_one_part(tmp_path, monkeypat
         counts = [(r.status, r.decoded, r.reused, r.changes) for r in (many, one)]
         assert counts[0] == counts[1]
     assert many.status == "unchanged"
-    for title in ("Reading the source", "Reading the index", "Planning", "Comparing", "Writing"):
-        assert stages[title] > 1
+    assert min(stages["Reading the source"], stages["Planning"], stages["Writing"]) > 1
+    assert (stages["Reading the index"] > 1, stages["Comparing"] > 1) == (True, is_large)
     assert leftovers(tmp_path / "many") == []
+
+
+def test_a_rebuild_in_many_parts_that_finds_no_change_does_not_import_beam(tmp_path):
+    source = class_folders(tmp_path / "source")
+    build(source, tmp_path / "out", shards=3)
+    code = f"""
+        import sys, shardmill
+        from shardmill.processes.workers import Workers
+        Workers.fewest_rows = 4
+        print(shardmill.build({str(source)!r}, {str(tmp_path / "out")!r}, shards=3).status)
+        print("apache_beam" in sys.modules)
+    """
+    printed = subprocess.check_output([sys.executable, "-c", textwrap.dedent(code)], text=True)
+    assert printed.split() == ["unchanged", "False"]
+
+
+def test_long_and_short_stretches_of_earlier_records_give_the_bytes_of_a_clean_build(tmp_path):
+    source, options = class_folders(tmp_path / "source", 40), {"size": 96, "encoding": "raw"}
+    first = build(source, tmp_path / "out", shards=2, **options)
+    photos = sorted(source.glob("*/*"))
+    draw(photos[3], "edited")
+    draw(source / "cat" / "new.jpg", "new")
+    photos[50].unlink()
+    with open(min(Path(first.path).glob("*.tfrecord")), "r+b") as shard:
+        shard.seek(100_000)
+        shard.write(b"damage")
+    for night, more in enumerate([{"shards": 2}, {"shards": 1}, {"shards": 3, "seed": 1}]):
+        again = build(source, tmp_path / "out", **options, **more)
+        clean = build(source, tmp_path / f"clean-{night}", **options, **more)
+        assert shard_bytes(again.path) == shard_bytes(clean.path)
+        assert again.decoded == (0 if night else 3)
 
 
 @pytest.mark.parametrize("fewest_rows", [4, 15_000])

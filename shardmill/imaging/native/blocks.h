@@ -74,8 +74,8 @@ INLINE void transform(Blocks *blocks, const Blocks *quantizer, int side, uint8_t
     }
     UNROLLED for (int n = 0; n < side; n += 2) {
         Vector two = twos[n / 2] ^ V(set1_epi8)(-128);
-        UNROLLED for (int row = 0; side == 8 && row < 2; row++)
-            *(Half *)(samples + (n + row) * stride) = (Parts){halves_apart(two)}.halves[row];
+        UNROLLED for (int row = 0; side == 8 && row < 2; row++) *
+            (Half *)(samples + (n + row) * stride) = (Parts){halves_apart(two)}.halves[row];
         UNROLLED for (int part = 0; side < 8 && part < 2 * LANES; part++) {
             uint64_t bytes = two[part];
             memcpy(samples + (n + part % 2) * stride + part / 2 * side, &bytes, side);

@@ -134,7 +134,8 @@ INLINE bool read_level(Reader *reader, const Slot *slot) {
     Symbol size = slot->codes->symbols[reader->bits >> (64 - LOOK)];
     refill(reader);
     if (!size.length && !(size = long_symbol(slot->codes, reader->bits)).length) return false;
-    int level = *slot->level + value_before(reader, size.length + size.value, (1 << size.value) - 1);
+    int level =
+        *slot->level + value_before(reader, size.length + size.value, (1 << size.value) - 1);
     slot->values[0] = *slot->level = level;
     consume(reader, size.length + size.value);
     return level == (int16_t)level;

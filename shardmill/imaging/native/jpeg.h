@@ -65,7 +65,8 @@ static void make_slots(Decoder *d) {
         for (Plane *p = d->planes; p < d->planes + d->frame.count; p++)
             for (int y = 0; y < p->down; y++)
                 for (int x = mcu * p->across; x < (mcu + 1) * p->across; x++)
-                    *slot++ = (Slot){p->codes, &p->level, p->blocks[y][x / LANES].values[0][x % LANES]};
+                    *slot++ =
+                        (Slot){p->codes, &p->level, p->blocks[y][x / LANES].values[0][x % LANES]};
     d->blocks_in_mcu = (slot - d->slots) / GROUP;
 }
 

@@ -40,7 +40,8 @@ static bool make_kernel(int length, double start, double span, int count, bool s
         double most = 0;
         for (int tap = 0; tap < taps; tap++)
             own[tap] = filtered((first + tap - (centre - 0.5)) * narrowing, smooth);
-        for (int tap = 0; tap < taps; tap++) total += own[tap], most = own[tap] > most ? own[tap] : most;
+        for (int tap = 0; tap < taps; tap++)
+            total += own[tap], most = own[tap] > most ? own[tap] : most;
         for (int tap = 0; total && tap < taps; tap++) own[tap] /= total;
         if (total && most / total > largest) largest = most / total;
     }

@@ -7,7 +7,7 @@ from functools import partial
 
 from shardmill.model.annotations import Fault, Problem
 from shardmill.model.rejections import Reason, Rejection
-from shardmill.processes.workers import Workers, with_progress
+from shardmill.processes.workers import Workers, dealt, with_progress
 from shardmill.storage import Location
 from shardmill.versions import layout
 from shardmill.versions.ledger import Ledger, LedgerWriter
@@ -31,8 +31,7 @@ def without_purged(
     if purged is None:
         return ledger
     lines, files = ledger.rejected + ledger.problems.total(), list(enumerate(ledger.files))
-    count = min(len(files), workers.parts_for(lines, 100_000))
-    parts = [files[start::count] for start in range(count)]
+    parts = dealt(files, workers.parts_for(lines, 100_000))
     return workers.map("Leaving out purged rows", partial(copy_lines, purged, folder), parts, lines)
 
 

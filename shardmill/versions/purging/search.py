@@ -16,7 +16,7 @@ from shardmill.model.errors import DataError
 from shardmill.model.progress import Reporter
 from shardmill.model.summaries import Summary
 from shardmill.model.text import count, listing
-from shardmill.processes.workers import S, Workers, report_progress
+from shardmill.processes.workers import S, Workers, dealt, report_progress
 from shardmill.records.example import parse_example
 from shardmill.records.features import ID
 from shardmill.versions import layout
@@ -53,9 +53,7 @@ class Found(Summary):
 
 def shard_parts(version: Version, workers: Workers) -> list[list[ShardInfo]]:
     """Shares the shards among the workers, since even a few of them may be many bytes."""
-    shards = list(version.metadata.shards)
-    parts = min(len(shards), workers.parts_for(version.metadata.written, _PART_ROWS))
-    return [shards[start::parts] for start in range(parts)]
+    return dealt(version.metadata.shards, workers.parts_for(version.metadata.written, _PART_ROWS))
 
 
 def for_workers(version: Version) -> Version:
