@@ -18,7 +18,7 @@ from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.image import ImageOptions
 
 # Raise it with any change to the stored bytes or to the facts: no older image is then reused.
-REVISION = 8
+REVISION = 9
 
 # libspng and libdeflate are not among them: a PNG has the same pixels whatever decodes it.
 _LIBRARIES = ("cykooz-resizer", "numpy", "pi-heif", "pillow", "simplejpeg")

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -90,8 +91,10 @@ class StepProcess:
 @contextmanager
 def step_process(sent: SentJob) -> Iterator[StepProcess]:
     """Starts the process, and loads the user's code there. Raises `UsageError` if that fails."""
+    # Within the driver's folder, which is removed even if this process is ended.
+    within = partial(TemporaryDirectory, ignore_cleanup_errors=True)
     with (
-        scratch_folder() as folder,
+        within(dir=sent.file.parent) if isinstance(sent, SavedJob) else scratch_folder() as folder,
         closing(Pool(1, "shardmill.stepping.call", {**_ENVIRONMENT, "TMPDIR": folder})) as pool,
     ):
         saved = sent if isinstance(sent, SavedJob) else sent.save(folder)

@@ -23,7 +23,9 @@ from tests.support import (
     lines,
     metadata,
     records,
+    run,
     shard_bytes,
+    with_startup_code,
 )
 
 STEP = """
@@ -286,3 +288,21 @@ def test_a_notebooks_function_is_run_and_blamed(tmp_path):
 def test_instance_masks_are_not_lost_in_silence(data, tmp_path):
     with pytest.raises(UsageError, match="cannot move instance masks"):
         build(data / "tiny-coco", tmp_path, task="instances", step=lambda example: example)
+
+
+def test_an_interrupted_step_leaves_nothing_in_tmpdir(tmp_path):
+    """The step ends the driver, which is above its own process and that of its part."""
+    (tmp_path / "steps.py").write_text(
+        "import psutil, time\n"
+        "def step(example):\n"
+        "    driver = next(p for p in psutil.Process().parents() if 'build' in p.cmdline())\n"
+        "    driver.terminate()\n"
+        "    time.sleep(30)\n"
+    )
+    (temporary := tmp_path / "temporary").mkdir()
+    code = "from shardmill.processes.workers import Workers; Workers.fewest_rows = 4"
+    environment = with_startup_code(tmp_path / "hook", code) | {"TMPDIR": str(temporary)}
+    arguments = class_folders(tmp_path / "source"), tmp_path / "out", "--workers=1"
+    ended = run("build", *arguments, "--step", f"{tmp_path}/steps.py:step", env=environment)
+    assert ended.returncode == 143, ended.stderr
+    assert list(temporary.iterdir()) == []
