@@ -26,12 +26,21 @@ _PLAIN = 0.02  # with smaller steps than this there is no edge, so none that is 
 def take_lines(pictures: Sequence[Picture]) -> Iterator[Lines]:
     """Yields the lines of all the pictures in order, those of like ones together."""
     for places, stack in stacks(list(map(_measured, pictures)), [p.to_srgb for p in pictures]):
-        count, height, width, channels = stack.shape
-        lines = stack.reshape(count, height * width, channels).take(_places(height, width), axis=1)
+        count, lines = len(stack), _lines_of(stack)
         if (first := pictures[places.start]).to_srgb:
             rows = lines.reshape(count * 2 * _LINES, -1, *first.pixels.shape[2:])
             lines = first.in_srgb(rows).reshape(*lines.shape[:-1], 3)
         yield lines
+
+
+def _lines_of(stack: Pixels) -> Lines:
+    count, height, width, channels = stack.shape
+    shape, places = (count, height * width, channels), _places(height, width)
+    if not native.IS_COMPILED:
+        return stack.reshape(shape).take(places, axis=1)
+    lines = np.empty((count, *places.shape, channels), np.uint8)
+    native.compiled.take_pixels(np.ascontiguousarray(stack), shape, places, lines)
+    return lines
 
 
 def measure(taken: Iterable[Lines]) -> list[list[int]]:

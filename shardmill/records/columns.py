@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields
-from itertools import accumulate, chain, pairwise, repeat
+from itertools import accumulate, chain, pairwise
 from operator import attrgetter
 from types import NoneType
 from typing import Any
@@ -130,12 +130,10 @@ def _values_of_kind(name: str, array: pa.Array) -> list[Any]:
             present = [
                 (f.name, a) for f, a in zip(array.type, array.flatten(), strict=True) if _has(a)
             ]
+            if not present:
+                return [{} for _ in range(len(array))]
             names = [field[1:].encode().decode("unicode_escape") for field, _ in present]
-            cells = (
-                zip(*(_values(a) for _, a in present), strict=True)
-                if names
-                else repeat((), len(array))
-            )
+            cells = zip(*(_values(a) for _, a in present), strict=True)
             return [
                 {key: cell for key, cell in zip(names, row, strict=True) if cell is not None}
                 for row in cells

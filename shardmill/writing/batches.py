@@ -33,9 +33,10 @@ EARLIER_COLUMNS = ["offset", "length", "mask_hash", "record_hash", *_FACTS]
 # A batch is about a tenth of a second of work: long enough that sending it costs little, short
 # enough that no core waits long for the last one. Work and memory are judged by bytes.
 BATCH_WEIGHT = 4_000_000
-_WEIGHT_OF_A_ROW = 2_000
+_WEIGHT_OF_A_ROW = 500
 # Only the decoder holds a file that is to be resized, so its bytes count for this share.
 _SHARE_OF_A_RESIZED_FILE = 0.25
+_SHARE_OF_A_REUSED_RECORD = 0.35  # which is little work, and seldom leaves the decoder either
 
 Outcome = Decoded | Rejection
 
@@ -154,7 +155,8 @@ def batches_of(
         weights = numbers(table, _WEIGHT) * np.where(numbers(table, _IN_FILE) > 0, share, 1)
         lengths = numbers(table, "length")  # of the earlier records, which need no decoding
         carried = np.where(numbers(table, _IN_FILE) > 0, 0, weights)
-        weights = np.where(lengths > 0, np.maximum(lengths, carried), weights + encoding)
+        reused = np.maximum(lengths * _SHARE_OF_A_REUSED_RECORD, carried)
+        weights = np.where(lengths > 0, reused, weights + encoding)
         ends = (_WEIGHT_OF_A_ROW + weights.astype(np.int64)).cumsum()
         start, before = 0, -weight
         while (last := int(ends.searchsorted(before + BATCH_WEIGHT))) < len(table):

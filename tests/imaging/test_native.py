@@ -188,6 +188,7 @@ def test_buffers_of_the_wrong_size_are_refused(compiled, saved, scene):
         lambda: compiled.hash_cells(small, (1, 16, 16, 3), small, small, small),
         lambda: compiled.line_sums(small, 32, 3, np.zeros(7)),
         lambda: compiled.pixel_sums(small, 0),
+        lambda: compiled.take_pixels(small, (1, 10, 1), np.array([10]), small[:1]),
         lambda: compiled.to_srgb(small[:3], 3, small, small, small[:3]),
     ):
         with pytest.raises(ValueError, match="no such"):

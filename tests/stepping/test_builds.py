@@ -25,7 +25,6 @@ from tests.support import (
     records,
     run,
     shard_bytes,
-    with_startup_code,
 )
 
 STEP = """
@@ -295,14 +294,15 @@ def test_an_interrupted_step_leaves_nothing_in_tmpdir(tmp_path):
     (tmp_path / "steps.py").write_text(
         "import psutil, time\n"
         "def step(example):\n"
-        "    driver = next(p for p in psutil.Process().parents() if 'build' in p.cmdline())\n"
-        "    driver.terminate()\n"
-        "    time.sleep(30)\n"
+        "    part, driver, *_ = psutil.Process().parents()\n"
+        "    if 'build' not in part.cmdline():  # the first rows are tried by the driver\n"
+        "        driver.terminate()\n"
+        "        time.sleep(30)\n"
+        "    return example\n"
     )
     (temporary := tmp_path / "temporary").mkdir()
-    code = "from shardmill.processes.workers import Workers; Workers.fewest_rows = 4"
-    environment = with_startup_code(tmp_path / "hook", code) | {"TMPDIR": str(temporary)}
-    arguments = class_folders(tmp_path / "source"), tmp_path / "out", "--workers=1"
+    environment = {"TMPDIR": str(temporary)}
+    arguments = class_folders(tmp_path / "source", 30), tmp_path / "out", "--workers=1"
     ended = run("build", *arguments, "--step", f"{tmp_path}/steps.py:step", env=environment)
     assert ended.returncode == 143, ended.stderr
     assert list(temporary.iterdir()) == []

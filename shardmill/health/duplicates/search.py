@@ -25,7 +25,7 @@ BANDS = 4 * WORDS
 _NEIGHBOURS = 4
 
 
-class Stretch(NamedTuple):
+class BandPart(NamedTuple):
     """One of so many even `stretches` of a band. `sample` is a fair sample of its keys."""
 
     band: int
@@ -49,7 +49,7 @@ def match_all(pictures: Records, threads: int = 1) -> pa.Table:
         return _matches(pictures, chain.from_iterable(bands))
 
 
-def search_stretch(folder: Location, stretch: Stretch) -> Runs:
+def search_stretch(folder: Location, stretch: BandPart) -> Runs:
     """Writes the pairs that may match by their sketches, and whose first is in the stretch."""
     band, runs, sample, place, count = stretch
     known = band_keys(gather(stream([sample]), SKETCH)["words"].T, band)

@@ -122,7 +122,7 @@ def _likely_pairs(bands: Sequence[Runs], workers: Workers, folder: Location) -> 
     count = math.ceil(workers.parts_for(rows, _PART_SKETCHES) / search.BANDS)
     for band, runs in enumerate(bands if rows else ()):
         sample, merged = max(runs, key=lambda run: run.rows), _ordered(runs, workers)
-        parts += [search.Stretch(band, merged, sample, place, count) for place in range(count)]
+        parts += [search.BandPart(band, merged, sample, place, count) for place in range(count)]
     find = partial(search.search_stretch, folder / "likely")
     return _ordered(workers.map("Finding duplicates", find, parts, rows), workers)
 

@@ -32,6 +32,13 @@ def hash_cells(
     hashes: NDArray[np.uint8],
     /,
 ) -> None: ...
+def take_pixels(
+    stack: NDArray[np.uint8],
+    shape: tuple[int, int, int],
+    places: NDArray[np.intp],
+    taken: NDArray[np.uint8],
+    /,
+) -> None: ...
 def line_sums(
     lines: NDArray[np.uint8], length: int, channels: int, sums: NDArray[np.float64], /
 ) -> None: ...

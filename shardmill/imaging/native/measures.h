@@ -42,3 +42,12 @@ static void sum_all_lines(const uint8_t *lines, size_t count, int length, int ch
         UNROLLED for (int known = 1; known <= 4; known++) /* so that each has its own code */
             if (channels == known && known != 2) sum_lines(lines, length, known, sums);
 }
+
+/* Copies the pixels at `places` out of each of some pictures. */
+static void gather(const uint8_t *stack, size_t count, size_t each, int channels,
+                   const intptr_t *places, size_t taken, uint8_t *to) {
+    for (; count--; stack += each)
+        UNROLLED for (int known = 1; known <= 4; known++) /* so that each has its own code */
+            for (size_t n = 0; channels == known && n < taken; n++, to += known)
+                memcpy(to, stack + places[n] * known, known);
+}

@@ -136,6 +136,22 @@ static PyObject *hash_cells(PyObject *module, PyObject *arguments) {
     return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "no such shape");
 }
 
+static PyObject *take_pixels(PyObject *module, PyObject *arguments) {
+    Py_buffer stack, places, taken;
+    Py_ssize_t count, pixels;
+    int channels;
+    if (!PyArg_ParseTuple(arguments, "y*(nni)y*w*", &stack, &count, &pixels, &channels, &places,
+                          &taken))
+        return NULL;
+    Py_ssize_t each = places.len / sizeof(intptr_t);
+    bool fits = is_channel_count(channels) && count > 0 && stack.len / count / channels == pixels &&
+                taken.len / count / channels == each;
+    for (Py_ssize_t n = 0; fits && n < each; n++) fits = ((size_t *)places.buf)[n] < (size_t)pixels;
+    if (fits) gather(stack.buf, count, pixels * channels, channels, places.buf, each, taken.buf);
+    PyBuffer_Release(&stack), PyBuffer_Release(&places), PyBuffer_Release(&taken);
+    return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "no such shape");
+}
+
 static PyObject *line_sums(PyObject *module, PyObject *arguments) {
     Py_buffer lines, sums;
     int length, channels;
@@ -167,6 +183,7 @@ static PyMethodDef functions[] = {
     {"resize_window", resize_window, METH_VARARGS, NULL},
     {"to_srgb", to_srgb, METH_VARARGS, NULL},
     {"hash_cells", hash_cells, METH_VARARGS, NULL},
+    {"take_pixels", take_pixels, METH_VARARGS, NULL},
     {"line_sums", line_sums, METH_VARARGS, NULL},
     {"pixel_sums", pixel_sums, METH_VARARGS, NULL},
     {0},
