@@ -33,7 +33,7 @@ EARLIER_COLUMNS = ["offset", "length", "mask_hash", "record_hash", *_FACTS]
 # A batch is about a tenth of a second of work: long enough that sending it costs little, short
 # enough that no core waits long for the last one. Work and memory are judged by bytes.
 BATCH_WEIGHT = 4_000_000
-_WEIGHT_OF_A_ROW = 500
+_WEIGHT_OF_A_ROW = 2_000
 # Only the decoder holds a file that is to be resized, so its bytes count for this share.
 _SHARE_OF_A_RESIZED_FILE = 0.25
 _SHARE_OF_A_REUSED_RECORD = 0.35  # which is little work, and seldom leaves the decoder either
