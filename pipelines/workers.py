@@ -132,6 +132,7 @@ class BeamWorkers(Workers):
                 stack.enter_context(progress_from(folder / "progress", progress))
             runner = self.runner.for_stage(Submission(title, len(parts), self.reporter.say))
             if self.apart is None:
+                runner.import_beam()
                 runner.run(job.expand, self.pools.stop)
             else:
                 runner.run_apart(job.expand, self.apart)

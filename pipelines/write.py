@@ -26,6 +26,7 @@ from shardmill.writing.shard import WRITING
 # Below this, finishing takes seconds and gives the user the whole list of rejections.
 _WORTH_STOPPING_EARLY = 2000
 _SMALL_IMAGE = 10_000  # bytes
+_FEW_FRESH = 0.1
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def _ready_processes(context: Context) -> None:
     # Decoding many photos needs the memory of what planning has imported, and takes long anyway.
     source_bytes = sum(size.file_bytes + size.array_bytes for size in plan.sizes.values())
     has_photos = source_bytes > _SMALL_IMAGE * plan.planned
-    pools.free_general(must_end=has_photos)
+    pools.free_general(must_end=has_photos and plan.fresh > plan.planned * _FEW_FRESH)
     # A small build ends only after TensorFlow's import, so decoders must not slow that down.
     pools.leave_core_to(get_ready(pools.validator(), context.expectations))
     pools.warm_up_general()
@@ -122,6 +123,7 @@ def _write(
             "--shards or --shard-mb makes more."
         )
 
+    workers.runner.import_beam()
     from shardmill.pipelines import graphs
 
     graph = partial(graphs.write_planned, job, validate)

@@ -53,8 +53,9 @@ def build(
     try:
         with explained_os_errors(), key.own() as pools:
             folder = locate_given(output)
-            if folder.is_local and not (folder.is_dir() or parsed.run.dry_run or beam_options):
-                pools.validator().warm_up()  # a small build waits for nothing as long as for this
+            if folder.is_local and not (parsed.run.dry_run or beam_options):
+                # While this process imports, another core starts what is likely to be needed first.
+                (pools.general() if folder.is_dir() else pools.validator()).submit(int)
 
             from shardmill.pipelines.build import run_build
             from shardmill.pipelines.runners.runner import Runner

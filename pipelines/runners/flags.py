@@ -15,6 +15,7 @@ from shardmill.options import BuildOptions
 from shardmill.options.declare import flag
 from shardmill.storage.secrets import without_secrets
 
+IN_PROCESS = {"direct_running_mode": "in_memory", "direct_num_workers": 1}
 _EMBEDDED = {"direct", "bundlebaseddirect", "switchingdirect", "testdirect", "fnapi"}
 _USUAL = ("DirectRunner", "DaskRunner", "DataflowRunner", "FlinkRunner", "SparkRunner",
           "PrismRunner", "PortableRunner")  # fmt: skip

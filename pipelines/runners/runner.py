@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import logging
 import os
 import sys
@@ -14,14 +15,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
+
 from shardmill.model.errors import EnvironmentFailure, UsageError
 from shardmill.model.progress import Reporter
 from shardmill.model.text import count
 from shardmill.options import BuildOptions
 from shardmill.options.several import Source, sources_in
-from shardmill.pipelines.runners.flags import BeamFlags, Engine, read_flags
+from shardmill.pipelines.runners.flags import IN_PROCESS, BeamFlags, Engine, read_flags
 from shardmill.pipelines.runners.submission import SECONDS_TO_CANCEL, Submission
 from shardmill.processes.cores import usable_cores
+from shardmill.processes.own_process import hiding
 from shardmill.processes.pool import Pool, ProcessDied
 from shardmill.storage import Location, locate
 from shardmill.storage.scratch import scratch_folder
@@ -29,7 +33,16 @@ from shardmill.storage.scratch import scratch_folder
 _SECONDS_TO_WIND_DOWN = 10
 _SECONDS_BETWEEN_LOOKS = 0.25
 _THREADS_ASSUMED = 32
-_IN_PROCESS = {"direct_running_mode": "in_memory", "direct_num_workers": 1}
+# Beam imports these if it can, which triples its time and memory. The embedded engine needs none.
+_OPTIONAL = (
+    "apache_beam.io.aws.s3filesystem",
+    "apache_beam.io.gcp.bigquery",
+    "apache_beam.io.gcp.gcsfilesystem",
+    "apitools",
+    "google.cloud.dataflow",
+    "pandas",
+    "pymongo",
+)
 
 
 class Runner:
@@ -49,6 +62,12 @@ class Runner:
         ready = copy(self)
         ready._submission = submission
         return ready
+
+    def import_beam(self) -> None:
+        """Comes before any module that imports it, so that the command can leave most of it out."""
+        with hiding(_OPTIONAL if self.is_embedded else ()), _quiet_runners():
+            pa.array([])  # Arrow too looks for pandas, once
+            importlib.import_module("apache_beam")
 
     @property
     def is_embedded(self) -> bool:
@@ -73,7 +92,7 @@ class Runner:
         for name in flags.unheeded:
             reporter.warn(f"{name} has no effect on {flags.runner}.")
         if self.is_embedded:
-            if any(flags.values.get(name, value) != value for name, value in _IN_PROCESS.items()):
+            if any(flags.values.get(name, value) != value for name, value in IN_PROCESS.items()):
                 reporter.warn(
                     "--direct_running_mode and --direct_num_workers are ignored: they open ports "
                     "to the network, and a build uses every core without them. See --workers."
@@ -177,7 +196,9 @@ class Runner:
 
             run_on_portable(expand, self._arguments, self._flags, self._submission, job)
         else:
-            _run_embedded(expand, self._arguments)
+            from shardmill.pipelines.runners.embedded import run_embedded
+
+            run_embedded(expand, self._arguments)
 
 
 def _append(file: str, line: str) -> None:
@@ -189,19 +210,6 @@ def _is_under_ipython() -> bool:
     """There Beam imports its dataframe module, which fails with pandas 3, and refuses Dask."""
     ipython = sys.modules.get("IPython")
     return ipython is not None and ipython.get_ipython() is not None
-
-
-def _run_embedded(expand: Callable[[Any], object], arguments: Sequence[str]) -> None:
-    from apache_beam.options.pipeline_options import PipelineOptions
-    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-
-    from shardmill.pipelines.runners.blank import blank_pipeline
-
-    # FnApiRunner itself, since DirectRunner would first try to download Prism.
-    options = PipelineOptions(list(arguments), pipeline_type_check=False, **_IN_PROCESS)
-    pipeline = blank_pipeline(FnApiRunner(), options)
-    expand(pipeline)
-    pipeline.run().wait_until_finish()
 
 
 def _local_paths(options: BuildOptions, source: object, output: Location) -> list[str]:

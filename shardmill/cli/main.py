@@ -19,7 +19,7 @@ from shardmill.model.release import VERSION
 from shardmill.model.results import BuildResult
 from shardmill.model.text import did_you_mean, printable
 from shardmill.options.declare import flag
-from shardmill.processes.allocation import tune_for_driver
+from shardmill.processes.own_process import claim_process
 
 _COMMANDS = {
     "build": (build, "turn labelled images into a new version of a dataset"),
@@ -110,12 +110,7 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, terminate)
     warnings = logging.StreamHandler()
     logging.getLogger("shardmill.storage").addHandler(warnings)
-    # NumPy's threads would spin on the cores that the worker processes need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what it frees
-    tune_for_driver()
-    # Or a decoder would wait for its next batch while a thread that writes holds Python's lock.
-    sys.setswitchinterval(0.0005)
+    claim_process()
     code = main()
     gc.freeze()  # or the exit spends half a second collecting Beam's modules
     sys.exit(code)

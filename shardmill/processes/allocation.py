@@ -9,7 +9,12 @@ import os
 from pathlib import Path
 
 _SELDOM = 50_000, 20, 100
-_ARENA_MAX = -8  # of glibc's mallopt
+_ARENA_MAX, _MXFAST = -8, 1  # of glibc's mallopt
+
+
+def _set_malloc_option(option: int, value: int) -> None:
+    if hasattr(libc := ctypes.CDLL(None), "gnu_get_libc_version"):
+        libc.mallopt(option, value)
 
 
 def tune_allocation() -> None:
@@ -18,13 +23,14 @@ def tune_allocation() -> None:
     # image would fault its buffers in afresh, which can cost as much as decoding it. This block is
     # never touched.
     bytes(24 << 20)
+    # Codecs take small and large blocks in turn, and each large one would sweep up the small ones.
+    _set_malloc_option(_MXFAST, 0)
     gc.set_threshold(*_SELDOM)
 
 
 def tune_for_driver() -> None:
     """Its threads come and go, and glibc would keep a heap for each."""
-    if hasattr(libc := ctypes.CDLL(None), "gnu_get_libc_version"):
-        libc.mallopt(_ARENA_MAX, 1)
+    _set_malloc_option(_ARENA_MAX, 1)
     gc.set_threshold(*_SELDOM)
 
 

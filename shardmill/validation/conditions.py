@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from hashlib import sha256
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from shardmill.model.keypoints import UNLABELLED, VISIBLE
 from shardmill.processes.tensorflow_import import import_tensorflow
 from shardmill.records import features as keys
+from shardmill.records.features import Feature
 from shardmill.validation.expectations import Expectations
 from shardmill.validation.stored_images import Shapes, decoded_shapes
 from shardmill.versions.metadata import StoredImage
@@ -22,28 +24,33 @@ tf = import_tensorflow()
 _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 
 
+@lru_cache(maxsize=8)
+def _parser(single: tuple[Feature, ...], lists: tuple[Feature, ...]) -> Callable[..., Any]:
+    """The operation behind tf.io.parse_example, which takes milliseconds to wrap its results."""
+    nothing = {name: tf.constant([], dtype) for name, dtype in _DTYPES.items()}
+    return partial(
+        tf.raw_ops.ParseExampleV2,
+        names=nothing["bytes"],
+        sparse_keys=nothing["bytes"],
+        num_sparse=0,
+        sparse_types=[],
+        dense_keys=tf.constant([feature.key for feature in single], tf.string),
+        dense_defaults=[nothing[feature.dtype] for feature in single],
+        dense_shapes=[[]] * len(single),
+        ragged_keys=tf.constant([feature.key for feature in lists], tf.string),
+        ragged_value_types=[_DTYPES[feature.dtype] for feature in lists],
+        ragged_split_types=[tf.int64] * len(lists),
+    )
+
+
 class ParsedBatch:
     """Serialized Examples. One that cannot be parsed or decoded raises `tf.errors.OpError`."""
 
     def __init__(self, serialized: Any, expected: Expectations) -> None:
         self._expected = expected
-        single = [feature for feature in expected.schema if feature.arity == "scalar"]
-        lists = [feature for feature in expected.schema if feature.arity != "scalar"]
-        nothing = {name: tf.constant([], dtype) for name, dtype in _DTYPES.items()}
-        # The operation behind tf.io.parse_example, which takes milliseconds to wrap its results.
-        parsed = tf.raw_ops.ParseExampleV2(
-            serialized=serialized,
-            names=nothing["bytes"],
-            sparse_keys=nothing["bytes"],
-            num_sparse=0,
-            sparse_types=[],
-            dense_keys=tf.constant([feature.key for feature in single], tf.string),
-            dense_defaults=[nothing[feature.dtype] for feature in single],
-            dense_shapes=[[]] * len(single),
-            ragged_keys=tf.constant([feature.key for feature in lists], tf.string),
-            ragged_value_types=[_DTYPES[feature.dtype] for feature in lists],
-            ragged_split_types=[tf.int64] * len(lists),
-        )
+        single = tuple(feature for feature in expected.schema if feature.arity == "scalar")
+        lists = tuple(feature for feature in expected.schema if feature.arity != "scalar")
+        parsed = _parser(single, lists)(serialized=serialized)
         values = [*parsed.dense_values, *parsed.ragged_values]
         self._tensors = dict(zip(single + lists, values, strict=True))
         splits = zip(lists, parsed.ragged_row_splits, strict=True)
