@@ -26,7 +26,6 @@ from shardmill.writing.shard import WRITING
 # Below this, finishing takes seconds and gives the user the whole list of rejections.
 _WORTH_STOPPING_EARLY = 2000
 _SMALL_IMAGE = 10_000  # bytes
-_FEW_FRESH = 0.1
 
 
 @dataclass(frozen=True)
@@ -89,8 +88,8 @@ def _ready_processes(context: Context) -> None:
     pools, plan = context.workers.pools, context.plan
     # Decoding many photos needs the memory of what planning has imported, and takes long anyway.
     source_bytes = sum(size.file_bytes + size.array_bytes for size in plan.sizes.values())
-    has_photos = source_bytes > _SMALL_IMAGE * plan.planned
-    pools.free_general(must_end=has_photos and plan.fresh > plan.planned * _FEW_FRESH)
+    to_decode = source_bytes * plan.fresh / max(plan.planned, 1)
+    pools.free_general(must_end=to_decode > _SMALL_IMAGE * plan.planned)
     # A small build ends only after TensorFlow's import, so decoders must not slow that down.
     pools.leave_core_to(get_ready(pools.validator(), context.expectations))
     pools.warm_up_general()

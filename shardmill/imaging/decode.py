@@ -12,7 +12,7 @@ from shardmill.imaging.formats import open_image
 from shardmill.imaging.geometry import turned
 from shardmill.imaging.jpeg import JPEG_START, decode_jpeg
 from shardmill.imaging.picture import Picture, Pixels, to_pixels
-from shardmill.imaging.png import PNG_START, decode_plain
+from shardmill.imaging.png import decode_plain
 from shardmill.imaging.profiles import srgb_conversion
 from shardmill.imaging.recipe import check_size
 from shardmill.imaging.resample import reduction_for
@@ -30,7 +30,7 @@ def decode(data: bytes | Pixels, options: ImageOptions) -> Picture:
     """Returns the picture, grey if the source is or `options` ask for it. Raises `Rejected`."""
     if isinstance(data, np.ndarray):
         picture = _from_array(data, options)
-    elif data.startswith(PNG_START) and (plain := decode_plain(data, options, _LARGE)):
+    elif plain := decode_plain(data, options, _LARGE):
         picture, channels = plain, plain.pixels.shape[2:] or (1,)
         if type(data) is StoredFile and options.encoding == "png":
             picture.storable = picture.geometry.unchanged and channels == (options.channels,)

@@ -26,14 +26,14 @@ _PLAIN = 0.02  # with smaller steps than this there is no edge, so none that is 
 def take_lines(pictures: Sequence[Picture]) -> Iterator[Lines]:
     """Yields the lines of all the pictures in order, those of like ones together."""
     for places, stack in stacks(list(map(_measured, pictures)), [p.to_srgb for p in pictures]):
-        count, lines = len(stack), _lines_of(stack)
+        count, lines = len(stack), lines_of(stack)
         if (first := pictures[places.start]).to_srgb:
             rows = lines.reshape(count * 2 * _LINES, -1, *first.pixels.shape[2:])
             lines = first.in_srgb(rows).reshape(*lines.shape[:-1], 3)
         yield lines
 
 
-def _lines_of(stack: Pixels) -> Lines:
+def lines_of(stack: Pixels) -> Lines:
     count, height, width, channels = stack.shape
     shape, places = (count, height * width, channels), _places(height, width)
     if not native.IS_COMPILED:

@@ -22,7 +22,7 @@ HASH_LENGTH = SIDE * SIDE + 4 * 3
 _BLANK_RANGE = 12
 _LOOKED_AT = 13  # first, one in so many of the small picture's pixels
 # Up to this side, two matrix products cost less than a call of the resizer.
-_SMALL = 3 * SIDE
+SMALL_SIDE = 3 * SIDE
 _GREY = np.array([19595, 38470, 7471]) / 2**16  # ITU-R 601, as Pillow has it
 # Weights are multiples of this, so every sum is exact, in whatever order it is taken: those down
 # the picture in a float32, and those across it in a float64.
@@ -33,8 +33,13 @@ def perceptual_hashes(small: Sequence[Pixels], turns: Sequence[int]) -> list[byt
     """Returns `HASH_LENGTH` bytes for each `small_picture`, given the turn that it still needs."""
     hashes: list[bytes] = []
     for places, stack in stacks(small, turns):
-        upright = _cells(stack).take(_places(turns[places.start]), 1)
-        hashes += upright.view(f"V{HASH_LENGTH}").ravel().tolist()
+        hashes += hashes_of(stack, turns[places.start])
+    return hashes
+
+
+def hashes_of(stack: Pixels, turn: int = 1) -> list[bytes]:
+    upright = _cells(stack).take(_places(turn), 1)
+    hashes: list[bytes] = upright.view(f"V{HASH_LENGTH}").ravel().tolist()
     return hashes
 
 
@@ -56,8 +61,9 @@ def small_picture(picture: Picture) -> Pixels:
     """Returns all that the hash needs, which hardly depends on the scale of the decoding."""
     # After a reduction the last row and column may stand for less, which the resizer allows for.
     pixels = picture.pixels
-    if picture.reduction > 1 or len(pixels) > _SMALL or pixels.shape[1] > _SMALL:
-        side = _SMALL if picture.to_srgb else SIDE  # colours are converted before most are mixed
+    if picture.reduction > 1 or len(pixels) > SMALL_SIDE or pixels.shape[1] > SMALL_SIDE:
+        # Colours are converted before most are mixed.
+        side = SMALL_SIDE if picture.to_srgb else SIDE
         pixels = picture.resized((0, 0, *picture.geometry.source), (side, side), smooth=True)
     pixels = picture.in_srgb(pixels)
     return pixels[:, :, :3] if pixels.shape[2:] == (4,) else pixels
@@ -102,6 +108,16 @@ def is_blank(picture: Picture, small: Pixels) -> bool:
     levels = small.tobytes()[:: 3 * _LOOKED_AT]
     if max(levels) - min(levels) > _BLANK_RANGE:
         return False
-    pixels = picture.pixels
+    return _is_flat(picture.pixels)
+
+
+def are_blank(stack: Pixels) -> list[bool]:
+    """Like `is_blank`, for pictures that are their own small ones."""
+    levels = stack.reshape(len(stack), -1)[:, :: 3 * _LOOKED_AT]
+    maybe = (np.ptp(levels, axis=1) <= _BLANK_RANGE).tolist()
+    return [may and _is_flat(stack[place]) for place, may in enumerate(maybe)]
+
+
+def _is_flat(pixels: Pixels) -> bool:
     spans = pixels.max(axis=0).max(axis=0) - pixels.min(axis=0).min(axis=0)
     return bool(spans.max() <= _BLANK_RANGE)

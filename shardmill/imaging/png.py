@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import struct
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 import pyspng
@@ -91,52 +93,71 @@ def is_idle(kind: bytes, chunk: bytes | memoryview) -> bool:
 
 def decode_plain(data: bytes, options: ImageOptions, most_pixels: int) -> Picture | None:
     """Returns a sound 8-bit image, with any alpha, or None to leave the file to Pillow."""
-    shape = _plain_shape(data[:_AFTER_HEADER])
-    if shape is None or shape[0] * shape[1] > most_pixels or not data.endswith(_END):
+    shape = plain_shape(data)
+    if shape is None or shape[0] * shape[1] > most_pixels or not (stream := _plain_stream(data)):
         return None
+    geometry = check_size((shape[1], shape[0]), options)
+    stack = _unpacked(data[:_AFTER_HEADER], [stream], shape)
+    return None if stack is None else Picture(stack[0], geometry, "png")
+
+
+def decode_alike(files: Sequence[bytes]) -> Pixels | None:
+    """Returns their pixels as one array, if all are plain and have the same header."""
+    shape, header = plain_shape(files[0]), files[0][:_AFTER_HEADER]
+    streams = [_plain_stream(data) if data.startswith(header) else b"" for data in files]
+    return _unpacked(header, streams, shape) if shape and all(streams) else None
+
+
+def _plain_stream(data: bytes) -> bytes:
+    """Returns the packed pixels, or nothing unless they are sound and all else is idle."""
     at, last, parts, after = _AFTER_HEADER, len(data) - len(_END), [], 0
     while at < last:
         length, kind = _CHUNK_START.unpack_from(data, at)
         if not (kind == b"IDAT" and after in (0, at)) and not is_idle(kind, data[at : at + 40]):
-            return None
+            return b""
         start, at = at, at + 12 + length
         if kind == b"IDAT":
             parts.append(part := data[start + 8 : at - 4])
             if zlib.crc32(part, _CHECKSUM_OF_IDAT).to_bytes(4) != data[at - 4 : at]:
-                return None
+                return b""
             after = at
-    if at != last:
+    return b"".join(parts) if at == last and data.endswith(_END) else b""
+
+
+def _unpacked(header: bytes, streams: list[bytes], shape: tuple[int, int, int]) -> Pixels | None:
+    """Returns a picture for each stream, or None if any is damaged."""
+    size = math.prod(shape) + shape[0]  # each row starts with its filter
+    if not native.IS_COMPILED:
+        with suppress(zlib.error, RuntimeError):
+            pictures = [_by_libspng(header, stream, size) for stream in streams]
+            return np.array(pictures) if len(pictures) > 1 else pictures[0][None]
         return None
-    geometry = check_size((shape[1], shape[0]), options)
-    pixels = (_by_extension if native.IS_COMPILED else _by_libspng)(data, b"".join(parts), shape)
-    return None if pixels is None else Picture(pixels, geometry, "png")
-
-
-def _by_extension(data: bytes, stream: bytes, shape: tuple[int, int, int]) -> Pixels | None:
-    pixels = np.empty(shape if shape[2] > 1 else shape[:2], np.uint8)
-    try:
-        rows = deflate.zlib_decompress(stream, pixels.size + shape[0])
-    except deflate.DeflateError:
-        return None
-    return pixels if native.compiled.unfilter_png(rows, pixels, shape) else None
-
-
-def _by_libspng(data: bytes, stream: bytes, shape: tuple[int, int, int]) -> Pixels | None:
-    """It is given the rows unpacked, since its own inflater passes some damaged streams."""
-    inflater, size = zlib.decompressobj(), math.prod(shape) + shape[0]
-    with suppress(zlib.error, RuntimeError):
-        if len(rows := inflater.decompress(stream, size + 1)) == size and inflater.eof:
-            body = b"IDAT" + zlib.compress(rows, 0)
-            chunk = (len(body) - 4).to_bytes(4), body, zlib.crc32(body).to_bytes(4)
-            pixels: Pixels = pyspng.load(b"".join([data[:_AFTER_HEADER], *chunk, _END]))
-            return pixels
+    stack = np.empty((len(streams), *(shape if shape[2] > 1 else shape[:2])), np.uint8)
+    with suppress(deflate.DeflateError):
+        rows = map(deflate.zlib_decompress, streams, repeat(size))
+        return stack if all(map(native.compiled.unfilter_png, rows, stack, repeat(shape))) else None
     return None
 
 
+def _by_libspng(header: bytes, stream: bytes, size: int) -> Pixels:
+    """It is given the rows unpacked, since its own inflater passes some damaged streams."""
+    inflater = zlib.decompressobj()
+    if len(rows := inflater.decompress(stream, size + 1)) != size or not inflater.eof:
+        raise zlib.error
+    body = b"IDAT" + zlib.compress(rows, 0)
+    chunk = (len(body) - 4).to_bytes(4), body, zlib.crc32(body).to_bytes(4)
+    pixels: Pixels = pyspng.load(b"".join([header, *chunk, _END]))
+    return pixels
+
+
+def plain_shape(data: bytes) -> tuple[int, int, int] | None:
+    """Returns the height, width and channels that a file's header states, if it is a plain PNG."""
+    return _stated_shape(data[:_AFTER_HEADER])
+
+
 @lru_cache(maxsize=256)
-def _plain_shape(start: bytes) -> tuple[int, int, int] | None:
-    """Returns the height, width and channels that a file's header states, if it is a plain one."""
-    if len(start) < _AFTER_HEADER:
+def _stated_shape(start: bytes) -> tuple[int, int, int] | None:
+    if len(start) < _AFTER_HEADER or not start.startswith(PNG_START):
         return None
     size, kind, width, height, layout, checksum = _HEADER.unpack_from(start, len(PNG_START))
     is_sound = (size, kind) == (13, b"IHDR") and zlib.crc32(start[12:-4]) == checksum

@@ -54,10 +54,12 @@ def srgb_conversion(profile: bytes, mode: str) -> Callable[[Pixels], Pixels] | N
     converted = general(to_pixels(probe)).astype(int)
     if np.abs(converted - np.asarray(probe.convert("RGB"))).max() <= _SAME_COLOUR:
         return None
+    if mode != "RGB":
+        return general
     # LittleCMS has the last word, since a profile may say more than its matrix and curves.
     with suppress(LookupError, ValueError, ArithmeticError, struct.error), np.errstate(all="raise"):
         matrix = Matrix.of(profile, srgb)
-        if mode == "RGB" and np.abs(matrix(colours) - converted).max() <= 1:
+        if np.abs(matrix(colours) - converted).max() <= 1:
             return matrix
     return general
 

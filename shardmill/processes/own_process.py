@@ -29,7 +29,7 @@ class _Hider(MetaPathFinder):
     def __init__(self, modules: Container[str]) -> None:
         self._modules = modules
 
-    def find_spec(self, name: str, *where: object) -> None:  # type: ignore[override]
+    def find_spec(self, name: str, *where: object) -> None:
         if name in self._modules:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 

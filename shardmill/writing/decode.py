@@ -5,9 +5,12 @@ from __future__ import annotations
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 from shardmill.imaging.prepare import Accepted, Preparation, accept, content_hash
 from shardmill.imaging.prepared import PreparedImage
+from shardmill.imaging.stack import may_start_a_stack, prepare_stack
 from shardmill.model.rejections import Rejected, Rejection
 from shardmill.model.rows import Row
 from shardmill.options import ImageOptions
@@ -16,6 +19,7 @@ from shardmill.writing.fetch import Contents, read_ahead
 # A small file may become a large record, so a decoder hands back its rows once they are this much.
 _MOST_REPLY_BYTES = 16 << 20
 _GROUP_SAMPLES = 1 << 18
+_AT_ONCE = 96  # small images, whose pixels then stay in the processor's cache
 
 
 @dataclass(slots=True)
@@ -34,15 +38,38 @@ def decode_images(rows: Sequence[Row], options: ImageOptions) -> list[Decoded | 
     """
     outcomes: list[Decoded | Rejection] = []
     size, preparation = 0, Preparation(options)
-    for read in read_ahead(rows, options):
-        unread = iter(zip(rows[len(outcomes) :], read, strict=False))
-        while size <= _MOST_REPLY_BYTES and (group := _decode_group(unread, options, preparation)):
-            outcomes += group
-            size += sum([len(one.image.encoded) for one in group if isinstance(one, Decoded)])
+    for group in _groups(rows, options, preparation):
+        outcomes += group
+        size += sum([len(one.image.encoded) for one in group if isinstance(one, Decoded)])
         if size > _MOST_REPLY_BYTES:
             break
     preparation.finish()
     return outcomes
+
+
+def _groups(
+    rows: Sequence[Row], options: ImageOptions, preparation: Preparation
+) -> Iterator[list[Decoded | Rejection]]:
+    left = iter(rows)
+    for at_hand in read_ahead(rows, options):
+        for start in range(0, len(at_hand), _AT_ONCE):
+            read = at_hand[start : start + _AT_ONCE]
+            unread = zip(list(islice(left, len(read))), read, strict=True)
+            if stack := _decode_stack(read, options):
+                yield stack
+            else:
+                yield from iter(partial(_decode_group, unread, options, preparation), [])
+
+
+def _decode_stack(
+    read: list[Contents | Rejected], options: ImageOptions
+) -> list[Decoded | Rejection]:
+    """Takes all of them, or none."""
+    images = [None if isinstance(one, Rejected) or one[1] is not None else one[0] for one in read]
+    if not may_start_a_stack(images[0], options):
+        return []
+    with Alarm(options.decode_timeout):
+        return list(map(Decoded, prepare_stack(images, options) or ()))
 
 
 def _decode_group(

@@ -92,7 +92,7 @@ static bool read_mcus(Decoder *d, int count) {
             if (!ends_with(d, RST0 + d->restarts++ % 8)) return false;
             start_stretch(d);
         }
-        int mcus = count < d->left ? count : d->left;
+        int mcus = at_most(count, d->left);
         const Slot *end = slot + mcus * d->blocks_in_mcu;
         if (!read_blocks(&d->reader, slot, end) || unread_bits(d) < 0) return false;
         slot = end, d->left -= mcus, count -= mcus;
@@ -107,7 +107,7 @@ static uint8_t *row_of(const Decoder *d, const Plane *plane, int row) {
 static bool read_row_of_mcus(Decoder *d, int row) {
     int mcus = rounded_up(d->frame.width, 8 * d->planes[0].across);
     for (int start = 0; start < mcus; start += GROUP) {
-        int count = mcus - start < GROUP ? mcus - start : GROUP;
+        int count = at_most(mcus - start, GROUP);
         if (!read_mcus(d, count)) return false;
         for (Plane *p = d->planes; p < d->planes + (d->channels == 1 ? 1 : 3); p++)
             for (int y = 0; y < p->down; y++) {

@@ -14,8 +14,6 @@ typedef struct {
     int16_t *weights;
 } Kernel;
 
-static int at_most(int number, int most) { return number < most ? number : most; }
-
 INLINE double filtered(double x, bool smooth) {
     x = fabs(x);
     double near = smooth ? 1 - x : (1.5 * x - 2.5) * x * x + 1;

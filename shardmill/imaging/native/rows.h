@@ -62,6 +62,6 @@ static void to_rgb(const uint8_t *const rows[3], int width, int channels, uint8_
         piece_to_rgb(planes, x, 3, pixels + 3 * x);
     for (; x < width; x += PIECE) {
         piece_to_rgb(planes, x, channels, last);
-        memcpy(pixels + x * channels, last, (width - x < PIECE ? width - x : PIECE) * channels);
+        memcpy(pixels + x * channels, last, at_most(width - x, PIECE) * channels);
     }
 }

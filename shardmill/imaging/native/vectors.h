@@ -5,6 +5,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
+INLINE int at_most(int number, int most) { return number < most ? number : most; }
+
 #if LANES == 4
 
 typedef __m512i Vector;
