@@ -25,13 +25,17 @@ _MODULES = {"shardmill.writing.chunk": "decoders", "shardmill.validation.shard":
 _STEPS = {
     "read_ahead": "reading",
     "accept": "decoding",
+    "decode_alike": "decoding",
     "small_picture": "hash and measures",
     "take_lines": "hash and measures",
     "finish": "hash and measures",
+    "hashes_of": "hash and measures",
+    "measure": "hash and measures",
     "in_srgb": "colour profiles",
     "resample": "resizing",
     "encode": "encoding",
     "_described": "SHA-256 and facts",
+    "prepare_stack": "SHA-256 and facts",
     "serve": "records and transport",
 }
 
