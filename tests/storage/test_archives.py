@@ -218,6 +218,31 @@ def test_links_lead_only_to_files_of_the_archive(tmp_path):
     assert contents(tmp_path / "x.zip") == {"file": b"content", "link": b"content"}
 
 
+@pytest.mark.parametrize("kind", ["tar", "tar.gz"])
+def test_links_among_repeated_names_give_what_unpacking_gives(tmp_path, kind):
+    entries = [
+        ("edited", b"old"),
+        ("hard", (tarfile.LNKTYPE, "./edited")),
+        ("soft", (tarfile.SYMTYPE, "edited")),
+        ("soft", (tarfile.LNKTYPE, "soft")),  # as `tar` stores what it is given twice
+        ("twice", b"same"),
+        ("twice", (tarfile.LNKTYPE, "twice")),
+        ("now soft", b"gone"),
+        ("now hard", b"gone"),
+        # What `tar --append` might add:
+        ("edited", b"new"),
+        ("now soft", (tarfile.SYMTYPE, "twice")),
+        ("now hard", (tarfile.LNKTYPE, "twice")),
+    ]
+    archive = pack(tmp_path / f"x.{kind}", entries)
+    assert contents(archive) == {
+        "hard": b"old",
+        **dict.fromkeys(("edited", "soft"), b"new"),
+        **dict.fromkeys(("twice", "now soft", "now hard"), b"same"),
+    }
+    assert "same name replaces 3 members" in warnings(archive)
+
+
 def test_a_folder_that_is_named_like_an_archive_stays_one(tmp_path):
     (tmp_path / "x.zip!").mkdir()
     (tmp_path / "x.zip!" / "a").write_bytes(b"1")

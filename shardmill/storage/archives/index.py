@@ -80,10 +80,19 @@ class _IndexWriter:
             if entry.is_guessed:
                 self._note("Names that are not UTF-8 are read as code page 437: {}", path)
             self._add_folder(path.rpartition("/")[0])
-            if not self._run(f"INSERT OR IGNORE {_VALUES}", (*_key(path), *entry.member)).rowcount:
-                self._replace(path, entry.member)
-            if entry.link:
-                self._run("REPLACE INTO links VALUES (?, ?)", (_stored(path), _stored(entry.link)))
+            self._add_file(path, entry)
+
+    def _add_file(self, path: str, entry: NamedMember) -> None:
+        member, link = entry.member, entry.link
+        if entry.is_hard_link and link and (earlier := self._find(target := unpacked_name(link))):
+            if target == path:
+                return  # What is named twice for `tar` is stored again as a hard link to itself.
+            if earlier.held > Held.NOWHERE:
+                member, link = earlier, None
+        if not self._run(f"INSERT OR IGNORE {_VALUES}", (*_key(path), *member)).rowcount:
+            self._replace(path, member)
+        if link:
+            self._run("REPLACE INTO links VALUES (?, ?)", (_stored(path), _stored(link)))
 
     def _new_folder(self, path: str) -> None:
         if path and (found := self._find(path)) is None:
@@ -100,8 +109,6 @@ class _IndexWriter:
         assert old is not None
         if old.held == Held.FOLDER:
             raise self._clash(path)
-        if member.held == Held.NOWHERE and old.held != Held.NOWHERE:
-            return  # A file that is named twice for `tar` is stored again as a link to itself.
         if (old.size, old.crc) != (member.size, member.crc):
             self._note("As in unpacking, a later file of the same name replaces {}", path)
         self._run("DELETE FROM links WHERE path = ?", (_stored(path),))

@@ -38,12 +38,15 @@ class NamedMember(NamedTuple):
     """An entry under its own name. `link` is what it stands for, from the archive's top.
 
     `is_guessed` says that the name is in an encoding which the archive does not state.
+    A hard link stands for the content that `link` has at this point of the archive, and any other
+    link for what it has at the end.
     """
 
     name: str
     member: Member
     link: str | None = None
     is_guessed: bool = False
+    is_hard_link: bool = False
 
 
 def unusable(file: Location, cause: str, remedy: str) -> UsageError:

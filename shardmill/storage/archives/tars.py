@@ -132,7 +132,7 @@ class TarStream:
                 yield data
 
 
-def link_target(header: tarfile.TarInfo) -> str | None:
+def _link_target(header: tarfile.TarInfo) -> str | None:
     """Returns what a link stands for, from the top of its archive."""
     if header.issym():
         return posixpath.join(posixpath.dirname(header.name), header.linkname)
@@ -149,7 +149,8 @@ def list_tar(file: Location, copy: IO[bytes]) -> Iterator[NamedMember]:
         for header in tar:
             if not header.isreg():
                 held = Held.FOLDER if header.isdir() else Held.NOWHERE
-                yield NamedMember(header.name, Member(held), link_target(header))
+                link = _link_target(header)
+                yield NamedMember(header.name, Member(held), link, is_hard_link=header.islnk())
                 continue
             in_place, crc = tar.is_plain and not header.issparse(), 0
             place = (Held.TAR, header.offset_data) if in_place else (Held.COPY, copy.tell())
