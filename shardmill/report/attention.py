@@ -30,7 +30,7 @@ _CHANGES = {
 class Notice:
     """`section` is the anchor of the part of the page that has more.
 
-    `flags` are those that act on the finding, each with what it does.
+    `flags` are the options that deal with it, each with what it does.
     """
 
     level: Level
@@ -58,7 +58,7 @@ def _tally(counts: Mapping[str, int]) -> str:
 
 
 def what_was_looked_for(metadata: Metadata) -> tuple[list[str], list[str]]:
-    """Returns that, and what was not, so that finding nothing claims no more than is true."""
+    """Returns what was and what was not, so that a clean report claims no more than is true."""
     done, undone = ["rows that cannot be read", "repeated rows", "rare classes"], ["wrong labels"]
     if metadata.image is None:
         return done, undone

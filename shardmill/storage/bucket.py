@@ -42,6 +42,7 @@ class Bucket:
         self._name = name
         self._url = f"{scheme}://{name}"
         self._pace = Pace(self._url)
+        # Repeats the last request that succeeded, to tell a closed folder from bad credentials.
         self._last_allowed: Callable[[], object] | None = None
         self._exists_until = 0.0
         self._down_until = 0.0

@@ -85,12 +85,14 @@ class _ObjectLease(Lease):
         self._bucket = bucket
         self._key = key
         self._url = bucket.url(key)
-        self.record = _LeaseContent(holder, uuid.uuid4().hex, _machine(), os.getpid(), TERM_SECONDS)
+        self.content = _LeaseContent(
+            holder, uuid.uuid4().hex, _machine(), os.getpid(), TERM_SECONDS
+        )
         self._writing = threading.Lock()
         self._lost = False
 
     def _look(self) -> tuple[str | None, _LeaseContent]:
-        """Returns the tag and the record. If they disagree the tag is older, so a write fails."""
+        """Returns the tag and the content. If they disagree the tag is older, so a write fails."""
         stat = self._bucket.find(self._key)
         if stat is not None:
             with suppress(FileNotFoundError):
@@ -126,7 +128,7 @@ class _ObjectLease(Lease):
 
     def acquire(self) -> None:
         try:
-            self._bucket.put_if(self._key, self.record.encode(), self._outwait())
+            self._bucket.put_if(self._key, self.content.encode(), self._outwait())
             self.confirm()  # A server that cannot renew it is found out before any work.
         except (FileExistsError, FileNotFoundError):
             raise self._taken(self._look()[1]) from None
@@ -137,7 +139,7 @@ class _ObjectLease(Lease):
             ) from None
         for false_condition in (None, _NO_SUCH_TAG):
             with suppress(OSError):
-                self._bucket.put_if(self._key, self.record.encode(), false_condition)
+                self._bucket.put_if(self._key, self.content.encode(), false_condition)
                 _log.warning(
                     "The server of %s ignores conditional writes, so two builds that start at the "
                     "same moment are not kept apart. Run one at a time.",
@@ -151,9 +153,9 @@ class _ObjectLease(Lease):
                 # Whose it is comes from the object, not from memory: a renewal that seemed to
                 # fail may have arrived.
                 tag, current = self._look()
-                if current.token == self.record.token and not current.released:
+                if current.token == self.content.token and not current.released:
                     ours = dataclasses.replace(
-                        self.record, renewal=current.renewal + 1, released=released
+                        self.content, renewal=current.renewal + 1, released=released
                     )
                     with suppress(FileExistsError, FileNotFoundError):
                         self._bucket.put_if(self._key, ours.encode(), tag)
@@ -161,7 +163,7 @@ class _ObjectLease(Lease):
                 self._lost = True
         raise EnvironmentFailure(
             f"This build lost the lock {self._url}: it was silent for more than "
-            f"{self.record.seconds:g} seconds and another took over, or the lock was removed. "
+            f"{self.content.seconds:g} seconds and another took over, or the lock was removed. "
             "Run the same command again."
         )
 
@@ -170,7 +172,7 @@ class _ObjectLease(Lease):
         self._rewrite(released=False)
 
     def renew_until(self, finished: threading.Event) -> None:
-        while not self._lost and not finished.wait(self.record.seconds / _RENEWALS_PER_TERM):
+        while not self._lost and not finished.wait(self.content.seconds / _RENEWALS_PER_TERM):
             # The build hears of a lasting failure from its own `confirm`.
             with suppress(EnvironmentFailure, OSError):
                 self.confirm()
@@ -185,7 +187,7 @@ def hold(bucket: Bucket, key: str, holder: str) -> Iterator[Lease]:
     lease = _ObjectLease(bucket, key, holder)
     finished = threading.Event()
     keeper = threading.Thread(target=lease.renew_until, args=(finished,), daemon=True)
-    _held_here.add(lease.record.token)
+    _held_here.add(lease.content.token)
     try:
         lease.acquire()
         keeper.start()
@@ -195,4 +197,4 @@ def hold(bucket: Bucket, key: str, holder: str) -> Iterator[Lease]:
             finished.set()
             keeper.join(timeout=5)  # If the server is down, the lease expires instead.
     finally:
-        _held_here.discard(lease.record.token)
+        _held_here.discard(lease.content.token)

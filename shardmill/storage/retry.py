@@ -46,7 +46,7 @@ def with_retries(
 
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(is_transient),
-        # The random part keeps workers that were throttled together from returning together.
+        # The random part keeps workers that failed together from returning together.
         wait=tenacity.wait_exponential(multiplier=0.25) + tenacity.wait_random(0, 0.1),
         stop=tenacity.stop_after_attempt(retries) | tenacity.stop_after_delay(PATIENCE),
     )

@@ -40,9 +40,6 @@ class ArchiveLocation(Location):
             path = posixpath.normpath(f"/{path}").lstrip("/")
         return archive, path
 
-    def archive(self, *, anew: bool = False) -> Archive:
-        return open_archive(self._split()[0], anew=anew)
-
     def _find(self) -> Member | None:
         archive, path = self._split()
         try:
@@ -78,7 +75,8 @@ class ArchiveLocation(Location):
 
     def children(self) -> Iterator[Child]:
         if self.is_dir():
-            for name, member in self.archive().index.children(self._split()[1]):
+            archive, path = self._split()
+            for name, member in open_archive(archive).index.children(path):
                 yield Child(name, member.held == Held.FOLDER, _info(member))
 
     def walk(self) -> Iterator[tuple[str, FileInfo]]:

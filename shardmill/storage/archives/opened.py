@@ -66,7 +66,10 @@ def _shared_folders() -> dict[str, str]:
 
 
 class Archive:
-    """One content of one archive."""
+    """An archive as it was when it was opened.
+
+    `version` is its path, its fingerprint, and the folder in which a driver shares it, if any.
+    """
 
     def __init__(self, file: Location, info: FileInfo, version: tuple[str, str, str | None]):
         self.file, self.version, self.believed_until = file, version, 0.0
@@ -111,7 +114,7 @@ class Archive:
             raise unusable(file, cause, "Make it readable, or copy it again.") from None
 
     def share(self, folder: Location) -> None:
-        """Copies the index and the copy to where a cluster's workers will look for them."""
+        """Puts the index and the unpacked copy where a cluster's workers will look for them."""
         if self._shared_as not in (shared := _shared_folders()):
             folder /= self._folder.name
             self._copy.copy_to(folder / _COPY, link=True)
@@ -150,6 +153,7 @@ class Archive:
         return target
 
     def open(self, member: Member) -> BinaryIO:
+        """Of the large members, only a zip's compressed ones are compared with their checksum."""
         if member.size <= _MOST_IN_MEMORY:
             return io.BufferedReader(io.BytesIO(b"".join(self.chunks(member))))
         file, start = self.place(member)
