@@ -31,7 +31,8 @@ from shardmill.sources.tables.boxes.values import MAX_CLASS_ID, are_fractions, i
 from shardmill.sources.tables.cells import to_bytes
 from shardmill.storage import Location
 
-# Files that COCO publishes beside its boxes, about the same images. The first kind is read.
+# Files that COCO publishes beside its boxes, about the same images. Only one kind is read:
+# the boxes, else the first of these. --task keypoints prefers its own.
 _COMPANIONS = ("panoptic", "person_keypoints", "stuff", "labels_", "captions", "image_info")
 _MOST_SNIFFED = 40  # a folder with a JSON file for each image is no COCO
 
@@ -254,8 +255,8 @@ def _rows(
                     yield _with_labels(row, image, part.coco)
         yield from _orphans(part, set(names_of))
     if look.glances:
-        yield from _unlisted(parts, finder)
         listed = {file.location for part in parts for file in part.files if file}
+        yield from _unlisted(parts, listed, finder)
         images = [file for file in look.files if file.is_image]
         left = (file.relative for file in images if file.location not in listed)
         kept = [file.relative for file in images if file.location in listed]
@@ -281,8 +282,9 @@ def _orphans(part: _SplitFile, known: set[str]) -> Iterator[Problem]:
         yield Problem(f"image {key or 'without an id'}", Fault.NO_IMAGE, detail)
 
 
-def _unlisted(parts: list[_SplitFile], finder: ImageFinder) -> Iterator[Problem]:
-    listed = {file.location for part in parts for file in part.files if file}
+def _unlisted(
+    parts: list[_SplitFile], listed: set[Location], finder: ImageFinder
+) -> Iterator[Problem]:
     for folder in dict.fromkeys(part.folder for part in parts):
         for file in finder.images_in(folder):
             if file.location not in listed:

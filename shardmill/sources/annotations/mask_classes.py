@@ -13,7 +13,7 @@ from shardmill.sources.annotations.legend_file import IGNORED, Legend, may_be_le
 from shardmill.sources.annotations.mask_search import LOOKED_AT, appearance_of
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.doubts import Choice, Unsettled
-from shardmill.sources.paths.files import File, read_each
+from shardmill.sources.paths.files import File, read_each, spread
 from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.paths.names import suffix_of
 from shardmill.sources.paths.walk import file_start
@@ -43,7 +43,7 @@ def legend_for(
     names_classes: bool = True,
 ) -> Legend:
     """Finds the legend, and gives `source` its classes. It has colours only for painted masks."""
-    first = masks[:: -(-len(masks) // LOOKED_AT)] if masks else []
+    first = spread(masks, LOOKED_AT)
     in_colour = [mask for mask in first if _may_be_painted(mask.location)]
     if is_auto(options):
         legend = _from_colours(masks)

@@ -11,9 +11,17 @@ from typing import TYPE_CHECKING
 
 from shardmill.model.rejections import Rejected
 from shardmill.sources.doubts import Choice, Doubt
-from shardmill.sources.paths.files import File, split_named
+from shardmill.sources.paths.files import File, split_named, spread
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.paths.names import MASK_WORDS, role_of, split_in, stem_of, suffix_of, words
+from shardmill.sources.paths.names import (
+    MASK_WORDS,
+    is_jpeg,
+    role_of,
+    split_in,
+    stem_of,
+    suffix_of,
+    words,
+)
 from shardmill.sources.paths.partners import masks_for
 from shardmill.sources.tables.boxes.values import read_annotation
 from shardmill.storage import Location
@@ -35,10 +43,6 @@ def appearance_of(file: Location) -> Appearance:
     with suppress(Rejected):
         return appearance(read_annotation(file))
     return Appearance()
-
-
-def is_jpeg(path: str) -> bool:
-    return suffix_of(path) in ("jpg", "jpeg")
 
 
 def mask_folder(file: File) -> str | None:
@@ -95,7 +99,7 @@ class MaskSet:
 
 
 def find_masks(look: FirstLook) -> MaskSet | None:
-    """Searches the sample."""
+    """Returns the masks among the images that `look` has sampled. It searches only once."""
     if "masks" not in look.memo:
         look.memo["masks"] = (
             named_masks(look.images) or unnamed_masks(look.images) or _unpaired(look.images)
@@ -147,7 +151,7 @@ def _is_plain(image: File, mask: File) -> bool:
 
 
 def _look_like_masks(pairs: list[tuple[File, File]]) -> bool:
-    for image, mask in pairs[:: -(-len(pairs) // LOOKED_AT)]:
+    for image, mask in spread(pairs, LOOKED_AT):
         own = appearance_of(mask.location)
         if not own.is_like_a_mask or appearance_of(image.location)[:2] == own[:2]:
             return False

@@ -18,7 +18,6 @@ from shardmill.sources.annotations.legend_file import Legend
 from shardmill.sources.annotations.mask_classes import legend_for
 from shardmill.sources.annotations.mask_search import (
     find_masks,
-    is_jpeg,
     is_marked,
     mask_folder,
     named_masks,
@@ -29,7 +28,7 @@ from shardmill.sources.base import Item, OpenedSource, one_part
 from shardmill.sources.doubts import Doubt, left_out_images
 from shardmill.sources.paths.files import IMAGE_FOLDERS, File, plain_path, walk
 from shardmill.sources.paths.look import FirstLook
-from shardmill.sources.paths.names import are_short_splits, role_of, split_in
+from shardmill.sources.paths.names import are_short_splits, is_jpeg, role_of, split_in
 from shardmill.sources.paths.partners import masks_for
 from shardmill.sources.tables.files import is_glob, match_glob, split_glob
 from shardmill.storage import locate

@@ -93,7 +93,7 @@ def open_manifests(tree: Tree, look: FirstLook, *, wanted: bool) -> OpenedSource
     naming = [m for m in mentions(look) if m.table and m.key]
     kinds = {m.path: m.table.format for m in naming if m.table}
     naming = [m for m in naming if kinds[m.path] == forced] or naming
-    groups = _grouped(_without_twins([m.path for m in naming]))
+    groups = _grouped(_one_for_each_stem([m.path for m in naming]))
     # Of several, a table for each split is the dataset's own; else the only one that has boxes.
     boxes = {m.path for m in naming if m.has_boxes and look.options.task != "classify"}
     labels = {m.path for m in naming if m.has_more and m.path not in boxes}
@@ -127,7 +127,7 @@ def _tables(paths: Iterable[str]) -> list[str]:
     return sorted(filter(is_part, named))
 
 
-def _without_twins(paths: list[str]) -> list[str]:
+def _one_for_each_stem(paths: list[str]) -> list[str]:
     """Keeps one of `labels.csv` and `labels.json`."""
     ordered = sorted(paths, key=lambda path: path.lower().endswith(".json"), reverse=True)
     return sorted({path.rpartition(".")[0]: path for path in ordered}.values())

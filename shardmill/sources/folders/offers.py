@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import islice
 
 from shardmill.model.text import listing
@@ -88,10 +89,7 @@ def pattern_in_names(look: FirstLook) -> Choice | None:
         are_words and 1 < len(labels) <= len(matches) / 2 and len(matches) >= 0.9 * len(images)
     ):
         return None
-    folders = {
-        "".join(f"{'{split}' if split_in(name) else _escaped(name)}/" for name in file.folders)
-        for file, _ in matches
-    }
+    folders = {_as_pattern(file.folders) for file, _ in matches}
     suffixes = {file.name.rpartition(".")[2].lower() for file, _ in matches}
     pattern = (folders.pop() if len(folders) == 1 else "**/") + "{label}" + matches[0][1][2] + "{}"
     pattern += f".{suffixes.pop()}" if len(suffixes) == 1 else ""
@@ -109,9 +107,13 @@ def classes_below(layout: Layout, look: FirstLook) -> Choice | None:
     inner = seen[0].folders
     if len(inner) < len(seen) or any(role_of(n) or split_in(n) or n[-1].isdigit() for n in inner):
         return None
-    start = "".join(f"{'{split}' if split_in(n) else _escaped(n)}/" for n in above or ())
+    start = _as_pattern(above or ())
     return Choice(f"the classes {listing(inner, 3)}", {"pattern": start + "{domain}/{label}/**/{}"})
 
 
-def _escaped(name: str) -> str:
-    return name.replace("{", "{{").replace("}", "}}")
+def _as_pattern(folders: Iterable[str]) -> str:
+    """Returns the start of a `--pattern` for these folders, with `{split}` for that of a split."""
+    return "".join(
+        "{split}/" if split_in(name) else name.replace("{", "{{").replace("}", "}}") + "/"
+        for name in folders
+    )

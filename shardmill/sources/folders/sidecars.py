@@ -15,7 +15,7 @@ from shardmill.sources.base import OpenedSource
 from shardmill.sources.folders.completion import completed
 from shardmill.sources.folders.listing import Tree
 from shardmill.sources.folders.rivals import boxes_in
-from shardmill.sources.paths.files import File, read_each
+from shardmill.sources.paths.files import File, read_each, spread
 from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.paths.names import suffix_of
 from shardmill.sources.paths.partners import files_for
@@ -82,7 +82,7 @@ def open_sidecars(tree: Tree, look: FirstLook, *, wanted: bool) -> OpenedSource 
 def _column_for(files: list[File], options: SourceOptions) -> str | None:
     """Returns `label` for one word that others repeat, `caption` for other words, else None."""
     texts = []
-    for file in files[:: -(-len(files) // _TRIED)]:
+    for file in spread(files, _TRIED):
         with suppress(Rejected):
             texts.append(annotation_text(file.location, options.text_encoding).split())
     texts = list(filter(None, texts))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from itertools import islice
 from typing import TypeVar
 
 from shardmill.model.splits import STANDARD_SPLITS
-from shardmill.sources.paths.names import is_image_name, is_junk, row_id, suffix_of
+from shardmill.sources.paths.names import is_image_name, is_jpeg, is_junk, row_id
 from shardmill.sources.paths.walk import Walker
 from shardmill.storage import Child, Location, locate
 
@@ -70,7 +71,7 @@ def entries(folder: Location, exclude: Location | None) -> Iterator[Child]:
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """A file found below a folder. `relative` is its `plain_path` from there."""
+    """A file found below a folder. `relative` is its path from there, as ids spell it."""
 
     relative: str
     location: Location
@@ -105,8 +106,8 @@ class File:
 
     @property
     def is_among_masks(self) -> bool:
-        """Whether it lies in `masks/`, and that is no class of photographs of people."""
-        if not self.is_within(MASK_FOLDERS) or suffix_of(self.relative) in ("jpg", "jpeg"):
+        """Whether it lies in a folder of masks. JPEGs, and `images/mask/`, show people in masks."""
+        if not self.is_within(MASK_FOLDERS) or is_jpeg(self.relative):
             return False
         first = next(f for f in map(str.lower, self.folders) if f in IMAGE_FOLDERS | MASK_FOLDERS)
         return first not in IMAGE_FOLDERS or self.folders[-1].lower() != "mask"
@@ -139,6 +140,11 @@ def grouped(files: Iterable[File], key: Callable[[File], str]) -> dict[str, list
     return dict(groups)
 
 
+def spread(items: Sequence[T], most: int) -> Sequence[T]:
+    """Returns at most `most` of the items, evenly spaced from the first on."""
+    return items[:: max(math.ceil(len(items) / most), 1)]
+
+
 def endings(path: str) -> Iterator[str]:
     """Yields `a/b/c`, `b/c` and `c`: what is left of a path from another machine that may fit."""
     parts = [part for part in path.split("/") if part not in ("", ".", "..")]
@@ -147,10 +153,10 @@ def endings(path: str) -> Iterator[str]:
 
 
 def followed(folder: Location, path: str) -> Location | None:
-    """Returns where `path` leads from `folder`; None if that is in another store or bucket."""
+    """Returns where `path` leads from `folder`; None if that is outside its disk or bucket."""
     if path.startswith("/") or "://" in path:
-        store = "/" if folder.is_local else "/".join(folder.path.split("/")[:3]) + "/"
-        return locate(path) if path.startswith(store) else None
+        top = "/" if folder.is_local else "/".join(folder.path.split("/")[:3]) + "/"
+        return locate(path) if path.startswith(top) else None
     for part in path.split("/"):
         folder = folder if part in ("", ".") else folder.parent if part == ".." else folder / part
     return folder

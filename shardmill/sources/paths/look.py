@@ -26,7 +26,7 @@ from shardmill.storage import Location
 
 _WRAPPER = re.compile(r"voc(devkit|\d{4})|export|default", re.IGNORECASE)
 _DEEPEST_EXPORT, _DEEPEST = 4, 6
-# On a disk, and in an object store, which lists a thousand names in a request.
+# By `is_local`: on a disk, and in an object store, which lists a thousand names in a request.
 _MOST_ENTRIES = {True: 50_000, False: 5_000}
 _MOST_CLASSES = {True: 8, False: 3}
 _MOST_FOLDERS = {True: 100, False: 20}
@@ -84,7 +84,7 @@ class FirstLook:
 
     @cached_property
     def everywhere(self) -> list[Glance]:
-        """The source's folder, those where exports keep files, and some others. None for a file."""
+        """The source's folder, those where exports keep files, and some more. Empty for a file."""
         return list(self._below(self.location, (), False)) if self.location.is_dir() else []
 
     @cached_property

@@ -84,6 +84,10 @@ def is_image_name(name: str) -> bool:
     return bool(dot) and suffix.lower() in IMAGE_SUFFIXES
 
 
+def is_jpeg(name: str) -> bool:
+    return suffix_of(name) in ("jpg", "jpeg")
+
+
 def is_junk(name: str) -> bool:
     """Whether a file or folder is hidden, or one that systems and tools leave behind."""
     return name[:1] == "." or name.lower() in _JUNK

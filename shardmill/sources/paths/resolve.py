@@ -11,6 +11,7 @@ from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.model.splits import STANDARD_SPLITS
 from shardmill.model.text import listing
+from shardmill.sources.paths.files import spread
 from shardmill.sources.paths.finder import Finder, Found
 from shardmill.sources.paths.names import row_id, split_in, words
 from shardmill.sources.paths.search import Search, holds_masks
@@ -21,7 +22,7 @@ _PROBES = 24
 _MOST_PARENTS = 6
 _BYTES_OF_A_ROW, _FEW_FILES, _FEW_FOLDERS = 10, 5_000, 100
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/|[A-Za-z][A-Za-z0-9+.-]*://")
-_STORES = ("s3://", "gs://")
+_OBJECT_STORES = ("s3://", "gs://")
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "photos", "pictures", "data", *STANDARD_SPLITS}
 
 
@@ -72,7 +73,7 @@ class Resolver:
         if self._prefix and path.startswith(self._prefix):
             path = path[len(self._prefix) :]
         if path[0] == "/" or (":" in path and _ABSOLUTE.match(path)):
-            if path[0] == "/" or path.startswith(_STORES):
+            if path[0] == "/" or path.startswith(_OBJECT_STORES):
                 return self._finder.guess("", path)
             remedy = "download it" if "://" in path else "say where it is now with --image-root"
             raise Rejected(Reason.MISSING, f"not a path on this machine, s3:// or gs://; {remedy}")
@@ -103,7 +104,7 @@ class Resolver:
     def _hits(self, root: str, paths: list[str]) -> float:
         """Returns the share of the paths, or of a spread of them, that exist."""
         most = _PROBES if root[:1] in ("/", "") else _PROBES // 4
-        probes = paths[:: -(-len(paths) // most)]
+        probes = spread(paths, most)
         hits = 0
         for path in probes:
             try:
@@ -114,7 +115,7 @@ class Resolver:
 
     def _detect_prefix(self, paths: list[str]) -> bool:
         """Finds the images of absolute paths that were written on another machine."""
-        if not self._given and paths[0].startswith(_STORES):
+        if not self._given and paths[0].startswith(_OBJECT_STORES):
             return True
         local = [path for path in paths if path[0] == "/"]
         if local and not self._given and self._hits("", local):
@@ -130,9 +131,7 @@ class Resolver:
                     return True
         if local and self._hits("", local):
             return True
-        if paths[0].startswith(("http://", "https://")) and not self._given:
-            return False
-        if paths[0].startswith(_STORES):
+        if paths[0].startswith(_OBJECT_STORES):
             # Whoever names a folder means it: the images are missing there, not read remotely.
             self._prefix = "/".join(steps[:3]) + "/"
         return False
@@ -228,7 +227,7 @@ def _common_folders(paths: list[str]) -> list[str]:
 
 
 def _joined(root: str, path: str) -> tuple[str, str]:
-    """Resolves `..` by name where a store would not, and `~`."""
+    """Resolves `..` by name where an object store would not, and `~`."""
     if path.startswith("~/"):
         return os.path.expanduser("~/"), path[2:]
     while path.startswith("../") and root[:1] not in ("/", ""):
