@@ -82,6 +82,8 @@ def test_splits_as_keras_gives_and_saves_them(read, root):
         ((IMAGES.astype(int) - 1000, LABELS), r"must lie in 0\.\.255"),
         ((IMAGES.reshape(4, 30), LABELS), "reshape"),
         ((IMAGES, LABELS[:3]), "image has 4 rows, and label has 3"),
+        ({"x": IMAGES, "y": LABELS, "x_test": IMAGES, "y_test": LABELS}, "Give each a split"),
+        ({"faces": IMAGES, "faces_test": IMAGES}, "Give each a split"),
         ([], "has no rows"),
         ([1, 2, 3], "in place of a dict"),
         (5, "cannot be a source"),
@@ -90,6 +92,11 @@ def test_splits_as_keras_gives_and_saves_them(read, root):
 def test_refused(read, source, message):
     with pytest.raises(UsageError, match=message):
         read(source)
+
+
+def test_arrays_that_describe_all_splits_are_left_out(read):
+    found = read({"x_train": IMAGES, "y_train": LABELS, "labels": list("abc"), "mean": IMAGES[:1]})
+    assert len(found.rows) == 4 and found.source.notes[0].endswith("label, mean")
 
 
 def test_npz_files_are_never_unpickled(read, root):

@@ -70,8 +70,10 @@ def arrays_table(arrays: Mapping[str, Any], options: SourceOptions, name: str) -
         if column in by_split.setdefault(split, {}):
             raise UsageError(f"{name}: two arrays would both be the {column}. Rename {key!r}.")
         by_split[split][column] = array.numpy() if hasattr(array, "numpy") else array
-    left_out = list(by_split.pop(None, ())) if len(by_split) > 1 else []
+    unsplit = by_split.pop(None, {}) if len(by_split) > 1 else {}
+    left_out = list(unsplit)
     for columns in by_split.values():
+        _refuse_unsplit_images(unsplit, columns, options, name)
         left_out += _check(columns, options, name)
 
     def records(_: Span) -> Iterator[Numbered]:
@@ -90,6 +92,19 @@ def arrays_table(arrays: Mapping[str, Any], options: SourceOptions, name: str) -
             f"Left out arrays that have no value for each image: {listing(left_out)}"
         )
     return table
+
+
+def _refuse_unsplit_images(
+    unsplit: dict[str, Any], of_a_split: dict[str, Any], options: SourceOptions, name: str
+) -> None:
+    """Beside `x_test`, `x` holds rows too. An array such as `labels` may just name the classes."""
+    for column, values in unsplit.items():
+        are_images = column in ("image", options.path_column) or getattr(values, "ndim", 0) > 2
+        if are_images and column in of_a_split and _length(values):
+            raise UsageError(
+                f"{name}: one array of {column} has a split in its name, and another has none. "
+                "Give each a split, as in x_train and x_test, and their labels too."
+            )
 
 
 def _check(columns: dict[str, Any], options: SourceOptions, name: str) -> list[str]:
