@@ -126,6 +126,12 @@ def test_tables_of_pixels(read, write, header, row):
     assert found.rejected == [(3 + bool(header), "bad_row")]
 
 
+@pytest.mark.parametrize(("other", "stored"), [("0.5", 255), ("128", 1)])
+def test_a_row_of_0_and_1_is_scaled_as_the_other_rows_are(read, write, other, stored):
+    rows = ["label,pixels", "0," + "0 1 " * 32, "1," + "x " * 64, "1," + f"0 {other} " * 32]
+    assert [image.max() for image in read(write("m.csv", "\n".join(rows))).images] == [stored, 128]
+
+
 def test_pixel_columns_go_by_their_numbers(read, write):
     order = sorted(range(64), key=str)
     lines = [[f"pixel{n}" for n in order], *(image.ravel()[order] for image in PIXELS)]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import re
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.source import SourceOptions
@@ -45,7 +47,8 @@ def with_pixels_as_images(table: Table, options: SourceOptions) -> Table:
         return table
     others = [column for column in table.columns if column not in set(columns)]
     names = {column: column if table.has_header else "label" for column in others}
-    changed = mapped(table, ("image", *names.values()), partial(_record, columns, shape, names))
+    change = partial(_record, columns, shape, names, _is_in_fractions(table, columns, shape))
+    changed = mapped(table, ("image", *names.values()), change)
     changed.detected = table.detected | {"pixels": "x".join(map(str, shape))}
     changed.has_header, changed.hidden = True, table.hidden & {*others}
     return changed
@@ -61,9 +64,17 @@ def _beside_label(table: Table) -> list[str]:
     return list(table.columns[:-1] if is_last else table.columns[1:])
 
 
-def _record(
-    columns: list[str], shape: tuple[int, ...], names: dict[str, str], record: Cells
-) -> Cells:
+def _is_in_fractions(table: Table, columns: list[str], shape: tuple[int, ...]) -> bool:
+    """Whether 1 is white. An image of only 0 and 1 cannot tell, so the first other one does."""
+    for record in table.sample:
+        with suppress(Rejected):
+            values = _values(columns, shape, record)
+            if values.max() > 1 or (values % 1).any():
+                return bool(values.max() <= 1)
+    return False
+
+
+def _values(columns: list[str], shape: tuple[int, ...], record: Cells) -> Any:
     import numpy as np
 
     cells = [record.get(column, "") for column in columns]
@@ -73,5 +84,17 @@ def _record(
         raise Rejected(Reason.BAD_ROW, f"its pixels are not {math.prod(shape)} numbers") from None
     if not ((values >= 0) & (values <= 255)).all() or (values.max() > 1 and (values % 1).any()):
         raise Rejected(Reason.BAD_ROW, "its pixels are neither whole in 0..255 nor lie in 0..1")
-    image = values if (values % 1).any() else values.astype(np.uint8)
+    return values
+
+
+def _record(
+    columns: list[str],
+    shape: tuple[int, ...],
+    names: dict[str, str],
+    in_fractions: bool,
+    record: Cells,
+) -> Cells:
+    values = _values(columns, shape, record)
+    is_scaled = (in_fractions and values.max() <= 1) or (values % 1).any()
+    image = values if is_scaled else values.astype("uint8")
     return {"image": image} | {name: record[key] for key, name in names.items() if key in record}
