@@ -178,3 +178,19 @@ def test_the_class_column_may_be_a_number_or_none(tmp_path, text, number):
 def test_a_column_that_a_flag_names_by_number_is_no_mask(tmp_path):
     row = table(tmp_path, "path,label\na.jpg,b.jpg\n", label_column="2").rows["a.jpg"]
     assert (row.labels, row.mask) == (("b.jpg",), None)
+
+
+def test_a_map_of_boxes_neither_wraps_a_class_id_nor_loses_a_lone_object(tmp_path):
+    box = {"bounding_box": [0.1, 0.1, 0.2, 0.4]}
+    labels = {"a.jpg": [box | {"label": -1}], "b.jpg": box | {"label": 0}}
+    found = table(tmp_path, json.dumps({"classes": ["cat", "dog"], "labels": labels}), "x.json")
+    assert (found.boxes, found.rejected) == ({"b.jpg": [CAT]}, {"a.jpg": "bad_annotation"})
+
+
+@pytest.mark.parametrize(
+    "ids", [{"0": 1, "3": 4}, {"00": 1, "03": 4}, {"01": 1, "03": 3}, {"01": 1, "1": 2}]
+)
+def test_each_class_of_runs_has_an_id_of_its_own_above_the_background(tmp_path, ids):
+    rows = (f"{image}.jpg,{name},1 2" for image, name in zip("ab", ids, strict=True))
+    found = table(tmp_path, "\n".join(["ImageId,ClassId,EncodedPixels", *rows]))
+    assert found.source.classes.ids == ids

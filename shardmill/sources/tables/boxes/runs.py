@@ -82,7 +82,9 @@ def _class_ids(table: Table, label: str) -> dict[str, int]:
                 "cannot hold. Choose another with --label-column, or pass --label-column none."
             )
     if all(name.isdecimal() and len(name) < 4 and int(name) < _MOST_CLASSES for name in names):
-        return {name: int(name) + ("0" in names) for name in names}
+        numbers = set(map(int, names))
+        if len(numbers) == len(names):  # or 1 and 01 would share an id
+            return {name: int(name) + (0 in numbers) for name in names}  # 0 is the background
     return {name: number for number, name in enumerate(sorted(names), 1)}
 
 

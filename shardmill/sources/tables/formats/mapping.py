@@ -63,12 +63,12 @@ def _by_image(labels: dict[str, Any], names: tuple[str, ...] = ()) -> Iterator[C
 
 
 def _drawn(objects: Any, names: tuple[str, ...]) -> Drawn:
-    drawn = Drawn()
-    for place, found in enumerate(objects if isinstance(objects, list) else (), 1):
+    drawn, objects = Drawn(), objects or []
+    for place, found in enumerate(objects if isinstance(objects, list) else [objects], 1):
         with drawn.reading(f"object {place}"):
-            label = (
-                names[found["label"]] if names and type(found["label"]) is int else found["label"]
-            )
+            label = found["label"]
+            if names and type(label) is int:
+                label = names[label] if label >= 0 else None
             box = corners(list(map(number, found["bounding_box"])), "xywh")
             drawn.add(label, box, relative=True)
     return drawn
