@@ -1,8 +1,8 @@
 """Reading what users have, as parts that each give a stream of rows.
 
 `tables` turns manifests and Python objects into rows, `folders` does the same for folders of
-images, and `annotations` for boxes and masks. `detection` chooses among them, and `settling`
-refuses a choice that does not account for the source's files.
+images, `annotations` for boxes and masks, and `records` for TFRecords. `detection` chooses among
+them, and `settling` refuses a choice that does not account for the source's files.
 """
 
 import os

@@ -12,7 +12,7 @@ from shardmill.sources.base import OpenedSource, SourcePart
 from shardmill.storage import Location, locate, locate_given
 from shardmill.storage.archives.paths import MARK, archive_stem
 
-_PATHS = ("image_root", "masks", "legend")
+PATH_OPTIONS = ("image_root", "masks", "legend")  # those of a source that name one path
 
 
 class Archives:
@@ -39,7 +39,9 @@ class Archives:
             location = self.enter(path)
             return path if location == locate(path) else location.path
 
-        changes: dict[str, Any] = {n: entered(p) for n in _PATHS if (p := getattr(options, n))}
+        changes: dict[str, Any] = {
+            n: entered(p) for n in PATH_OPTIONS if (p := getattr(options, n))
+        }
         return replace(options, join=tuple(map(entered, options.join)), **changes)
 
     def attend(self, source: OpenedSource) -> None:

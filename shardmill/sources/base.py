@@ -30,7 +30,7 @@ class Remarks(Summary):
     """What reading has learnt about a source as a whole."""
 
     splits: set[str] = field(default_factory=set)  # of a split column, with "" for none
-    labels: set[str] = field(default_factory=set)  # the least of those that are no fractions
+    labels: set[str] = field(default_factory=set)  # the first by name, less those such as 1.5
     has_whole_floats: bool = False
     has_points: bool = False
     has_withheld_labels: bool = False

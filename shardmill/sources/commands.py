@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shardmill.options.declare import flag
+from shardmill.sources.archives import PATH_OPTIONS
 from shardmill.sources.doubts import Choice
 from shardmill.storage.secrets import without_secrets
 
-_PATHS = ("masks", "legend", "image_root")
 _REPEATED_PATHS = ("join", "exclude")
 _REPEATED_LABELS = ("drop_labels", "keep_labels")
 
@@ -63,7 +63,7 @@ class Command:
                 value = [f"{key}={item}" for key, item in value.items()]
             if isinstance(value, list | tuple):
                 value = ",".join(map(str, value))
-            text = self.spelt(value) if name in _PATHS else str(value)
+            text = self.spelt(value) if name in PATH_OPTIONS else str(value)
             yield from [f"{flag(name)}={text}"] if text.startswith("-") else (flag(name), text)
 
 
@@ -79,7 +79,7 @@ class SourceTable(Command):
         for name, value in {**self.options, **choice.options}.items():
             if name in _REPEATED_PATHS:
                 value = list(map(self.spelt, value))
-            elif name in _PATHS and value:
+            elif name in PATH_OPTIONS and value:
                 value = self.spelt(value)
             lines += [f"{name} = {_toml(value)}"] if value else []
         return without_secrets("\n    ".join(lines))

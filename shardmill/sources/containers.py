@@ -11,18 +11,18 @@ from shardmill.sources.doubts import Choice, Unsettled
 from shardmill.sources.paths.look import FirstLook
 from shardmill.sources.paths.names import may_hold_labels
 from shardmill.sources.paths.walk import file_start
-from shardmill.sources.records.defaults import OWN, version_at
+from shardmill.sources.records.defaults import FOREIGN, OWN, version_at
 from shardmill.sources.tables.files import is_glob, match_glob, split_glob
 from shardmill.storage import Location
 from shardmill.storage.archives.paths import TAR_SUFFIX, archive_stem
 
-_FOREIGN, WEBDATASET = "tfrecord", "webdataset"
-FORMATS = (OWN, _FOREIGN, WEBDATASET)
+WEBDATASET = "webdataset"
+FORMATS = (OWN, FOREIGN, WEBDATASET)
 _TAR = re.compile(rf".+{TAR_SUFFIX}", re.IGNORECASE | re.DOTALL)
 _RECORDS = re.compile(
     r".*\.(tfrecords?|tfrecs?|tfr|records?)(-\d+(-of-\d+)?)?(\.(gz|gzip|z|zz|zlib))?", re.IGNORECASE
 )
-_NUMBERED = re.compile(r"(.*[-_.])?(?!(19|20)\d\d$)\d{3,6}")  # by what is no year
+_NUMBERED = re.compile(r"(.*[-_.])?(?!(19|20)\d\d$)\d{3,6}")  # a shard's number, not a year
 _MOST_SNIFFED, _MOST_OFFERED = 8, 4
 
 
@@ -42,7 +42,7 @@ def open_any(
 ) -> OpenedSource:
     """Opens a path as a container, or `as_files`: a folder of images, a manifest or annotations.
 
-    A folder that can be read in that way is, whatever else it holds.
+    A folder that `as_files` finds images for is read so, even if it also holds records or tars.
     """
     path, named = look.location, look.options.source_format
     if named in (None, OWN) and (version := version_at(path)):
@@ -62,7 +62,7 @@ def open_any(
         return as_files()
     if named is None and is_folder and (source := _with_images(as_files)):
         return source
-    if kind == _FOREIGN:
+    if kind == FOREIGN:
         from shardmill.sources.records.foreign import open_foreign
 
         return open_foreign(path, look.options, look.exclude)
@@ -84,11 +84,11 @@ def _files(look: FirstLook, is_folder: bool) -> tuple[Location, list[str]]:
 
 def _kind(root: Location, paths: list[str]) -> str | None:
     if any(map(_RECORDS.fullmatch, paths)):
-        return _FOREIGN
+        return FOREIGN
     if any(map(_TAR.fullmatch, paths)):
         return WEBDATASET
     bare = [path for path in paths if not may_hold_labels(path)][:_MOST_SNIFFED]
-    return _FOREIGN if any(_holds_records(root / path) for path in bare) else None
+    return FOREIGN if any(_holds_records(root / path) for path in bare) else None
 
 
 def _holds_records(file: Location) -> bool:
@@ -98,7 +98,7 @@ def _holds_records(file: Location) -> bool:
 
 
 def _with_images(as_files: Callable[[], OpenedSource]) -> OpenedSource | None:
-    """Such a folder has a manifest whose images lie elsewhere, or in its own cells."""
+    """Opens a folder without image files, if its manifest has images elsewhere or in its cells."""
     try:
         source = as_files()
     except UsageError:

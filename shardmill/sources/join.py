@@ -83,8 +83,8 @@ class Join:
         if not file.is_file():
             raise UsageError(f"--join {file} is no file. Give a table or a list of images.")
         own = replace(options, source_format=None, id_column=None, image_root=None, masks=None)
-        self.file, self.fills_in, self.table = file, fills_in, read_table(file, own)
-        self.given, self.table = options, joined([ManifestFile(self.table)])
+        self.file, self.fills_in, self.given = file, fills_in, options
+        self.table = joined([ManifestFile(read_table(file, own))])
         self.options = those_of(replace(own, task=None), self.table.named)
         self.claim = claim_columns(self.table, self.options) or Claim()
         self.split = split_of_list(file.name)

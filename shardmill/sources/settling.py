@@ -93,11 +93,10 @@ class Settlement:
         """Returns None if the source has changed so much that it can no longer be read so."""
         if self.command.source is None:
             return None
-        named = FOLDERS if earlier.format in LAYOUTS else earlier.format
         with suppress(UsageError):
             kept = detect(
                 self.source,
-                replace(self.options, source_format=named),
+                replace(self.options, source_format=_name_of(earlier)),
                 self.exclude,
                 joined=earlier.joined,
                 kept=earlier.format,
@@ -187,8 +186,9 @@ def _is_settled(options: SourceOptions, doubts: list[Doubt]) -> bool:
     return all(given and not doubt.is_about_cells for doubt in doubts)
 
 
-def _name_of(opened: OpenedSource) -> str:
-    return FOLDERS if opened.format in LAYOUTS else opened.format
+def _name_of(reading: OpenedSource | EarlierReading) -> str:
+    """Returns its name for `--source-format`, which all layouts of folders share."""
+    return FOLDERS if reading.format in LAYOUTS else reading.format
 
 
 def _choices(doubts: list[Doubt], opened: OpenedSource) -> list[Choice]:

@@ -14,6 +14,7 @@ from shardmill.inspecting.record import CORNERS, Record, RecordFormat
 from shardmill.model.annotations import Box
 from shardmill.records import features as keys
 from shardmill.records.features import Feature, Schema, make_schema
+from shardmill.sources.tables.boxes.fields import ONE_CLASS
 from shardmill.storage import Location
 
 _OBJECT = "image/object/"
@@ -27,7 +28,6 @@ _BESIDE_BBOX = {
     "is_truncated": keys.TRUNCATED,
 }
 _ORIENTATION = 0x0112
-_ONLY_CLASS = "object"
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def boxes_of(record: Record, schema: Schema, layout: BoxLayout) -> list[Box]:
     """Raises `DataError` where the lists differ in length. A box of no class has the label ""."""
     boxes = record.boxes
     if keys.BOX_LABEL not in schema and keys.BOX_TEXT not in schema:
-        boxes = [replace(box, label=_ONLY_CLASS) for box in boxes]
+        boxes = [replace(box, label=ONE_CLASS) for box in boxes]
     return [replace(box, relative=False) for box in boxes] if layout.in_pixels else boxes
 
 

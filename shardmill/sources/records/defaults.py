@@ -20,7 +20,7 @@ from shardmill.versions import layout
 from shardmill.versions.metadata import Metadata
 from shardmill.versions.version import Version, find_version, open_version
 
-OWN = "shardmill"
+OWN, FOREIGN = "shardmill", "tfrecord"  # the names for `--source-format`
 _OWN_START = re.compile(rb'{\s*"format_version": \d+,\s*"features"')
 _MOST_ENTRIES = 100
 _OPTIONS_OF_PIXELS = ("encoding", "channels", "mask_ignore")

@@ -24,12 +24,12 @@ from shardmill.sources.base import MOST_LABELS, OpenedSource, Remarks
 from shardmill.sources.doubts import Choice, Doubt, Unsettled
 from shardmill.sources.paths.files import read_each
 from shardmill.sources.records.boxes import BoxLayout, find_boxes
+from shardmill.sources.records.defaults import FOREIGN
 from shardmill.sources.records.opening import doubt_several_labels, open_files
 from shardmill.sources.records.rows import RowsOfRecords, SourceFile
 from shardmill.storage import Location
 from shardmill.versions import layout
 
-FOREIGN = "tfrecord"
 _TFDS_NAME = re.compile(r"[^-]+-(.+)\.tfrecord-\d+-of-\d+")
 _SAMPLE_RECORDS, _SAMPLE_BYTES = 256, 16 << 20
 

@@ -232,7 +232,7 @@ def _without_classless_boxes(row: Row) -> Iterator[Item]:
 
 
 def _as_cells(values: list[Any]) -> list[Any]:
-    """Or a stored 0.1 would be more than 0.1 to `--where` and to a step."""
+    """Rounds off float32's error, or `--where` and a step would see a stored 0.1 as more."""
     return list(map(as_written, values)) if values and type(values[0]) is float else values
 
 

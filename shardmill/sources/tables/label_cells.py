@@ -127,7 +127,7 @@ class LabelReader:
             if not name.replace(".", "", 1).lstrip("-").isdigit() or "." not in name:
                 self.remarks.labels.add(name)
         if len(self.remarks.labels) > 2 * MOST_LABELS:
-            self.remarks.merge(Remarks())  # which keeps the least
+            self.remarks.merge(Remarks())  # which keeps only the first MOST_LABELS by name
 
     def _checked(self, names: list[str]) -> tuple[str, ...]:
         labels = tuple(sorted(set(names)))

@@ -48,7 +48,7 @@ def first_bytes(file: Location, length: int) -> bytes:
 class Span(NamedTuple):
     """`length` lines of a file from the byte `start`, which has so many lines `before` it.
 
-    In Parquet they are rows, and `start` is a row group.
+    In Parquet and WebDataset they are rows, and `start` is the number of a row group or a tar.
     """
 
     start: int = 0

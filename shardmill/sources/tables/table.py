@@ -50,7 +50,7 @@ class Table:
         class_names: For a column of class ids, the names that the file gives them.
         split: The split that the file's own name gives, in a way that only its format knows.
         text: The file, if it has lines. With this or `row_groups`, the table can be pickled.
-        row_groups: The number of rows in each of a Parquet file's.
+        row_groups: The rows in each row group of a Parquet file, or about those in each tar.
         detected: As in `OpenedSource`, and so are `notes`.
     """
 

@@ -1,4 +1,4 @@
-"""Boxes and masks in the columns of a manifest."""
+"""Finding the columns of a table that hold boxes or masks, in any of their forms."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _BOX_KEY = re.compile(
 
 
 def claim_columns(table: Table, options: SourceOptions) -> Claim | None:
-    """Returns the columns that hold boxes or masks, or None if `--task` wants none of them."""
+    """Returns the columns that hold boxes or masks, as `--task` wants them read, or None."""
     claim = claim_drawn(table)
     if options.task == "classify":
         return claim and Claim(claim.columns)

@@ -19,10 +19,10 @@ from shardmill.sources.tables.table import Cells, Table, held_table
 from shardmill.storage import Location
 
 _FULL = re.compile(r'"result"\s*:\s*\[.*"from_name"', re.DOTALL)
-_REGION = re.compile(r'"(rectangle|polygon|ellipse|keypoint|brush)labels"\s*:\s*\[')
 _LABELS = tuple(
     f"{kind}labels" for kind in ("rectangle", "polygon", "ellipse", "keypoint", "brush")
 )
+_REGION = re.compile(rf'"({"|".join(_LABELS)})"\s*:\s*\[')
 _PLACES = ("x", "points", "rle")
 
 
