@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import logging
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from typing import BinaryIO, TypeVar
 
 from shardmill.model.errors import EnvironmentFailure
+from shardmill.model.text import printable
 from shardmill.storage.file_locks import locked
 from shardmill.storage.location import Child, FileInfo, Lease, Location
 from shardmill.storage.mounts import UNSUPPORTED, unfit_mount
@@ -22,6 +24,8 @@ from shardmill.storage.retry import with_retries
 T = TypeVar("T")
 
 # Faults of the mount or the machine. Any other error is the fault of the one file.
+_log = logging.getLogger(__name__)
+
 _TRANSIENT = {
     errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ETIMEDOUT, errno.ENOTCONN,
     errno.ECONNRESET, errno.ECONNABORTED, errno.ECONNREFUSED, errno.EHOSTDOWN, errno.EHOSTUNREACH,
@@ -48,6 +52,11 @@ def sync(path: str) -> None:
 def is_temporary(path: str) -> bool:
     """Whether `writing` made this file, and has not finished it: it was killed, or ran twice."""
     return re.fullmatch(r"\.[0-9a-f]{32}\.tmp", path.rpartition("/")[2]) is not None
+
+
+def _warn_of_unlisted(error: OSError) -> None:
+    if error.errno not in (errno.ENOENT, errno.ENOTDIR):
+        _log.warning("Skipping %s: %s.", printable(error.filename), error.strerror)
 
 
 def _info(status: os.stat_result) -> FileInfo:
@@ -118,7 +127,7 @@ class LocalLocation(Location):
                 yield Child(entry.name, is_dir)
 
     def walk(self) -> Iterator[tuple[str, FileInfo]]:
-        for folder, _, names in os.walk(self.path):
+        for folder, _, names in os.walk(self.path, onerror=_warn_of_unlisted):
             for name in names:
                 path = os.path.join(folder, name)
                 try:

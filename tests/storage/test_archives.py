@@ -286,3 +286,16 @@ def test_a_header_cannot_ask_for_memory(tmp_path):
     )
     with pytest.raises(UsageError, match="a header claims"):
         contents(tmp_path / "x.tar")
+
+
+@pytest.mark.parametrize("in_memory", [10, 1 << 20])
+def test_a_stored_member_with_a_wrong_byte_cannot_be_opened(tmp_path, in_memory, monkeypatch):
+    monkeypatch.setattr(opened, "_MOST_IN_MEMORY", in_memory)
+    files = {"a.csv": b"1.jpg,dog\n" * 9, "b.csv": b"1.jpg,dog\n" * 9 + b"2.jpg,cat\n"}
+    archive = pack(tmp_path / "x.zip", files, zipfile.ZIP_STORED)
+    archive.write_bytes(archive.read_bytes().replace(b",cat", b",bat"))
+    for _ in range(2):
+        with locate(f"{archive}!/a.csv").open() as sound:
+            assert sound.read() == files["a.csv"]
+        with pytest.raises(OSError, match="wrong checksum"):
+            locate(f"{archive}!/b.csv").open()

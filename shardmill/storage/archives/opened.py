@@ -15,6 +15,7 @@ import threading
 import time
 import weakref
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
 from typing import BinaryIO
@@ -153,8 +154,12 @@ class Archive:
         return target
 
     def open(self, member: Member) -> BinaryIO:
-        """Of the large members, only a zip's compressed ones are compared with their checksum."""
+        """Raises `OSError` if a zip's member fails its checksum, whichever part is then read."""
         if member.size <= _MOST_IN_MEMORY:
             return io.BufferedReader(io.BytesIO(b"".join(self.chunks(member))))
+        sound = self._folder / f"sound-{member.offset}"
+        if member.held == Held.ZIP and member.method == STORED and not sound.is_file():
+            deque(self.chunks(member), maxlen=0)  # the others are checked as they are unpacked
+            sound.write_bytes(b"")
         file, start = self.place(member)
         return io.BufferedReader(Window(file.open(), start, member.size))
