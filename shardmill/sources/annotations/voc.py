@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 from shardmill.model.annotations import Fault, Problem
 from shardmill.model.errors import UsageError
@@ -31,6 +31,7 @@ from shardmill.sources.paths.files import (
     pairing_key,
     plain_path,
     read_each,
+    split_named,
     walk,
     without_image_suffix,
 )
@@ -252,7 +253,7 @@ class _VocImages:
     """Finds an annotation's image by the file's own name first, as `<filename>` goes stale."""
 
     def __init__(self, files: _Files) -> None:
-        self._images = files.images
+        self._images, self._annotated = files.images, files.xmls.keys() | files.masks.keys()
         spare = (f for key, group in files.images.items() if key not in files.xmls for f in group)
         self._spare = grouped(spare, lambda file: file.stem.rpartition("/")[2].lower())
 
@@ -260,15 +261,50 @@ class _VocImages:
         folder, _, name = key.rpartition("/")
         found = (
             self._images.get(key)
-            or self._spare.get(name.lower())
-            or self._spare.get(without_image_suffix(filename).lower())
+            or self._spares_for(key, name)
+            or self._spares_for(key, without_image_suffix(filename))
         )
         if not found:
             raise Rejected(Reason.MISSING, f"there is no image named {filename or name!r}")
-        stated = [file for file in found if file.relative.rpartition("/")[2] == filename]
+        stated = [file for file in found if file.name == filename]
         near = [file for file in stated or found if file.key.rpartition("/")[0] == folder]
         found = near or stated or found
         if len(found) > 1:
             detail = f"its image could be {found[0].relative} or {found[1].relative}"
             raise Rejected(Reason.BAD_ANNOTATION, detail)
         return found[0]
+
+    def _spares_for(self, key: str, name: str) -> list[File]:
+        """Returns the images of this name that have no XML file, and may be meant by `key`."""
+        return [f for f in self._spare.get(name.lower(), ()) if not self._is_elsewhere(key, f.key)]
+
+    def _is_elsewhere(self, key: str, image_key: str) -> bool:
+        """Whether the image is in another folder or split, though the annotation's has its own.
+
+        Folders may number their images alike, so `test/1.jpg` cannot stand in for `train/1.jpg`.
+        """
+        own, other = _folder_of(key), _folder_of(image_key)
+        if own in self._folders_with_pairs and not (own.startswith(other) or other.startswith(own)):
+            return True
+        split = _split_of(key)
+        return _split_of(image_key) not in (None, split) and split in self._splits_with_pairs
+
+    @cached_property
+    def _folders_with_pairs(self) -> set[str]:
+        return set(map(_folder_of, self._annotated & self._images.keys()))
+
+    @cached_property
+    def _splits_with_pairs(self) -> set[str]:
+        annotated, images = (
+            {(_split_of(key), key.rpartition("/")[2]) for key in keys}
+            for keys in (self._annotated, self._images)
+        )
+        return {split for split, _ in annotated & images if split}
+
+
+def _folder_of(key: str) -> str:
+    return key[: key.rfind("/") + 1]
+
+
+def _split_of(key: str) -> str | None:
+    return next(filter(None, map(split_named, key.split("/")[:-1])), None)

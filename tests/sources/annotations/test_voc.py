@@ -137,3 +137,29 @@ def test_class_folders_with_xml_files_are_boxes_only_on_request(tmp_path):
         read(write(tmp_path, files))
     assert read(tmp_path, task="classify").source.task == "classify"
     assert read(tmp_path, task="detect").boxes == {"cat/a.jpg": [CAT], "dog/a.jpg": [DOG]}
+
+
+@pytest.mark.parametrize(
+    ("xmls", "images", "others"),
+    [
+        ("train", "train", "test"),
+        ("Annotations/day", "JPEGImages/day", "JPEGImages/night"),
+        ("VOC2007/Annotations", "VOC2007/JPEGImages", "VOC2012/JPEGImages"),
+        ("Annotations/train", "photos/train", "photos/test"),
+    ],
+)
+@pytest.mark.parametrize("name", ["1", "renamed"])
+def test_an_image_of_another_folder_does_not_replace_a_missing_one(
+    tmp_path, xmls, images, others, name
+):
+    files = {f"{xmls}/{name}.xml": voc(CAT, filename="1.jpg"), f"{others}/1.jpg": None}
+    files |= {f"{xmls}/{n}.xml": voc(DOG) for n in range(2, 30)}
+    found = read(write(tmp_path, files | {f"{images}/{n}.jpg": None for n in range(2, 30)}))
+    assert found.rejected == {f"{xmls}/{name}.xml": "missing"}
+    assert found.problems == [(f"{others}/1.jpg", "not_listed")]
+
+
+def test_a_split_without_images_of_its_own_takes_those_of_another(tmp_path):
+    files = {"Annotations/train/1.xml": voc(CAT), "Annotations/val/2.xml": voc(DOG)}
+    found = read(write(tmp_path, files | {"images/train/1.jpg": None, "images/train/2.jpg": None}))
+    assert found.splits == {"images/train/1.jpg": "train", "images/train/2.jpg": "validation"}
