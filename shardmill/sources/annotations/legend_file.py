@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shardmill.imaging.legend import with_legend
+from shardmill.model.errors import UsageError
 from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.legend_table import has_header, table_entries
 from shardmill.sources.annotations.yolo_config import load_yaml
@@ -97,22 +98,39 @@ def _entries(file: Location, options: SourceOptions) -> Iterable[_LegendClass]:
             _LegendClass(class_name(name), n, colour) for name, n, colour in found if (n or 0) >= 0
         )
     if suffix != "json":
-        return _of_lines(text)
+        return _of_lines(text, file)
     with suppress(ValueError, RecursionError):
         stored = json.loads(text)
     return _of_structure(stored, whole=True)
 
 
-def _of_lines(text: str) -> list[_LegendClass]:
-    """Reads a name on each line, with its id, its colour or both, in any order."""
+def _of_lines(text: str, file: Location) -> list[_LegendClass]:
+    """Reads lines of a name with its id, its colour or both. Of four numbers, the id is first."""
     filled = filter(None, map(str.strip, text.splitlines()))
     lines = [line for line in filled if not line.startswith(("#", "```")) or _HEX.match(line)]
     readings = [[_entry(line, kept) for line in lines] for kept in (False, True)]
     # The 2 of `grade 2` belongs to the name, if without it two classes would be one.
     entries = max(readings, key=lambda entries: len({entry.name for entry in entries}))
+    if any(entry.id is not None for entry in entries) and _ids_may_come_last(lines):
+        raise UsageError(
+            f"{file} seems to give each id after its colour. Put the id first, as in "
+            "'1 128 64 128 road', or make it a table with the header name,r,g,b,id."
+        )
     # Lines without a number above the first that has one are titles.
     start = next((place for place, entry in enumerate(entries) if not entry.is_bare), 0)
     return [entry for entry in entries[start:] if entry.name]
+
+
+def _ids_may_come_last(lines: list[str]) -> bool:
+    """Whether, on the lines with four numbers, the last ones count up and the first ones do not."""
+    numbers = (_NUMBER.findall(_HEX.sub(" ", line)) for line in lines)
+    fours = [own for own in numbers if len(own) == 4]
+
+    def count_up(place: int) -> bool:
+        values = sorted(int(own[place]) for own in fours)
+        return values == list(range(values[0], values[0] + len(values)))
+
+    return len(fours) > 1 and count_up(-1) and not count_up(0)
 
 
 def _entry(line: str, keeps_number: bool) -> _LegendClass:

@@ -46,7 +46,7 @@ def legend_for(
     first = spread(masks, LOOKED_AT)
     in_colour = [mask for mask in first if _may_be_painted(mask.location)]
     if is_auto(options):
-        legend = _from_colours(masks)
+        legend = _from_colours(masks) if masks else Legend()
     else:
         legend = _from_files(source, options, look, in_colour=bool(in_colour))
     painted = [m for m in in_colour if not legend.colours and appearance_of(m.location).is_painted]

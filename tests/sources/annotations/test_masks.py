@@ -49,3 +49,22 @@ def test_boxes_stay_beside_masks_unless_the_task_is_to_segment(tmp_path):
     both = read(tmp_path, masks=str(tmp_path / "m"))
     assert (both.boxes, both.source.has_masks) == ({"a.jpg": [CAT]}, True)
     assert read(tmp_path, masks=str(tmp_path / "m"), task="segment").rows["a.jpg"].objects is None
+
+
+def test_legend_auto_without_any_mask_rejects_the_images(tmp_path):
+    write(tmp_path, {"a.png": None, "b.png": None})
+    found = read(tmp_path, masks=str(tmp_path), legend="auto")
+    assert found.rejected == {"a.png": "bad_mask", "b.png": "bad_mask"}
+
+
+def test_a_level_of_red_is_not_taken_for_an_id_that_comes_last(tmp_path):
+    write(tmp_path, {"images/a.jpg": None, "masks/a.png": MASK})
+    with pytest.raises(UsageError, match="each id after its colour"):
+        read(write(tmp_path, {"classes.txt": "road 128 64 128 1\nsky 70 130 180 2"}))
+    for legend in (
+        "1 128 64 128 road\n2 70 130 180 sky",
+        "road 1 0 0 1\nsky 2 0 0 2",
+        "name,r,g,b,id\nroad,128,64,128,1\nsky,70,130,180,2",
+    ):
+        ids = read(write(tmp_path, {"classes.txt": legend})).source.classes.ids
+        assert (ids["road"], ids["sky"]) == (1, 2)
