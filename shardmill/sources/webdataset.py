@@ -21,7 +21,7 @@ from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.encoding import decode
-from shardmill.sources.paths.files import read_each
+from shardmill.sources.paths.files import read_each, spread
 from shardmill.sources.paths.fingerprints import in_place
 from shardmill.sources.paths.names import IMAGE_SUFFIXES, is_junk, row_id, split_in, suffix_of
 from shardmill.sources.tables.files import ManifestFile
@@ -147,7 +147,7 @@ class Shards:
     def __init__(self, root: Location, paths: list[str]) -> None:
         self._root = root
         self._tars = [_Tar(root / path, path, _split_of(path)) for path in paths]
-        tried = self._tars[:: -(-len(paths) // _SAMPLE_TARS)]
+        tried = list(spread(self._tars, _SAMPLE_TARS))
         # A split whose tars have other members must show in the sample.
         tried += {tar.split: tar for tar in self._tars if tar not in tried}.values()
         self._sample = list(chain.from_iterable(self._start(tar, len(tried)) for tar in tried))
