@@ -36,7 +36,7 @@ BATCH_WEIGHT = 4_000_000
 _WEIGHT_OF_A_ROW = 2_000
 # Only the decoder holds a file that is to be resized, so its bytes count for this share.
 _SHARE_OF_A_RESIZED_FILE = 0.25
-_SHARE_OF_A_REUSED_RECORD = 0.35  # which is little work, and seldom leaves the decoder either
+_SHARE_OF_A_COPIED_RECORD = 0.35  # which is little work, and seldom leaves the decoder either
 
 Outcome = Decoded | Rejection
 
@@ -138,9 +138,16 @@ def unpacked(table: bytes) -> pa.Table:
 
 
 def batches_of(
-    tables: Iterable[pa.Table], spec: RecordSpec, ready: Iterator[Outcome | None] | None = None
+    tables: Iterable[pa.Table],
+    spec: RecordSpec,
+    ready: Iterator[Outcome | None] | None = None,
+    *,
+    copies: bool = False,
 ) -> Iterator[Batch]:
-    """Cuts planned rows into batches. `ready` has an item for each row."""
+    """Cuts planned rows into batches. `ready` has an item for each row.
+
+    With `copies`, the writer takes earlier records from their files, and not from the decoders.
+    """
     # Encoding a large stored image is work too, however small its source.
     encoding = math.prod(spec.image.target or (0,)) // 3
     share = _SHARE_OF_A_RESIZED_FILE if spec.image.target else 1
@@ -155,7 +162,7 @@ def batches_of(
         weights = numbers(table, _WEIGHT) * np.where(numbers(table, _IN_FILE) > 0, share, 1)
         lengths = numbers(table, "length")  # of the earlier records, which need no decoding
         carried = np.where(numbers(table, _IN_FILE) > 0, 0, weights)
-        reused = np.maximum(lengths * _SHARE_OF_A_REUSED_RECORD, carried)
+        reused = np.maximum(lengths * (_SHARE_OF_A_COPIED_RECORD if copies else 1), carried)
         weights = np.where(lengths > 0, reused, weights + encoding)
         ends = (_WEIGHT_OF_A_ROW + weights.astype(np.int64)).cumsum()
         start, before = 0, -weight

@@ -145,9 +145,10 @@ class _ShardWriter:
         return replace(shard, unpacked=unpack_shard(folder, (number, shard))[number])
 
     def _batches(self, given: Iterable[Batch] | None) -> Generator[Batch, None, None]:
-        ready = map(self.ready.get, count())
+        job, ready = self.job, map(self.ready.get, count())
+        copies = job.format.compression == "none" and job.work.folder.is_local
         with self.turns.lock:
-            for batch in given or batches_of(self.plan.tables(), self.job.spec, ready):
+            for batch in given or batches_of(self.plan.tables(), job.spec, ready, copies=copies):
                 if self.turns.cancelled:
                     raise CancelledError
                 yield batch

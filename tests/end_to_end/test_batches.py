@@ -107,3 +107,16 @@ def test_flat_small_images_have_no_spread(tmp_path):
     result = build(rows, tmp_path / "out", id_column="id", encoding="raw")
     stored = shardmill.open(result.path).metadata
     assert (list(stored.pixel_mean), list(stored.pixel_std)) == ([253] * 3, [0] * 3)
+
+
+@pytest.mark.parametrize(("compression", "rows"), [("none", 12), ("gzip", 4)])
+def test_reused_records_share_a_large_batch_only_if_they_stay_in_their_files(
+    tmp_path, sizes, compression, rows
+):
+    image = str(draw(tmp_path / "a.png", 0, (580, 580)))
+    source = [{"id": f"n{n}", "image": image} for n in range(25)]
+    options = {"id_column": "id", "encoding": "raw", "shards": 1, "compression": compression}
+    build(source, tmp_path / "out", **options)
+    sizes.clear()
+    assert build(source[1:], tmp_path / "out", **options).reused == 24
+    assert set(sizes) == {rows}
