@@ -93,7 +93,8 @@ def test_a_full_disk_is_exit_3_and_the_rerun_finishes(nights, tmp_path):
         pytest.skip("mounting a small disk needs root")
     try:
         output = shutil.copytree(nights[0], disk / "out", symlinks=True)
-        size = shutil.disk_usage(disk).used + 150_000
+        # Room for the two shards that are written at once, but not for the whole version.
+        size = shutil.disk_usage(disk).used + 230_000
         subprocess.run(["mount", "-o", f"remount,size={size}", disk], check=True)
         with pytest.raises(shardmill.EnvironmentFailure, match=r"No space left.*Free some space"):
             build(nights[1], output, **OPTIONS)
