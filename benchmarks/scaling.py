@@ -34,6 +34,7 @@ _STEPS = {
     "in_srgb": "colour profiles",
     "resample": "resizing",
     "encode": "encoding",
+    "encode_stack": "encoding",
     "_described": "SHA-256 and facts",
     "prepare_stack": "SHA-256 and facts",
     "serve": "records and transport",

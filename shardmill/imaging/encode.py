@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import io
+import math
 import zlib
+from functools import cache
+from hashlib import shake_128
 
 import numpy as np
 import simplejpeg
 from PIL import Image
 
+from shardmill.imaging import native
 from shardmill.imaging.geometry import Geometry
 from shardmill.imaging.picture import Pixels
 from shardmill.options.image import ImageOptions
@@ -43,10 +47,36 @@ def encode(pixels: Pixels, options: ImageOptions) -> bytes:
         return pixels.tobytes()
     if options.encoding == "png":
         return encode_png(pixels)
+    return _encode_jpeg(pixels, options.quality)
+
+
+def encode_stack(stack: Pixels, options: ImageOptions) -> list[bytes]:
+    """Gives what `encode` does for each of some small pictures x height x width x channels."""
+    quality, channels = options.quality, stack.shape[3]
+    if options.encoding == "jpeg" and native.IS_COMPILED and _extension_agrees(quality, channels):
+        return _by_extension(stack, quality)
+    return [encode(own, options) for own in (stack if channels == 3 else stack[..., 0])]
+
+
+def _encode_jpeg(pixels: Pixels, quality: int) -> bytes:
+    """Below quality 96, libjpeg-turbo takes its fast DCT in spite of `fastdct`."""
     rows = np.ascontiguousarray(pixels if pixels.ndim == 3 else pixels[:, :, None])
     colours, subsampling = _JPEG_LAYOUTS[rows.shape[2]]
-    jpeg: bytes = simplejpeg.encode_jpeg(rows, options.quality, colours, subsampling, fastdct=False)
+    jpeg: bytes = simplejpeg.encode_jpeg(rows, quality, colours, subsampling, fastdct=False)
     return jpeg
+
+
+def _by_extension(stack: Pixels, quality: int) -> list[bytes]:
+    model = _encode_jpeg(stack[0], quality)
+    return native.compiled.encode_jpegs(model, np.ascontiguousarray(stack), stack.shape)
+
+
+@cache
+def _extension_agrees(quality: int, channels: int) -> bool:
+    """It has only the fast DCT, and another release of the library might choose otherwise."""
+    shape = 32, 40, 40, channels
+    noise: Pixels = np.ndarray(shape, np.uint8, shake_128().digest(math.prod(shape)))
+    return _by_extension(noise, quality) == [_encode_jpeg(own, quality) for own in noise]
 
 
 def encode_png(pixels: Pixels) -> bytes:

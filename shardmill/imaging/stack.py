@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.imaging.encode import encode
+from shardmill.imaging.encode import encode_stack
 from shardmill.imaging.measures import lines_of, measure
 from shardmill.imaging.perceptual import SMALL_SIDE, are_blank, hashes_of
 from shardmill.imaging.picture import Pixels
@@ -46,14 +46,13 @@ def prepare_stack(sources: Sequence[Any], options: ImageOptions) -> list[Prepare
     (height, width), kind = stack.shape[1:3], "png" if type(sources[0]) is bytes else "array"
     stack = stack.reshape(len(stack), height, width, -1)
     filled = stack if stack.shape[3] == options.channels else stack.repeat(3, axis=3)
-    pixels = list(filled if options.channels == 3 else filled[..., 0])
-    stored = [encode(own, options) for own in pixels]
+    stored = encode_stack(filled, options)
     found = zip(
         [sha256(own).digest() for own in stored],
         map(content_hash, sources),
         hashes_of(stack),
         are_blank(stack),
-        map(pixel_sums, pixels),
+        map(pixel_sums, filled),
         measure([lines_of(stack)]),
         strict=True,
     )

@@ -6,6 +6,7 @@ import os
 import platform
 import random
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,12 @@ import pytest
 import simplejpeg
 from PIL import Image
 
-from shardmill.imaging import native
+from shardmill.imaging import encode, native
 from shardmill.imaging.geometry import fit_geometry
 from shardmill.imaging.picture import Picture
 from shardmill.imaging.sums import pixel_sums
 from shardmill.model.rejections import Rejected
+from shardmill.options import ImageOptions
 
 COLOURS = {1: "GRAY", 3: "RGB", 4: "RGBA"}
 
@@ -178,6 +180,41 @@ def test_pixel_sums_are_exact(monkeypatch, is_compiled, shape):
     assert np.frombuffer(pixel_sums(pixels), "<u8").tolist() == exact
 
 
+def by_libjpeg(stack, quality):
+    layout = {1: ("GRAY", "Gray"), 3: ("RGB", "420")}[stack.shape[3]]
+    return [simplejpeg.encode_jpeg(own, quality, *layout) for own in stack]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_small_jpegs_are_libjpegs_at_every_size_and_quality(compiled, channels):
+    chance = np.random.default_rng(channels)
+    for number, (height, width) in enumerate(product(range(1, 49), repeat=2)):
+        stack = chance.integers(0, 256, (5, height, width, channels), np.uint8)
+        stack[1], stack[2] = (stack[1] > 127) * 255, (stack[2, :, :, :1] > 127) * 255
+        stack[3] = stack[3] // 16 + 100
+        stack[4] = np.indices((height, width, 1)).sum(axis=0) % 2 * 255  # only the last wave
+        wanted = by_libjpeg(stack, 1 + number % 95)
+        assert compiled.encode_jpegs(wanted[0], stack, stack.shape) == wanted, stack.shape
+
+
+def test_a_model_of_another_kind_is_declined(compiled, saved, scene):
+    small = scene.resize((32, 16))
+    stack, file = np.asarray(small)[None], saved(small, "JPEG")
+    assert len(compiled.encode_jpegs(file, stack, stack.shape)) == 1
+    kinds = [{"optimize": True}, {"progressive": True}, {"subsampling": 0}, {"subsampling": 1}]
+    models = [saved(small, "JPEG", **kind) for kind in [*kinds, {"restart_marker_blocks": 1}]]
+    models += [saved(small.convert("L"), "JPEG"), saved(scene, "JPEG"), file[:300], b""]
+    assert [compiled.encode_jpegs(model, stack, stack.shape) for model in models] == [[]] * 9
+
+
+@pytest.mark.parametrize(("quality", "agrees"), [(1, True), (95, True), (96, False), (100, False)])
+def test_a_stack_goes_to_libjpeg_where_that_takes_another_dct(scene, quality, agrees):
+    stack = np.array([np.zeros((20, 30, 3), np.uint8), scene.resize((30, 20))])
+    options = ImageOptions(quality=quality).resolved()
+    assert encode.encode_stack(stack, options) == by_libjpeg(stack, quality)
+    assert encode._extension_agrees(quality, 3) == agrees
+
+
 def test_buffers_of_the_wrong_size_are_refused(compiled, saved, scene):
     file, small = saved(scene, "JPEG"), np.zeros(10, np.uint8)
     assert not compiled.decode_jpeg(file, 1, small, (2, 5, 1))
@@ -185,6 +222,8 @@ def test_buffers_of_the_wrong_size_are_refused(compiled, saved, scene):
     for call in (
         lambda: compiled.decode_jpeg(file, 1, small, (64, 96, 3)),
         lambda: compiled.decode_jpeg(file, 3, small, (2, 5, 1)),
+        lambda: compiled.encode_jpegs(file, small, (1, 16, 16, 3)),
+        lambda: compiled.encode_jpegs(file, np.asarray(scene), (1, 64, 96, 3)),
         lambda: compiled.hash_cells(small, (1, 16, 16, 3), small, small, small),
         lambda: compiled.line_sums(small, 32, 3, np.zeros(7)),
         lambda: compiled.pixel_sums(small, 0),

@@ -4,6 +4,9 @@ from numpy.typing import NDArray
 def decode_jpeg(
     file: bytes, reduction: int, pixels: NDArray[np.uint8], shape: tuple[int, int, int], /
 ) -> bool: ...
+def encode_jpegs(
+    model: bytes, stack: NDArray[np.uint8], shape: tuple[int, ...], /
+) -> list[bytes]: ...
 def unfilter_png(
     rows: bytes | bytearray, pixels: NDArray[np.uint8], shape: tuple[int, int, int], /
 ) -> bool: ...

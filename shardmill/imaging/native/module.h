@@ -25,6 +25,7 @@ _Pragma(TEXT(GCC target(FEATURES)))
 
 #include "cells.h"
 #include "colours.h"
+#include "encoding.h"
 #include "measures.h"
 #include "png.h"
 #include "resize.h"
@@ -38,6 +39,12 @@ _Pragma(TEXT(GCC target(FEATURES)))
 
 static bool is_channel_count(int channels) {
     return channels == 1 || channels == 3 || channels == 4;
+}
+
+static bool is_small_stack(const Py_buffer *stack, Py_ssize_t count, int height, int width,
+                           int channels) {
+    return height > 0 && height <= MOST_SIDE && width > 0 && width <= MOST_SIDE &&
+           (channels == 1 || channels == 3) && stack->len / (height * width * channels) == count;
 }
 
 static PyObject *decode_jpeg(PyObject *module, PyObject *arguments) {
@@ -59,6 +66,36 @@ static PyObject *decode_jpeg(PyObject *module, PyObject *arguments) {
     PyBuffer_Release(&pixels);
     return fits ? PyBool_FromLong(done)
                 : PyErr_Format(PyExc_ValueError, "no such shape or reduction");
+}
+
+static PyObject *encode_each(Encoder *encoder, const uint8_t *pixels, Py_ssize_t count) {
+    PyObject *files = PyList_New(count);
+    size_t each = encoder->height * encoder->width * encoder->channels;
+    for (Py_ssize_t n = 0; files && n < count; n++) {
+        size_t length = encode(encoder, pixels + n * each);
+        PyObject *file = PyBytes_FromStringAndSize((char *)encoder->file, length);
+        if (!file || PyList_SetItem(files, n, file)) Py_CLEAR(files);
+    }
+    return files;
+}
+
+static PyObject *encode_jpegs(PyObject *module, PyObject *arguments) {
+    Py_buffer model, stack;
+    Py_ssize_t count;
+    int height, width, channels;
+    if (!PyArg_ParseTuple(arguments, "y*y*(niii)", &model, &stack, &count, &height, &width,
+                          &channels))
+        return NULL;
+    bool fits = is_small_stack(&stack, count, height, width, channels);
+    Encoder *encoder = fits ? calloc(1, sizeof *encoder) : NULL;
+    if (encoder) encoder->height = height, encoder->width = width, encoder->channels = channels;
+    Bytes bytes = {model.buf, (const uint8_t *)model.buf + model.len};
+    PyObject *files = !fits ? PyErr_Format(PyExc_ValueError, "no such shape")
+                      : encoder && make_encoder(bytes, encoder)
+                          ? encode_each(encoder, stack.buf, count)
+                          : PyList_New(0);
+    free(encoder), PyBuffer_Release(&model), PyBuffer_Release(&stack);
+    return files;
 }
 
 static PyObject *unfilter_png(PyObject *module, PyObject *arguments) {
@@ -123,8 +160,7 @@ static PyObject *hash_cells(PyObject *module, PyObject *arguments) {
                           &down, &across, &hashes))
         return NULL;
     Py_ssize_t each = (Py_ssize_t)height * width * channels, cell = CELLS * sizeof(float);
-    bool fits = height > 0 && height <= MOST_SIDE && width > 0 && width <= MOST_SIDE &&
-                (channels == 1 || channels == 3) && stack.len / each == count &&
+    bool fits = is_small_stack(&stack, count, height, width, channels) &&
                 hashes.len == count * HASH_LENGTH && down.len >= cell * height &&
                 across.len >= cell * width && make_taps(down.buf, height, &rows) &&
                 make_taps(across.buf, width, &columns);
@@ -179,6 +215,7 @@ static PyObject *pixel_sums(PyObject *module, PyObject *arguments) {
 
 static PyMethodDef functions[] = {
     {"decode_jpeg", decode_jpeg, METH_VARARGS, NULL},
+    {"encode_jpegs", encode_jpegs, METH_VARARGS, NULL},
     {"unfilter_png", unfilter_png, METH_VARARGS, NULL},
     {"resize_window", resize_window, METH_VARARGS, NULL},
     {"to_srgb", to_srgb, METH_VARARGS, NULL},
