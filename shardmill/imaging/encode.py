@@ -53,8 +53,9 @@ def encode(pixels: Pixels, options: ImageOptions) -> bytes:
 def encode_stack(stack: Pixels, options: ImageOptions) -> list[bytes]:
     """Gives what `encode` does for each of some small pictures x height x width x channels."""
     quality, channels = options.quality, stack.shape[3]
-    if options.encoding == "jpeg" and native.IS_COMPILED and _extension_agrees(quality, channels):
-        return _by_extension(stack, quality)
+    suits = options.encoding == "jpeg" and native.IS_COMPILED
+    if suits and _extension_agrees(quality, channels) and (made := _by_extension(stack, quality)):
+        return made
     return [encode(own, options) for own in (stack if channels == 3 else stack[..., 0])]
 
 
