@@ -23,9 +23,9 @@ from shardmill.storage.retry import with_retries
 
 T = TypeVar("T")
 
-# Faults of the mount or the machine. Any other error is the fault of the one file.
 _log = logging.getLogger(__name__)
 
+# Faults of the mount or the machine. Any other error is the fault of the one file.
 _TRANSIENT = {
     errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.ETIMEDOUT, errno.ENOTCONN,
     errno.ECONNRESET, errno.ECONNABORTED, errno.ECONNREFUSED, errno.EHOSTDOWN, errno.EHOSTUNREACH,
