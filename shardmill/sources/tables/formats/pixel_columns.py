@@ -65,13 +65,13 @@ def _beside_label(table: Table) -> list[str]:
 
 
 def _is_in_fractions(table: Table, columns: list[str], shape: tuple[int, ...]) -> bool:
-    """Whether 1 is white. An image of only 0 and 1 cannot tell, so the first other one does."""
+    """Whether 1 is white. It is, unless the first image with more than 0 and 1 goes above 1."""
     for record in table.sample:
         with suppress(Rejected):
             values = _values(columns, shape, record)
             if values.max() > 1 or (values % 1).any():
                 return bool(values.max() <= 1)
-    return False
+    return True
 
 
 def _values(columns: list[str], shape: tuple[int, ...], record: Cells) -> Any:
