@@ -111,26 +111,31 @@ def _of_lines(text: str, file: Location) -> list[_LegendClass]:
     readings = [[_entry(line, kept) for line in lines] for kept in (False, True)]
     # The 2 of `grade 2` belongs to the name, if without it two classes would be one.
     entries = max(readings, key=lambda entries: len({entry.name for entry in entries}))
-    if any(entry.id is not None for entry in entries) and _ids_may_come_last(lines):
+    if any(entry.id is not None for entry in entries) and _ids_may_come_last(lines, entries):
         raise UsageError(
-            f"{file} seems to give each id after its colour. Put the id first, as in "
-            "'1 128 64 128 road', or make it a table with the header name,r,g,b,id."
+            f"{file} may give each id after its colour. Make it a table whose header says which "
+            "number is which, such as name,r,g,b,id or id,r,g,b,name."
         )
     # Lines without a number above the first that has one are titles.
     start = next((place for place, entry in enumerate(entries) if not entry.is_bare), 0)
     return [entry for entry in entries[start:] if entry.name]
 
 
-def _ids_may_come_last(lines: list[str]) -> bool:
-    """Whether, on the lines with four numbers, the last ones count up and the first ones do not."""
+def _ids_may_come_last(lines: list[str], entries: list[_LegendClass]) -> bool:
+    """Whether, on the lines with four numbers, the last ones are more like ids than the first."""
     numbers = (_NUMBER.findall(_HEX.sub(" ", line)) for line in lines)
-    fours = [own for own in numbers if len(own) == 4]
+    fours = {e.name: own for e, own in zip(entries, numbers, strict=True) if len(own) == 4}
+    first, last = ([int(own[place]) for own in fours.values()] for place in (0, -1))
+    return len(fours) > 1 and _likeness_to_ids(last) > _likeness_to_ids(first)
 
-    def count_up(place: int) -> bool:
-        values = sorted(int(own[place]) for own in fours)
-        return values == list(range(values[0], values[0] + len(values)))
 
-    return len(fours) > 1 and count_up(-1) and not count_up(0)
+def _likeness_to_ids(values: list[int]) -> int:
+    """Ids differ from each other. Most also rise from line to line, or even leave no gap."""
+    if len(set(values)) < len(values):
+        return 0
+    if max(values) - min(values) == len(values) - 1:
+        return 3
+    return 2 if values == sorted(values) else 1
 
 
 def _entry(line: str, keeps_number: bool) -> _LegendClass:

@@ -68,3 +68,29 @@ def test_a_level_of_red_is_not_taken_for_an_id_that_comes_last(tmp_path):
     ):
         ids = read(write(tmp_path, {"classes.txt": legend})).source.classes.ids
         assert (ids["road"], ids["sky"]) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        [(7, "128 64 128"), (11, "70 70 70"), (23, "90 130 180")],
+        [(26, "70 0 142"), (7, "128 64 128"), (23, "70 130 180")],
+    ],
+    ids=["ids that rise", "reds that repeat"],
+)
+def test_ids_with_gaps_are_told_from_levels_too(tmp_path, classes):
+    write(tmp_path, {"images/a.jpg": None, "masks/a.png": MASK})
+    last, first = (
+        {"classes.txt": "\n".join(line.format(*entry) for entry in classes)}
+        for line in ("c{0} {1} {0}", "c{0} {0} {1}")
+    )
+    with pytest.raises(UsageError, match="each id after its colour"):
+        read(write(tmp_path, last))
+    ids = read(write(tmp_path, first)).source.classes.ids
+    assert ids.items() >= {f"c{number}": number for number, _ in classes}.items()
+
+
+def test_a_class_may_have_two_colours_under_one_id(tmp_path):
+    legend = "2 0 0 9 car\n2 0 0 5 car\n4 0 0 1 sky"
+    files = {"images/a.jpg": None, "masks/a.png": MASK, "classes.txt": legend}
+    assert read(write(tmp_path, files)).source.classes.ids.items() >= {("car", 2), ("sky", 4)}
