@@ -54,8 +54,15 @@ class _Files:
     images: dict[str, list[File]]
     xmls: dict[str, File]
     masks: dict[str, File]
+    second_masks: dict[str, File]  # as likely to be meant as the one in `masks`
     options: SourceOptions
     legend: Legend = field(default_factory=Legend)
+
+    def mask_of(self, key: str) -> File | None:
+        if second := self.second_masks.get(key):
+            detail = f"its mask could be {self.masks[key].relative} or {second.relative}"
+            raise Rejected(Reason.BAD_MASK, detail)
+        return self.masks.get(key)
 
 
 def open_voc(look: FirstLook) -> OpenedSource | None:
@@ -118,8 +125,15 @@ def _gather(look: FirstLook) -> _Files:
                     "Move one of them away."
                 )
     folders = _OBJECT_MASKS if options.task == "instances" else _CLASS_MASKS
-    masks = {f.key: f for f in everything if f.is_image and f.is_within(folders)}
-    return _Files(root, everything, grouped(pictures, lambda file: file.key), xmls, masks, options)
+    drawn = (f for f in everything if f.is_image and f.is_within(folders))
+    best = {
+        key: [file for file in group if suffix_of(file.name) == "png"] or group
+        for key, group in grouped(drawn, lambda file: file.key).items()
+    }
+    masks = {key: group[0] for key, group in best.items()}
+    seconds = {key: group[1] for key, group in best.items() if len(group) > 1}
+    images = grouped(pictures, lambda file: file.key)
+    return _Files(root, everything, images, xmls, masks, seconds, options)
 
 
 def _choose_task(files: _Files, look: FirstLook, source: OpenedSource) -> Membership | None:
@@ -181,7 +195,7 @@ def _read(files: _Files, source: OpenedSource, key: str) -> VocFile | Rejected |
         return None
     try:
         voc = read_voc(files.xmls[key].location, files.options.text_encoding)
-        return with_object_masks(voc, files.masks.get(key)) if source.has_instances else voc
+        return with_object_masks(voc, files.mask_of(key)) if source.has_instances else voc
     except Rejected as rejected:
         return rejected
 
@@ -234,9 +248,9 @@ def _drop_unannotated_splits(
 
 
 def _mask(files: _Files, key: str) -> str | bytes:
-    if key not in files.masks:
+    if (mask := files.mask_of(key)) is None:
         raise Rejected(Reason.BAD_MASK, "it has no mask in SegmentationClass")
-    return files.legend.applied(files.masks[key].location)
+    return files.legend.applied(mask.location)
 
 
 def _with_boxes(row: Row, voc: VocFile | Rejected | None) -> Iterator[Row | Problem]:

@@ -64,6 +64,19 @@ def test_voc2012_gives_masks_on_request(voc2012):
     assert (found.source.task, found.source.classes.ids["cat"]) == ("segment", 8)
 
 
+def test_of_two_masks_the_png_is_read_and_equals_are_rejected(voc2012):
+    write(voc2012, {"SegmentationClass/a.bmp": MASK, "SegmentationClass/a.tif": MASK})
+    found = read(voc2012, task="segment")
+    assert found.rows["JPEGImages/a.jpg"].mask == str(voc2012 / "SegmentationClass/a.png")
+    (voc2012 / "SegmentationClass/a.png").unlink()
+    assert read(voc2012, task="segment").rejected == {"JPEGImages/a.jpg": "bad_mask"}
+    assert len(read(voc2012).rows) == 3
+    for suffix in "bmp", "tif":
+        write(voc2012, {f"SegmentationObject/a.{suffix}": MASK})
+    (voc2012 / "SegmentationObject/a.png").unlink()
+    assert "could be SegmentationObject/a.bmp or" in read(voc2012, task="instances").said
+
+
 def test_cvats_colours_become_class_ids(tmp_path):
     painted = Image.new("RGB", (3, 1))
     painted.putdata([(0, 0, 0), (250, 50, 83), (1, 2, 3)])
