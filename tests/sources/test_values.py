@@ -135,6 +135,8 @@ def test_a_row_of_0_and_1_is_scaled_as_the_other_rows_are(read, write, other, st
 def test_in_a_table_of_only_0_and_1_the_1_is_white(read, write):
     rows = ["label,pixels", "0," + "0 1 " * 32, "1," + "0 0 " * 32]
     assert [image.max() for image in read(write("m.csv", "\n".join(rows))).images] == [255, 0]
+    with pytest.raises(UsageError, match="only 0 and 1, and a later one has 189"):
+        read(write("m.csv", "\n".join([*rows, *rows[1:] * 500, "1," + "0 189 " * 32])))
 
 
 def test_pixel_columns_go_by_their_numbers(read, write):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from shardmill.model.errors import UsageError
 from shardmill.model.rejections import Reason, Rejected
 from shardmill.options.source import SourceOptions
 from shardmill.sources.paths.names import is_image_name
@@ -47,7 +48,8 @@ def with_pixels_as_images(table: Table, options: SourceOptions) -> Table:
         return table
     others = [column for column in table.columns if column not in set(columns)]
     names = {column: column if table.has_header else "label" for column in others}
-    change = partial(_record, columns, shape, names, _is_in_fractions(table, columns, shape))
+    in_fractions = _is_in_fractions(table, columns, shape)
+    change = partial(_record, table.name, columns, shape, names, in_fractions)
     changed = mapped(table, ("image", *names.values()), change)
     changed.detected = table.detected | {"pixels": "x".join(map(str, shape))}
     changed.has_header, changed.hidden = True, table.hidden & {*others}
@@ -64,14 +66,14 @@ def _beside_label(table: Table) -> list[str]:
     return list(table.columns[:-1] if is_last else table.columns[1:])
 
 
-def _is_in_fractions(table: Table, columns: list[str], shape: tuple[int, ...]) -> bool:
-    """Whether 1 is white. It is, unless the first image with more than 0 and 1 goes above 1."""
+def _is_in_fractions(table: Table, columns: list[str], shape: tuple[int, ...]) -> bool | None:
+    """Whether 1 is white, by the first image with more than 0 and 1. None if none is sampled."""
     for record in table.sample:
         with suppress(Rejected):
             values = _values(columns, shape, record)
             if values.max() > 1 or (values % 1).any():
                 return bool(values.max() <= 1)
-    return True
+    return None
 
 
 def _values(columns: list[str], shape: tuple[int, ...], record: Cells) -> Any:
@@ -88,13 +90,20 @@ def _values(columns: list[str], shape: tuple[int, ...], record: Cells) -> Any:
 
 
 def _record(
+    table_name: str,
     columns: list[str],
     shape: tuple[int, ...],
     names: dict[str, str],
-    in_fractions: bool,
+    in_fractions: bool | None,
     record: Cells,
 ) -> Cells:
     values = _values(columns, shape, record)
-    is_scaled = (in_fractions and values.max() <= 1) or (values % 1).any()
+    if in_fractions is None and values.max() > 1:
+        raise UsageError(
+            f"{table_name}: the first images have only 0 and 1, and a later one has "
+            f"{values.max():g}, so 1 may be white or almost black. If white is 255, move such a "
+            "row to the top."
+        )
+    is_scaled = (in_fractions is not False and values.max() <= 1) or (values % 1).any()
     image = values if is_scaled else values.astype("uint8")
     return {"image": image} | {name: record[key] for key, name in names.items() if key in record}
