@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shardmill.imaging.legend import with_legend
-from shardmill.model.errors import UsageError
 from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.legend_table import has_header, table_entries
 from shardmill.sources.annotations.yolo_config import load_yaml
@@ -62,12 +61,15 @@ def may_be_legend(name: str) -> bool:
     return suffix in ("yaml", "yml") or (is_named and suffix in ("txt", "csv", "tsv", "json"))
 
 
-def read_legend(file: Location, options: SourceOptions) -> Legend:
-    """Returns an empty legend for a file that is none."""
+def read_legend(file: Location, options: SourceOptions, *, ids_last: bool = False) -> Legend:
+    """Returns an empty legend for a file that is none.
+
+    Of four numbers on a line that no header explains, the id is the first, unless `ids_last`.
+    """
     legend, is_given = Legend(), bool(options.legend)
     if not is_given and ((info := file.info()) is None or info.size > _LARGEST):
         return legend
-    entries, is_voc = list(_entries(file, options)), file.name in _VOC_FILES
+    entries, is_voc = list(_entries(file, options, ids_last)), file.name in _VOC_FILES
     if not (is_given or is_voc) and any(
         is_image_name(word) for e in entries for word in e.name.split()
     ):
@@ -87,7 +89,7 @@ def read_legend(file: Location, options: SourceOptions) -> Legend:
     return legend
 
 
-def _entries(file: Location, options: SourceOptions) -> Iterable[_LegendClass]:
+def _entries(file: Location, options: SourceOptions, ids_last: bool) -> Iterable[_LegendClass]:
     suffix = suffix_of(file.name)
     if suffix in ("yaml", "yml"):
         return _of_structure(load_yaml(file, options, strict=False), whole=bool(options.legend))
@@ -98,47 +100,25 @@ def _entries(file: Location, options: SourceOptions) -> Iterable[_LegendClass]:
             _LegendClass(class_name(name), n, colour) for name, n, colour in found if (n or 0) >= 0
         )
     if suffix != "json":
-        return _of_lines(text, file)
+        return _of_lines(text, ids_last)
     with suppress(ValueError, RecursionError):
         stored = json.loads(text)
     return _of_structure(stored, whole=True)
 
 
-def _of_lines(text: str, file: Location) -> list[_LegendClass]:
-    """Reads lines of a name with its id, its colour or both. Of four numbers, the id is first."""
+def _of_lines(text: str, ids_last: bool) -> list[_LegendClass]:
+    """Reads lines of a name with its id, its colour or both."""
     filled = filter(None, map(str.strip, text.splitlines()))
     lines = [line for line in filled if not line.startswith(("#", "```")) or _HEX.match(line)]
-    readings = [[_entry(line, kept) for line in lines] for kept in (False, True)]
+    readings = [[_entry(line, kept, ids_last) for line in lines] for kept in (False, True)]
     # The 2 of `grade 2` belongs to the name, if without it two classes would be one.
     entries = max(readings, key=lambda entries: len({entry.name for entry in entries}))
-    if any(entry.id is not None for entry in entries) and _ids_may_come_last(lines, entries):
-        raise UsageError(
-            f"{file} may give each id after its colour. Make it a table whose header says which "
-            "number is which, such as name,r,g,b,id or id,r,g,b,name."
-        )
     # Lines without a number above the first that has one are titles.
     start = next((place for place, entry in enumerate(entries) if not entry.is_bare), 0)
     return [entry for entry in entries[start:] if entry.name]
 
 
-def _ids_may_come_last(lines: list[str], entries: list[_LegendClass]) -> bool:
-    """Whether, on the lines with four numbers, the last ones are more like ids than the first."""
-    numbers = (_NUMBER.findall(_HEX.sub(" ", line)) for line in lines)
-    fours = {e.name: own for e, own in zip(entries, numbers, strict=True) if len(own) == 4}
-    first, last = ([int(own[place]) for own in fours.values()] for place in (0, -1))
-    return len(fours) > 1 and _likeness_to_ids(last) > _likeness_to_ids(first)
-
-
-def _likeness_to_ids(values: list[int]) -> int:
-    """Ids differ from each other. Most also rise from line to line, or even leave no gap."""
-    if len(set(values)) < len(values):
-        return 0
-    if max(values) - min(values) == len(values) - 1:
-        return 3
-    return 2 if values == sorted(values) else 1
-
-
-def _entry(line: str, keeps_number: bool) -> _LegendClass:
+def _entry(line: str, keeps_number: bool, ids_last: bool) -> _LegendClass:
     """`keeps_number` leaves the name the number that follows it after a single space."""
     if voc := re.fullmatch(r"([^:]*):(?:(\d+),(\d+),(\d+))?:[^:]*:[^:]*", line):
         return _LegendClass(class_name(voc[1]), None, _colour(voc.groups()[1:]))
@@ -150,6 +130,8 @@ def _entry(line: str, keeps_number: bool) -> _LegendClass:
     for match in reversed(found):
         rest = rest[: match.start()] + " " + rest[match.end() :]
     numbers = [match[0] for match in found]
+    if ids_last and len(numbers) == 4:
+        numbers.insert(0, numbers.pop())
     colour = int(spelt[1], 16) if spelt else _colour(numbers[-3:])
     name = class_name(re.sub(rf"[{_BETWEEN}]+", " ", rest)) or (spelt[0].lower() if spelt else "")
     return _LegendClass(name, int(numbers[0]) if len(numbers) in (1, 4) else None, colour)

@@ -10,6 +10,7 @@ from shardmill.model.labels import LabelMap
 from shardmill.model.text import listing
 from shardmill.options.source import SourceOptions
 from shardmill.sources.annotations.legend_file import IGNORED, Legend, may_be_legend, read_legend
+from shardmill.sources.annotations.legend_order import check_order
 from shardmill.sources.annotations.mask_search import LOOKED_AT, appearance_of
 from shardmill.sources.base import OpenedSource
 from shardmill.sources.doubts import Choice, Unsettled
@@ -48,7 +49,7 @@ def legend_for(
     if is_auto(options):
         legend = _from_colours(masks) if masks else Legend()
     else:
-        legend = _from_files(source, options, look, in_colour=bool(in_colour))
+        legend = _from_files(source, options, look, masks, in_colour=bool(in_colour))
     painted = [m for m in in_colour if not legend.colours and appearance_of(m.location).is_painted]
     if len(masks) > 1 and 2 * len(painted) > len(first):
         raise Unsettled(
@@ -64,7 +65,12 @@ def legend_for(
 
 
 def _from_files(
-    source: OpenedSource, options: SourceOptions, look: FirstLook | None, *, in_colour: bool
+    source: OpenedSource,
+    options: SourceOptions,
+    look: FirstLook | None,
+    masks: Sequence[File],
+    *,
+    in_colour: bool,
 ) -> Legend:
     found = [file.location for file in look.others if may_be_legend(file.name)] if look else []
     files = [locate(options.legend)] if options.legend else found[:20]
@@ -84,6 +90,7 @@ def _from_files(
             f"{listing(map(str, legends), 3)} name the masks' classes differently.",
             [Choice(f"them as {own.name} does", {"legend": own.path}) for own in legends],
         )
+    check_order(file, legend, options, masks, in_colour=in_colour)
     source.detected["legend"] = file.name
     return legend
 

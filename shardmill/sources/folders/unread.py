@@ -304,7 +304,7 @@ class Accounts:
             cause = f"The folders give no classes, but the images' names may give {choice.meaning}."
             if source.has_labels or self._bare_splits or split_in(look.location.name) == TRAIN:
                 source.doubts.append(Doubt(cause, [choice]))
-            else:
+            elif not look.options.masks:
                 source.notes.append(f"{cause} --pattern '{choice.options['pattern']}' reads them.")
 
 

@@ -57,40 +57,8 @@ def test_legend_auto_without_any_mask_rejects_the_images(tmp_path):
     assert found.rejected == {"a.png": "bad_mask", "b.png": "bad_mask"}
 
 
-def test_a_level_of_red_is_not_taken_for_an_id_that_comes_last(tmp_path):
-    write(tmp_path, {"images/a.jpg": None, "masks/a.png": MASK})
-    with pytest.raises(UsageError, match="each id after its colour"):
-        read(write(tmp_path, {"classes.txt": "road 128 64 128 1\nsky 70 130 180 2"}))
-    for legend in (
-        "1 128 64 128 road\n2 70 130 180 sky",
-        "road 1 0 0 1\nsky 2 0 0 2",
-        "name,r,g,b,id\nroad,128,64,128,1\nsky,70,130,180,2",
-    ):
-        ids = read(write(tmp_path, {"classes.txt": legend})).source.classes.ids
-        assert (ids["road"], ids["sky"]) == (1, 2)
-
-
-@pytest.mark.parametrize(
-    "classes",
-    [
-        [(7, "128 64 128"), (11, "70 70 70"), (23, "90 130 180")],
-        [(26, "70 0 142"), (7, "128 64 128"), (23, "70 130 180")],
-    ],
-    ids=["ids that rise", "reds that repeat"],
-)
-def test_ids_with_gaps_are_told_from_levels_too(tmp_path, classes):
-    write(tmp_path, {"images/a.jpg": None, "masks/a.png": MASK})
-    last, first = (
-        {"classes.txt": "\n".join(line.format(*entry) for entry in classes)}
-        for line in ("c{0} {1} {0}", "c{0} {0} {1}")
-    )
-    with pytest.raises(UsageError, match="each id after its colour"):
-        read(write(tmp_path, last))
-    ids = read(write(tmp_path, first)).source.classes.ids
-    assert ids.items() >= {f"c{number}": number for number, _ in classes}.items()
-
-
-def test_a_class_may_have_two_colours_under_one_id(tmp_path):
-    legend = "2 0 0 9 car\n2 0 0 5 car\n4 0 0 1 sky"
-    files = {"images/a.jpg": None, "masks/a.png": MASK, "classes.txt": legend}
-    assert read(write(tmp_path, files)).source.classes.ids.items() >= {("car", 2), ("sky", 4)}
+def test_classes_in_names_are_not_offered_to_images_that_have_masks(tmp_path):
+    names = [f"{kind}.{number}" for kind in ("cat", "dog") for number in range(10)]
+    write(tmp_path, {f"in/{n}.jpg": None for n in names} | {f"m/{n}.png": MASK for n in names})
+    assert "--pattern" in read(tmp_path / "in").said
+    assert "--pattern" not in read(tmp_path / "in", masks=str(tmp_path / "m")).said
