@@ -139,6 +139,14 @@ def test_in_a_table_of_only_0_and_1_the_1_is_white(read, write):
         read(write("m.csv", "\n".join([*rows, *rows[1:] * 500, "1," + "0 189 " * 32])))
 
 
+@pytest.mark.parametrize("binary", ["test.csv", "train.csv"])
+@pytest.mark.parametrize(("other", "stored"), [("0.5", 255), ("128", 1)])
+def test_a_file_of_0_and_1_is_scaled_as_the_other_files_are(read, write, binary, other, stored):
+    for name in "train.csv", "test.csv":
+        file = write(name, "label,pixels\n0," + f"0 {1 if name == binary else other} " * 32)
+    assert {image.max() for image in read(file.parent).images} == {stored, 128}
+
+
 def test_pixel_columns_go_by_their_numbers(read, write):
     order = sorted(range(64), key=str)
     lines = [[f"pixel{n}" for n in order], *(image.ravel()[order] for image in PIXELS)]

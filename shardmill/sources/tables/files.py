@@ -81,17 +81,33 @@ def is_part(path: str) -> bool:
 
 def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list[ManifestFile]:
     """Opens each file. Where there are several, their names and folders may give splits."""
+    parts = _open_each(root, paths, options, None)
+    whites = {part.table.white for part in parts}
+    if None in whites and len(whites) == 2:
+        # A part whose pixels are only 0 and 1 takes the scale of the others.
+        parts = _open_each(root, paths, options, next(filter(None, whites)))
+    if not parts:
+        raise UsageError(f"The files of the manifest in {root} are all empty.")
+    if len({part.split for part in parts}) == 1:
+        # The name of a lone test.csv is no wish to have a dataset without a train split.
+        parts = [replace(part, split=None) for part in parts]
+    return parts
+
+
+def _open_each(
+    root: Location, paths: list[str], options: SourceOptions, white: int | None
+) -> list[ManifestFile]:
     parts: list[ManifestFile] = []
     for path in paths:
         file = root / path
         if len(paths) > 1 and (info := file.info()) and not info.size:
             continue
-        table = read_table(file, options)
+        table = read_table(file, options, white)
         first = parts[0].table if parts else table
         shared = set(map(fold, first.columns)) & set(map(fold, table.columns))
         if first.has_header and not table.typed and not (shared or options.header):
             # `split` leaves the header in the first part.
-            table = read_table(file, replace(options, header="no"))
+            table = read_table(file, replace(options, header="no"), white)
             if len(table.columns) != len(first.columns):
                 raise UsageError(
                     f"{file} has other columns than {first.name}. Give only the parts of one table."
@@ -110,11 +126,6 @@ def open_parts(root: Location, paths: list[str], options: SourceOptions) -> list
         del table.sample[max(SAMPLE_ROWS // len(paths), 2) :]
         split = table.split or split_in(file.name) or (None if partitions else split_in(folder))
         parts.append(ManifestFile(table, row_id(folder), split))
-    if not parts:
-        raise UsageError(f"The files of the manifest in {root} are all empty.")
-    if len({part.split for part in parts}) == 1:
-        # The name of a lone test.csv is no wish to have a dataset without a train split.
-        parts = [replace(part, split=None) for part in parts]
     return parts
 
 

@@ -51,6 +51,7 @@ class Table:
         split: The split that the file's own name gives, in a way that only its format knows.
         text: The file, if it has lines. With this or `row_groups`, the table can be pickled.
         row_groups: The rows in each row group of a Parquet file, or about those in each tar.
+        white: In a table of pixels, 1 or 255, if the sample shows which.
         detected: As in `OpenedSource`, and so are `notes`.
     """
 
@@ -71,6 +72,7 @@ class Table:
     split: str | None = None
     text: TextFile | None = None
     row_groups: tuple[int, ...] = ()
+    white: int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"sample": []}

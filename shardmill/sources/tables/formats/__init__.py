@@ -70,9 +70,12 @@ def format_named(name: str) -> str | None:
     return _BY_SUFFIX.get(_suffix(name))
 
 
-def read_table(file: Location, options: SourceOptions) -> Table:
-    """Opens a manifest as `--source-format` says, else as its first bytes or its name do."""
-    return with_pixels_as_images(_read(file, options), options)
+def read_table(file: Location, options: SourceOptions, white: int | None = None) -> Table:
+    """Opens a manifest as `--source-format` says, else as its first bytes or its name do.
+
+    `white` is for a table of pixels whose own first rows do not show it.
+    """
+    return with_pixels_as_images(_read(file, options), options, white)
 
 
 def _read(file: Location, options: SourceOptions) -> Table:

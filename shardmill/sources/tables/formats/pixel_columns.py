@@ -31,7 +31,7 @@ def _place(column: str) -> list[float]:
     return [float(digits) for digits in re.findall(r"\d+", column)]
 
 
-def with_pixels_as_images(table: Table, options: SourceOptions) -> Table:
+def with_pixels_as_images(table: Table, options: SourceOptions, white: int | None) -> Table:
     """Returns the table with a column `image` in place of its pixels, or as it is."""
     first = table.sample[0] if table.sample else {}
     if options.no_image or options.path_column or "image" in table.columns:
@@ -48,11 +48,11 @@ def with_pixels_as_images(table: Table, options: SourceOptions) -> Table:
         return table
     others = [column for column in table.columns if column not in set(columns)]
     names = {column: column if table.has_header else "label" for column in others}
-    in_fractions = _is_in_fractions(table, columns, shape)
-    change = partial(_record, table.name, columns, shape, names, in_fractions)
+    white = _white(table, columns, shape) or white
+    change = partial(_record, table.name, columns, shape, names, white)
     changed = mapped(table, ("image", *names.values()), change)
     changed.detected = table.detected | {"pixels": "x".join(map(str, shape))}
-    changed.has_header, changed.hidden = True, table.hidden & {*others}
+    changed.has_header, changed.hidden, changed.white = True, table.hidden & {*others}, white
     return changed
 
 
@@ -66,13 +66,13 @@ def _beside_label(table: Table) -> list[str]:
     return list(table.columns[:-1] if is_last else table.columns[1:])
 
 
-def _is_in_fractions(table: Table, columns: list[str], shape: tuple[int, ...]) -> bool | None:
-    """Whether 1 is white, by the first image with more than 0 and 1. None if none is sampled."""
+def _white(table: Table, columns: list[str], shape: tuple[int, ...]) -> int | None:
+    """Returns 1 or 255, by the first image with more than 0 and 1, if the sample has one."""
     for record in table.sample:
         with suppress(Rejected):
             values = _values(columns, shape, record)
             if values.max() > 1 or (values % 1).any():
-                return bool(values.max() <= 1)
+                return 1 if values.max() <= 1 else 255
     return None
 
 
@@ -94,16 +94,16 @@ def _record(
     columns: list[str],
     shape: tuple[int, ...],
     names: dict[str, str],
-    in_fractions: bool | None,
+    white: int | None,
     record: Cells,
 ) -> Cells:
     values = _values(columns, shape, record)
-    if in_fractions is None and values.max() > 1:
+    if white is None and values.max() > 1:
         raise UsageError(
             f"{table_name}: the first images have only 0 and 1, and a later one has "
             f"{values.max():g}, so 1 may be white or almost black. If white is 255, move such a "
             "row to the top."
         )
-    is_scaled = (in_fractions is not False and values.max() <= 1) or (values % 1).any()
+    is_scaled = (white != 255 and values.max() <= 1) or (values % 1).any()
     image = values if is_scaled else values.astype("uint8")
     return {"image": image} | {name: record[key] for key, name in names.items() if key in record}
