@@ -28,37 +28,42 @@ def check_order(
 ) -> None:
     """Raises `UsageError` unless `legend` fits the masks better than the file with its ids last.
 
-    Where the masks fit both alike, ids that count up from 1 decide, and then ids that differ.
+    Where the masks fit both alike, ids that count up from 1 decide, and then a class for 255.
     """
     other = read_legend(file, options, ids_last=True)
     if other == legend or (other.ids == legend.ids and not in_colour):
         return
     shown = _colours_in if in_colour else _ids_in
     seen = {value for mask in spread(masks, _MOST_MASKS) for value in shown(mask.location)}
+    # These need no legend, and are common levels of a colour.
+    telling = seen - ({0} if in_colour else {0, IGNORED})
+    if in_colour and telling and telling.isdisjoint(legend.colours | other.colours):
+        return  # each row is rejected with the colour that it has
 
-    def fit(reading: Legend) -> tuple[int, ...]:
+    def fit(reading: Legend) -> tuple[int, int, bool]:
         ids = set(reading.ids.values())
-        named = seen.intersection(reading.colours if in_colour else ids)
-        return len(named), len(list(takewhile(ids.__contains__, count(1)))), len(ids)
+        named = telling.intersection(reading.colours if in_colour else ids)
+        counted = len(list(takewhile(ids.__contains__, count(1))))
+        return len(named), counted, not in_colour and IGNORED in seen & ids
 
-    if fit(legend) <= fit(other):
+    # In a long list of colours with an alpha, some levels of red match the masks by chance.
+    is_chance = not in_colour and 2 * fit(legend)[0] < len(telling)
+    if is_chance or fit(legend) <= fit(other):
         raise UsageError(
-            f"{file} may give each id after its colour. Make it a table with commas, whose header "
-            "says which number is which, such as name,r,g,b,id or id,r,g,b,name."
+            f"{file} may give each id after its colour, or none. Make it a table with commas, "
+            "whose header says which number is which, such as name,r,g,b,id or name,r,g,b,a."
         )
 
 
 def _colours_in(mask: Location) -> set[int]:
-    """Leaves out black, which needs no legend."""
-    return set(appearance_of(mask).colours or ()) - {0}
+    return set(appearance_of(mask).colours or ())
 
 
 def _ids_in(mask: Location) -> set[int]:
-    """Leaves out 0 and 255, which need no legend and are common levels of a colour."""
     import numpy as np
 
     from shardmill.imaging.masks import read_ids
 
     with suppress(Rejected):  # its row is rejected by name later
-        return set(np.unique(read_ids(read_annotation(mask))).tolist()) - {0, IGNORED}
+        return set(np.unique(read_ids(read_annotation(mask))).tolist())
     return set()

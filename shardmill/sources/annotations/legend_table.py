@@ -39,7 +39,10 @@ def table_entries(
     table = read_delimited(file, own)
     name, ids, colours = table.column(*_NAMES), table.column(*_IDS), _colour_columns(table)
     if not (name and (ids or colours)):
-        raise UsageError(f"{file}: put its header, such as name,r,g,b or id,name, on one line.")
+        raise UsageError(
+            f"{file}: put its header, such as name,r,g,b or id,name, on one line, and separate "
+            "the cells of every line as the header does."
+        )
     for line, record in table.records(Span()):
         if not isinstance(record, dict):
             raise UsageError(f"{file}, line {line:,}: {record.detail}.")
